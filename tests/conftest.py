@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public slides and features that the project may read but not hold."""
+    folder = os.environ.get("TPMIL_TEST_DATA")
+    if not folder:
+        pytest.skip("TPMIL_TEST_DATA is not set, so there is no real data to test on")
+    return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Keep every test out of the user's own cache and reviews."""
+    monkeypatch.setenv("TPMIL_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"

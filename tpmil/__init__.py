@@ -1,0 +1,1 @@
+"""See why a model calls a whole-slide image what it does."""

@@ -1,0 +1,1 @@
+"""Drawn slides that look like H&E, with their true masks."""

@@ -1,0 +1,17 @@
+"""Errors whose message is a sentence for the user: what happened, to which file, what to do."""
+
+
+class TPMILError(Exception):
+    """The base of every error that bad input can cause. It is shown without a traceback."""
+
+
+class NoScale(TPMILError):
+    """The slide has no believable scale, and the user has given none."""
+
+
+class NoTissue(TPMILError):
+    """The slide was read, and holds nothing to analyse."""
+
+
+class UnreadableRegion(TPMILError):
+    """Part of a slide is damaged. The rest may still be read."""

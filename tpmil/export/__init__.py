@@ -1,0 +1,1 @@
+"""Results as tables, pictures and files for other programs."""

@@ -1,0 +1,44 @@
+"""Where files live, and how to write one so that nobody reads it half-written."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write to, and rename it to `path` if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Hidden, and with a suffix of its own, so that no folder search takes a leftover for a result.
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def cache_dir() -> Path:
+    """The folder for everything that can be computed again."""
+    home = os.environ.get("TPMIL_HOME")
+    return Path(home, "cache") if home else platformdirs.user_cache_path("tpmil", appauthor=False)
+
+
+def data_dir() -> Path:
+    """The folder for what must be kept: reviews, settings and encoders supplied by hand."""
+    home = os.environ.get("TPMIL_HOME")
+    return Path(home) if home else platformdirs.user_data_path("tpmil", appauthor=False)
+
+
+def app_dir() -> Path:
+    """The folder that holds app.py, pages/ and assets/: inside a wheel, or beside the package."""
+    package = Path(__file__).parent
+    return package / "app" if (package / "app").is_dir() else package.parent
+
+
+def demo_model_path() -> Path:
+    return app_dir() / "assets" / "demo.safetensors"

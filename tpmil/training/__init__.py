@@ -1,0 +1,1 @@
+"""From a label sheet and feature files to a trained run."""

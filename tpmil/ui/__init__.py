@@ -1,0 +1,1 @@
+"""Components, routes and access checks of the app."""

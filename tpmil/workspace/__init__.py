@@ -1,0 +1,1 @@
+"""What the app keeps: folders, cached results, background jobs and reviews."""
