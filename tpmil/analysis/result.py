@@ -1,0 +1,107 @@
+"""What a model makes of one slide."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from tpmil.analysis.familiarity import strangeness
+from tpmil.errors import TPMILError
+from tpmil.features.bag import Bag
+from tpmil.model.model import Model
+from tpmil.slides.grid import PatchGrid
+
+UNFAMILIAR = (
+    "This slide is unlike those that the model was trained on, so its answer cannot be trusted."
+)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """For M patches, K classes and P prototypes; P is 0 for a model without them."""
+
+    slide_id: str
+    classes: tuple[str, ...]
+    prototypes: tuple[str, ...]
+    probabilities: NDArray[np.float32]  # [K]
+    scores: NDArray[np.float32]  # [M], attention before the softmax
+    votes: NDArray[np.float32]  # [M, K], whose attention-weighted mean is the slide's logits
+    distances: NDArray[np.float32]  # [M, P]
+    grid: PatchGrid | None
+    unfamiliar: bool = False
+    lost: int = 0
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @cached_property
+    def attention(self) -> NDArray[np.float64]:
+        """Each patch's share of the model's attention. The shares sum to 1."""
+        return softmax(self.scores.astype(np.float64))
+
+    @property
+    def nearest(self) -> NDArray[np.intp]:
+        """For each patch, the index in `prototypes` of the nearest one."""
+        return self.distances.argmin(1)
+
+    @property
+    def likeliest(self) -> str:
+        """The most probable class, even of an unfamiliar slide."""
+        return self.classes[self.probabilities.argmax()]
+
+    @property
+    def prediction(self) -> str | None:
+        """The verdict, which an unfamiliar slide does not get."""
+        return None if self.unfamiliar else self.likeliest
+
+    @property
+    def status(self) -> str:
+        return "unfamiliar" if self.unfamiliar else "partial" if self.lost else "ok"
+
+    @property
+    def warnings(self) -> list[str]:
+        lost = f"{self.lost:,} damaged patches could not be read and were left out."
+        return [text for text, due in ((UNFAMILIAR, self.unfamiliar), (lost, self.lost)) if due]
+
+
+@torch.inference_mode()
+def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis:
+    """Score a bag. Always in fp32 on the CPU, so that every interface gets the same answer."""
+    check_fit(bag, model)
+    network, reference = model.network, model.reference
+    output = network(bag.features)
+    unfamiliar = reference is not None and (
+        strangeness(bag.features, reference.features, reference.spread) > reference.limit
+    )
+    return Analysis(
+        bag.slide_id,
+        model.classes,
+        model.prototypes,
+        probabilities=output.logits.softmax(0).numpy(),
+        scores=output.scores.numpy(),
+        votes=network.classifier(output.projected).numpy(),
+        distances=network.distances(output.projected).numpy(),
+        grid=bag.grid,
+        unfamiliar=unfamiliar,
+        lost=bag.lost,
+        synthetic=bag.synthetic,
+        notes=tuple(note for note in notes if note),
+    )
+
+
+def check_fit(bag: Bag, model: Model) -> None:
+    """Refuse features that were made in another way than those the model learnt from."""
+    conflicts = bag.recipe.conflicts(model.recipe)
+    width, expected = bag.features.shape[1], model.network.projector.in_features
+    if width != expected:
+        conflicts.append(f"{width} numbers per patch against {expected}")
+    if conflicts:
+        raise TPMILError(
+            f"The features of {bag.slide_id} were not made like the model's "
+            f"({'; '.join(conflicts)}). Extract them again with the model's recipe."
+        )

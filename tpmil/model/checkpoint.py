@@ -1,0 +1,76 @@
+"""A model as one safetensors file. Nothing in it is ever executed."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from tpmil.errors import TPMILError
+from tpmil.features.recipe import Recipe
+from tpmil.files import replacing
+from tpmil.model.model import Description, Model, Reference
+from tpmil.model.network import Network
+
+FORMAT_VERSION = 1
+
+
+def write_checkpoint(model: Model, path: Path) -> None:
+    tensors = dict(model.network.state_dict())
+    if model.reference:
+        tensors["reference.features"] = model.reference.features
+        tensors["reference.spread"] = model.reference.spread.clone()
+    header = {
+        "format": FORMAT_VERSION,
+        "classes": model.classes,
+        "normal_class": model.normal_class,
+        "method": model.method,
+        "recipe": asdict(model.recipe),
+        "description": asdict(model.description),
+        "familiarity_limit": model.reference.limit if model.reference else None,
+    }
+    with replacing(path) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, {"tpmil": json.dumps(header)}))
+
+
+def read_checkpoint(path: Path) -> Model:
+    try:
+        return _read(path)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise TPMILError(
+            f"{path.name} is not a TPMIL checkpoint: choose a .safetensors file made by "
+            "`tpmil train` or `tpmil import-clam`."
+        ) from error
+
+
+def _read(path: Path) -> Model:
+    with safetensors.safe_open(path, "pt") as file:
+        header = json.loads(file.metadata()["tpmil"])
+    if header["format"] > FORMAT_VERSION:
+        raise TPMILError(f"{path.name} was written by a newer TPMIL. Upgrade to read it.")
+    # Read into memory: a mapped file would change under us if someone overwrote it.
+    tensors = safetensors.torch.load(path.read_bytes())
+    reference = None
+    if header["familiarity_limit"] is not None:
+        features, spread = tensors.pop("reference.features"), tensors.pop("reference.spread")
+        reference = Reference(features, spread, header["familiarity_limit"])
+    return Model(
+        network_from(tensors),
+        tuple(header["classes"]),
+        header["method"],
+        Recipe.from_json(json.dumps(header["recipe"])),
+        header["normal_class"],
+        reference,
+        Description(**header["description"]),
+    )
+
+
+def network_from(tensors: dict[str, Tensor]) -> Network:
+    """A network with these weights, sized to fit them and ready for inference."""
+    hidden, width = tensors["projector.weight"].shape
+    classes, gate = len(tensors["classifier.weight"]), len(tensors["attention_v.weight"])
+    network = Network(width, classes, len(tensors["prototypes"]), hidden, gate)
+    network.load_state_dict(tensors)
+    return network.eval().requires_grad_(False)

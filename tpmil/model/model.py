@@ -1,0 +1,62 @@
+"""A trained network, with all that is needed to use it and to judge it."""
+
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from tpmil.features.recipe import Recipe
+from tpmil.model.network import Network
+
+NEGATIVE = "negative"
+
+METHOD_TITLES = {
+    "tpmil": "TPMIL (modified)",
+    "paper": "TPMIL (as published)",
+    "abmil": "ABMIL",
+    "clam": "CLAM",
+}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A sample of the training patches, as features alone: no pixels and no slide names.
+
+    `features` is [R, D] and `spread` [D] is the training set's standard deviation. A slide whose
+    patches lie further from these than `limit` is unfamiliar.
+    """
+
+    features: Tensor
+    spread: Tensor
+    limit: float
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a model is for, what it learnt from, and how it did on patients it had not seen."""
+
+    text: str = ""
+    slides: int | None = None
+    patients: int | None = None
+    auc: float | None = None
+    accuracy: float | None = None
+    synthetic: bool = False
+
+
+@dataclass(frozen=True)
+class Model:
+    """`network` is on the CPU in eval mode. `normal_class` has no prototype of its own."""
+
+    network: Network
+    classes: tuple[str, ...]
+    method: str
+    recipe: Recipe
+    normal_class: str | None = None
+    reference: Reference | None = None
+    description: Description = field(default_factory=Description)
+
+    @property
+    def prototypes(self) -> tuple[str, ...]:
+        """The prototypes' names, in the network's order; none if the method has none."""
+        if not len(self.network.prototypes):
+            return ()
+        return (*(name for name in self.classes if name != self.normal_class), NEGATIVE)

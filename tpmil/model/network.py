@@ -1,0 +1,55 @@
+"""The TPMIL network: gated attention over patches, and prototypes in the same space."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Output:
+    logits: Tensor  # [K], the slide's
+    scores: Tensor  # [M], attention before the softmax
+    projected: Tensor  # [M, H]
+
+
+class Network(nn.Module):
+    """For features f [M, D]:
+
+        h = ReLU(W·(f − mean)/std)                 [M, H]
+        s = w·(tanh(V·h) ⊙ sigmoid(U·h))           [M]
+        logits = C·Σ softmax(s)·h                  [K]
+
+    `prototypes` is [P, H], the negative one last; P is 0 for a method without prototypes.
+    `mean` and `std` are 0 and 1 unless training standardises the features.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, width: int, classes: int, prototypes: int, hidden: int = 512, gate: int = 256
+    ) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("std", torch.ones(width))
+        self.projector = nn.Linear(width, hidden)
+        self.dropout = nn.Dropout(0.25)
+        self.attention_v = nn.Linear(hidden, gate)
+        self.attention_u = nn.Linear(hidden, gate)
+        self.attention_w = nn.Linear(gate, 1)
+        self.classifier = nn.Linear(hidden, classes)
+        self.prototypes = nn.Parameter(0.1 * torch.randn(prototypes, hidden))
+
+    def project(self, features: Tensor) -> Tensor:
+        return self.dropout(self.projector((features - self.mean) / self.std).relu())
+
+    def forward(self, features: Tensor) -> Output:
+        projected = self.project(features)
+        gated = self.attention_v(projected).tanh() * self.attention_u(projected).sigmoid()
+        scores = self.attention_w(gated).squeeze(1)
+        return Output(self.classifier(scores.softmax(0) @ projected), scores, projected)
+
+    def distances(self, projected: Tensor) -> Tensor:
+        """Euclidean distance [M, P] from each patch to each prototype."""
+        return torch.cdist(projected, self.prototypes)
