@@ -1,0 +1,105 @@
+"""Finding slides in folders, naming them, and telling one file's content from another's."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+SLIDE_SUFFIXES = (
+    *(".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".ndpi", ".vms", ".vmu", ".scn"),
+    *(".mrxs", ".bif", ".svslide", ".czi", ".avs", ".dcm"),
+    *_PICTURE_SUFFIXES,
+)
+
+_KEY_CHUNKS = 16
+_KEY_CHUNK_BYTES = 2**16
+
+
+def slide_id(path: Path | str) -> str:
+    """The name without its extension."""
+    path = Path(path)
+    if path.stem.lower().endswith(".ome") and path.suffix.lower() in SLIDE_SUFFIXES:
+        return path.stem[: -len(".ome")]
+    return path.stem
+
+
+def find_files(inputs: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
+    """Files as given, and from each folder, sorted, all that end in a lower-case suffix."""
+    found: list[Path] = []
+    for path in inputs:
+        found += sorted(_walk(path, tuple(suffixes))) if path.is_dir() else [path]
+    return _once_each(found)
+
+
+def find_slides(inputs: Iterable[Path]) -> list[Path]:
+    """Files as given, and the slides in each folder."""
+    found: list[Path] = []
+    for path in inputs:
+        found += _slides_among(find_files([path], SLIDE_SUFFIXES)) if path.is_dir() else [path]
+    return _once_each(found)
+
+
+def clashes(paths: Iterable[Path]) -> dict[str, list[Path]]:
+    """The IDs that several files share. Case is ignored, as Windows and macOS folders do."""
+    groups = defaultdict(list)
+    for path in paths:
+        groups[slide_id(path).casefold()].append(path)
+    return {slide_id(group[0]): group for group in groups.values() if len(group) > 1}
+
+
+def content_key(path: Path) -> str:
+    """A hash of the size and of 1 MiB spread over the file, which a move or a copy keeps."""
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    last = max(0, size - _KEY_CHUNK_BYTES)
+    with path.open("rb") as file:
+        for offset in sorted({last * i // (_KEY_CHUNKS - 1) for i in range(_KEY_CHUNKS)}):
+            file.seek(offset)
+            digest.update(file.read(_KEY_CHUNK_BYTES))
+    return digest.hexdigest()[:20]
+
+
+def _walk(top: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    seen = set()
+    for folder, subfolders, names in os.walk(top, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:  # A link back to a folder above would never end.
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for name in names:
+            if name.lower().endswith(suffixes) and not name.startswith("."):
+                yield Path(folder, name)
+
+
+def _once_each(paths: list[Path]) -> list[Path]:
+    first: dict[Path, Path] = {}
+    for path in paths:
+        first.setdefault(path.absolute(), path)
+    return list(first.values())
+
+
+def _slides_among(files: list[Path]) -> list[Path]:
+    scans = [path for path in files if path.suffix.lower() not in _PICTURE_SUFFIXES]
+    scan_ids = {slide_id(path) for path in scans}
+    pictures = [
+        path
+        for path in files
+        if path.suffix.lower() in _PICTURE_SUFFIXES
+        and slide_id(path) not in scan_ids
+        and not _is_mask(path)
+    ]
+    return sorted(scans + pictures)
+
+
+def _is_mask(path: Path) -> bool:
+    """Whether this is a greyscale or palette PNG."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(26)
+    except OSError:
+        return False  # Listed, so that opening it tells the user what is wrong.
+    return start.startswith(b"\x89PNG") and start[25:] in (b"\x00", b"\x03", b"\x04")

@@ -1,0 +1,106 @@
+"""The patches of a slide: where they lie, and in which order to read them."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from tpmil.errors import NoTissue, TPMILError
+from tpmil.slides.coordinates import Box, from_scan
+from tpmil.slides.scale import TOLERANCE
+from tpmil.slides.slide import Slide
+from tpmil.slides.tissue import Tissue, find_tissue
+
+MIN_TISSUE = 0.25
+MAX_ENLARGEMENT = 2.2
+"""A 10× scan may serve a 20× model; anything coarser lacks the detail that it learned from."""
+MAX_PATCHES = 500_000
+_MAX_CELLS = 20 * MAX_PATCHES
+
+
+@dataclass(frozen=True)
+class PatchGrid:
+    """Squares of `size` level-0 pixels, whose top-left x and y are `coords` [M, 2]."""
+
+    coords: NDArray[np.int64]
+    size: int
+
+    def __len__(self) -> int:
+        return len(self.coords)
+
+    def box(self, index: int) -> Box:
+        x, y = self.coords[index].tolist()
+        return Box(x, y, self.size, self.size)
+
+    def coarse_to_fine(self) -> NDArray[np.intp]:
+        """An order whose first patches, however few, are spread over all the tissue.
+
+        A quarter of the patches come first, at ever closer spacing along a Z-order curve, so that
+        each piece of tissue gets its share. The rest follow in raster order, which reuses tiles.
+        """
+        if not len(self):
+            return np.empty(0, np.intp)
+        columns, rows = ((self.coords - self.coords.min(axis=0)) // self.size).T
+        along_curve = np.argsort(_spread_bits(columns) | _spread_bits(rows) << 1, kind="stable")
+        spaced, rest = along_curve[::4], np.delete(along_curve, np.s_[::4])
+        halving = np.argsort(_reverse_bits(np.arange(len(spaced))))
+        return np.concatenate([spaced[halving], rest[np.lexsort((columns[rest], rows[rest]))]])
+
+
+def cut_grid(slide: Slide, mpp: float, patch_size: int) -> PatchGrid:
+    """The tissue patches, in raster order, for a model that sees `patch_size` pixels at `mpp`."""
+    size = _patch_side(slide, mpp, patch_size)
+    too_many = TPMILError(
+        f"{slide.path.name} is too large for the limit of {MAX_PATCHES:,} patches: check that "
+        f"its scale of {slide.mpp:.4g} µm/px is right."
+    )
+    if slide.bounds.width * slide.bounds.height > _MAX_CELLS * size**2:
+        raise too_many
+    rows, columns = np.nonzero(_tissue_share(find_tissue(slide), size) >= MIN_TISSUE)
+    if len(rows) == 0:
+        raise NoTissue(f"No tissue was found on {slide.path.name}.")
+    if len(rows) > MAX_PATCHES:
+        raise too_many
+    return PatchGrid(from_scan(np.column_stack([columns, rows]) * size, slide.bounds), size)
+
+
+def _patch_side(slide: Slide, mpp: float, patch_size: int) -> int:
+    """A patch's side in level-0 pixels."""
+    downsample = mpp / slide.require_mpp()
+    if downsample * MAX_ENLARGEMENT < 1:
+        raise TPMILError(
+            f"{slide.path.name} was scanned at {slide.mpp:.4g} µm/px, which is too coarse for a "
+            f"model that works at {mpp:.4g} µm/px."
+        )
+    # Whole numbers too, so that the grid is the same whether or not the pyramid has that level.
+    for exact in (*slide.downsamples, round(downsample)):
+        if math.isclose(exact, downsample, rel_tol=TOLERANCE):
+            return round(patch_size * exact)
+    return max(1, round(patch_size * downsample))
+
+
+def _tissue_share(tissue: Tissue, size: int) -> NDArray[np.float64]:
+    """The part of each cell of the grid that is tissue, [rows, columns]."""
+    # Interpolating a summed-area table counts the mask pixels that a cell covers in part.
+    sums = np.asarray(cv2.integral(tissue.mask.astype(np.uint8)))
+    cell_area = 1.0
+    for length in (tissue.bounds.height, tissue.bounds.width):
+        count = len(sums) - 1
+        step = size * count / length
+        edges = np.minimum(np.arange(-(-length // size) + 1) * step, count)
+        below = np.minimum(edges.astype(int), count - 1)
+        at_edges = sums[below] + (sums[below + 1] - sums[below]) * (edges - below)[:, None]
+        sums = np.diff(at_edges, axis=0).T
+        cell_area *= step
+    return sums / cell_area
+
+
+def _spread_bits(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Bit i moved to bit 2i."""
+    return np.sum([(values >> bit & 1) << 2 * bit for bit in range(24)], axis=0)
+
+
+def _reverse_bits(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.sum([(values >> bit & 1) << 23 - bit for bit in range(24)], axis=0)

@@ -1,0 +1,1 @@
+"""One reader for each library that decodes slides."""

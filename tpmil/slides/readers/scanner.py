@@ -1,0 +1,71 @@
+"""Scanner formats, through OpenSlide."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import openslide
+
+from tpmil.errors import UnreadableRegion
+from tpmil.slides.coordinates import Box, from_level
+from tpmil.slides.readers.reader import Header, Pixels, over_glass
+
+
+class ScannerReader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._handle: openslide.OpenSlide | None = openslide.OpenSlide(path)
+        self._downsamples = self._handle.level_downsamples
+        self.header = _header(self._handle)
+
+    def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
+        corner = from_level(x, y, self._downsamples[level])
+        try:
+            return self._read(self._handle, level, corner, (width, height))
+        except openslide.OpenSlideError:
+            # One error spoils a handle for every thread, so the damage may lie in another's
+            # region. A handle that is not yet shared tells which.
+            self._handle = None
+        try:
+            return self._read(None, level, corner, (width, height))
+        except openslide.OpenSlideError as error:
+            raise UnreadableRegion(f"Part of {self._path.name} is damaged.") from error
+
+    def _read(
+        self,
+        handle: openslide.OpenSlide | None,
+        level: int,
+        corner: tuple[int, int],
+        size: tuple[int, int],
+    ) -> Pixels:
+        handle = handle or openslide.OpenSlide(self._path)
+        rgba = np.asarray(handle.read_region(corner, level, size))
+        self._handle = handle
+        if rgba[..., 3].min() < 255:
+            return over_glass(rgba)
+        return np.asarray(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB))
+
+    def close(self) -> None:
+        # Closing a handle under a reading thread would crash. It closes itself once unused.
+        self._handle = None
+
+
+def _header(handle: openslide.OpenSlide) -> Header:
+    def number(name: str, default: float = 0) -> float:
+        return float(handle.properties.get(f"openslide.{name}", default))
+
+    width, height = handle.dimensions
+    profile = handle.color_profile
+    return Header(
+        bounds=Box(
+            int(number("bounds-x")),
+            int(number("bounds-y")),
+            int(number("bounds-width", width)),
+            int(number("bounds-height", height)),
+        ),
+        level_sizes=handle.level_dimensions,
+        mpp=(number("mpp-x"), number("mpp-y")) if number("mpp-x") else None,
+        objective_power=number("objective-power") or None,
+        icc_profile=profile.tobytes() if profile else None,
+        description=handle.properties.get("tiff.ImageDescription", ""),
+    )

@@ -1,0 +1,162 @@
+"""Plain, OME and Aperio TIFFs, decoded tile by tile through tifffile."""
+
+import functools
+import itertools
+import threading
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
+
+from tpmil.errors import TPMILError, UnreadableRegion
+from tpmil.slides.coordinates import Box
+from tpmil.slides.readers.reader import (
+    GLASS,
+    MAX_UNTILED_PIXELS,
+    Header,
+    Pixels,
+    not_rgb,
+    over_glass,
+    too_large_untiled,
+)
+from tpmil.slides.readers.tiff_scale import recorded_scale
+
+CACHE_BYTES = 64 * 2**20
+_MAX_PAGES = 64
+_RAW_ROWS = 64
+
+
+class TiffReader:
+    """A strip is treated as a tile as wide as the image."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._file = TiffFile(path)
+        try:
+            self._levels = _pyramid(self._file)
+            for page in self._levels:
+                _check(page, path)
+            full = self._levels[0]
+            mpp, objective_power = recorded_scale(self._file, full)
+        except Exception:
+            self._file.close()
+            raise
+        self.header = Header(
+            bounds=Box(0, 0, full.imagewidth, full.imagelength),
+            level_sizes=tuple((page.imagewidth, page.imagelength) for page in self._levels),
+            mpp=mpp,
+            objective_power=objective_power,
+            icc_profile=full.iccprofile,
+            description=full.description,
+        )
+        self._shapes = [_tile_shape(page) for page in self._levels]
+        height, width = self._shapes[0]
+        # Strips must stay cached for the height of a patch, or each patch decodes them again.
+        capacity = max(CACHE_BYTES // (3 * height * width), 1024 // height + 2)
+        self._tile = functools.lru_cache(capacity)(self._decode)
+
+    def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
+        tile_height, tile_width = self._shapes[level]
+        pixels = np.empty((height, width, 3), np.uint8)
+        for top in range(y - y % tile_height, y + height, tile_height):
+            for left in range(x - x % tile_width, x + width, tile_width):
+                tile = self._tile(level, top // tile_height, left // tile_width)
+                if tile is None:
+                    raise UnreadableRegion(f"Part of {self._path.name} is damaged.")
+                x0, y0 = max(x, left), max(y, top)
+                part = tile[y0 - top : y + height - top, x0 - left : x + width - left]
+                pixels[y0 - y :, x0 - x :][: part.shape[0], : part.shape[1]] = part
+        return pixels
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+        self._tile.cache_clear()
+
+    def _decode(self, level: int, row: int, column: int) -> Pixels | None:
+        """One tile, or None if it is damaged."""
+        page = self._levels[level]
+        height, width = self._shapes[level]
+        rows, columns = -(-page.imagelength // height), -(-page.imagewidth // width)
+        try:
+            if _is_raw(page):
+                return over_glass(self._raw_rows(page, row * height))
+            planes = range(row * columns + column, len(page.dataoffsets), rows * columns)
+            samples = [self._segment(page, index) for index in planes]
+            return over_glass(samples[0] if len(samples) == 1 else np.dstack(samples))
+        except (RuntimeError, ValueError, IndexError, OSError):
+            return None
+
+    def _segment(self, page: TiffPage, index: int) -> NDArray[np.uint8]:
+        data = self._bytes(page.dataoffsets[index], page.databytecounts[index])
+        segment, _, shape = page.decode(data or None, index, jpegtables=page.jpegtables)
+        # Scanners store no bytes for a tile that they did not scan.
+        return np.full(shape[1:], GLASS, np.uint8) if segment is None else segment[0]
+
+    def _raw_rows(self, page: TiffPage, top: int) -> NDArray[np.uint8]:
+        stride = page.imagewidth * page.samplesperpixel
+        rows = min(_RAW_ROWS, page.imagelength - top)
+        data = self._bytes(page.dataoffsets[0] + top * stride, rows * stride)
+        return np.frombuffer(data, np.uint8).reshape(rows, page.imagewidth, -1)
+
+    def _bytes(self, offset: int, count: int) -> bytes:
+        with self._lock:
+            self._file.filehandle.seek(offset)
+            return self._file.filehandle.read(count)
+
+
+def holds_jpeg(path: Path) -> bool:
+    with TiffFile(path) as file:
+        return file.pages.first.compression == COMPRESSION.JPEG
+
+
+def _pyramid(file: TiffFile) -> list[TiffPage]:
+    """The largest image and its reductions, without the label, macro or other scenes."""
+    pages = [page.aspage() for page in itertools.islice(file.pages, _MAX_PAGES)]
+    full = max(pages, key=lambda page: page.imagewidth * page.imagelength)
+    if full.pages:
+        candidates = [page.aspage() for page in full.pages]
+    elif file.is_svs:
+        candidates = [page for page in pages if page.is_tiled]
+    else:
+        candidates = [page for page in pages if page.is_reduced and page.is_tiled == full.is_tiled]
+    levels = [full]
+    for page in sorted(candidates, key=lambda page: -page.imagewidth):
+        skew = abs(page.imagewidth * full.imagelength - page.imagelength * full.imagewidth)
+        same_shape = skew <= full.imagewidth + full.imagelength
+        if same_shape and page.imagewidth < levels[-1].imagewidth and _is_rgb(page):
+            levels.append(page)
+    return levels
+
+
+def _check(page: TiffPage, path: Path) -> None:
+    if not _is_rgb(page):
+        raise not_rgb(path)
+    height, width = _tile_shape(page)
+    if height * width > MAX_UNTILED_PIXELS:
+        raise too_large_untiled(path)
+    if np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size:
+        raise TPMILError(f"{path.name} is cut short: copy it again, or wait for the copy to end.")
+
+
+def _is_rgb(page: TiffPage) -> bool:
+    # The JPEG decoder turns YCbCr into RGB; the others would leave it as it is.
+    coloured = page.photometric == PHOTOMETRIC.RGB or (
+        page.photometric == PHOTOMETRIC.YCBCR
+        and page.compression == COMPRESSION.JPEG
+        and page.planarconfig == PLANARCONFIG.CONTIG
+    )
+    return coloured and page.dtype == np.uint8 and page.samplesperpixel in (3, 4)
+
+
+def _is_raw(page: TiffPage) -> bool:
+    """Whether the image is one run of uncompressed pixels, which can be read at any row."""
+    return not page.is_tiled and page.is_final and page.planarconfig == PLANARCONFIG.CONTIG
+
+
+def _tile_shape(page: TiffPage) -> tuple[int, int]:
+    if page.is_tiled:
+        return page.tilelength, page.tilewidth
+    return _RAW_ROWS if _is_raw(page) else page.rowsperstrip, page.imagewidth

@@ -1,0 +1,102 @@
+"""A slide: its scanned area, its scale and its pixels."""
+
+import math
+import threading
+from pathlib import Path
+from typing import Self
+
+from PIL import Image
+
+from tpmil.errors import NoScale
+from tpmil.slides.coordinates import Box, fit, to_level, to_scan
+from tpmil.slides.finding import slide_id
+from tpmil.slides.pyramid import Pyramid, Salvage, Size, resize
+from tpmil.slides.readers.choosing import open_reader
+from tpmil.slides.readers.reader import Pixels, Reader
+from tpmil.slides.scale import Scale, check_given, choose_scale
+
+SYNTHETIC_MARK = "TPMIL synthetic slide"
+OVERVIEW_SIDE = 2048
+
+
+class Slide:
+    """An open slide, which many threads may read at once. `open_slide` makes one."""
+
+    def __init__(self, path: Path, reader: Reader, scale: Scale) -> None:
+        self.path = path
+        self.id = slide_id(path)
+        self.bounds = reader.header.bounds
+        self.mpp = scale.mpp
+        self.scale_note = scale.note
+        self.synthetic = SYNTHETIC_MARK in reader.header.description
+        self.icc_profile = reader.header.icc_profile
+        self._reader = reader
+        self._pyramid = Pyramid(reader)
+        self.downsamples = self._pyramid.downsamples
+        longest = max(self.bounds.width, self.bounds.height)
+        self.overview_downsample: int = 2 ** max(0, math.ceil(math.log2(longest / OVERVIEW_SIDE)))
+        self._overview: Salvage | None = None
+        self._overview_lock = threading.Lock()
+
+    def require_mpp(self) -> float:
+        if self.mpp is None:
+            raise NoScale(
+                f"{self.path.name} has no believable scale: give its µm per pixel, in the app or "
+                "with --slide-mpp (a 20× scan is about 0.5)."
+            )
+        return self.mpp
+
+    def read(self, box: Box, size: Size) -> Pixels:
+        """`box` at `size` (width, height), in the file's own colours. Raises UnreadableRegion."""
+        return self._pyramid.read(box, size)
+
+    def view(self, box: Box, size: Size) -> Pixels:
+        """Like `read`, for the eye: damage is grey, and wide views are quick without a pyramid."""
+        step = self.overview_downsample
+        if self.downsamples[-1] * 2 < step <= box.width / size[0]:
+            left, top = to_scan((box.x, box.y), self.bounds).tolist()
+            x, y, width, height = to_level(Box(left, top, box.width, box.height), step)
+            part = self.overview().pixels[y : y + height, x : x + width]
+            # The widest tiles reach past the scanned area by less than one of their pixels.
+            inside = (
+                round(size[0] * part.shape[1] / width),
+                round(size[1] * part.shape[0] / height),
+            )
+            if min(x, y) >= 0 and part.size and max(size[0] - inside[0], size[1] - inside[1]) <= 1:
+                return resize(part.copy(), size)
+        return self._pyramid.salvage(box, size).pixels
+
+    def overview(self) -> Salvage:
+        """The scanned area at `overview_downsample`, read once and kept."""
+        with self._overview_lock:
+            if self._overview is None:
+                step, bounds = self.overview_downsample, self.bounds
+                width, height = -(-bounds.width // step), -(-bounds.height // step)
+                box = Box(bounds.x, bounds.y, width * step, height * step)
+                self._overview = self._pyramid.salvage(box, (width, height))
+            return self._overview
+
+    def thumbnail(self, max_side: int) -> Image.Image:
+        """The scanned area, never enlarged."""
+        return Image.fromarray(self.view(self.bounds, fit(self.bounds, max_side)))
+
+    def close(self) -> None:
+        self._reader.close()
+        self._overview = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open_slide(
+    path: Path | str, *, mpp: float | None = None, fallback_mpp: float | None = None
+) -> Slide:
+    """`mpp` replaces the file's scale; `fallback_mpp` stands in for a missing or absurd one."""
+    check_given(mpp)
+    check_given(fallback_mpp)
+    path = Path(path)
+    reader = open_reader(path)
+    return Slide(path, reader, choose_scale(reader.header, mpp, fallback_mpp))
