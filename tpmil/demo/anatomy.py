@@ -6,7 +6,18 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from tpmil.demo.fields import STEP, Array, blur, depth_in, mosaic, noise, ramp, scatter, seams
+from tpmil.demo.fields import (
+    STEP,
+    Array,
+    blur,
+    depth_in,
+    mosaic,
+    noise,
+    ramp,
+    scatter,
+    seams,
+    signed_depth,
+)
 from tpmil.demo.masks import NORMAL, SUBTYPES
 
 ADENOCARCINOMA, SQUAMOUS, SMALL_CELL = SUBTYPES
@@ -15,17 +26,18 @@ FAR = 1000.0
 
 @dataclass(frozen=True)
 class Growth:
-    """How a tumour grows: in nests of some width, of which one pair in `fusion` has merged."""
+    """How a tumour grows: in nests with stroma between them."""
 
     width: float
-    fusion: int
-    septum: float
+    fusion: int  # one pair of neighbours in so many has merged
+    septum: float  # half the stroma between two nests
+    rounding: float  # the radius of a nest's corners
 
 
 GROWTH = {
-    ADENOCARCINOMA: Growth(width=135, fusion=7, septum=7),
-    SQUAMOUS: Growth(width=215, fusion=4, septum=10),
-    SMALL_CELL: Growth(width=230, fusion=3, septum=6),
+    ADENOCARCINOMA: Growth(width=165, fusion=8, septum=6, rounding=24),
+    SQUAMOUS: Growth(width=235, fusion=5, septum=10, rounding=36),
+    SMALL_CELL: Growth(width=250, fusion=3, septum=6, rounding=30),
 }
 
 
@@ -55,15 +67,15 @@ def plan_anatomy(rng: Generator, shape: tuple[int, int], label: str, share: floa
     if label != NORMAL:
         tumour, nest = _tumour(rng, tissue, GROWTH[label], share)
     if label == SQUAMOUS:
-        pearl = _rounds(rng, scatter(rng, (nest > 70) & (piece > 90), 125), shape, 20, 46)
+        pearl = _rounds(rng, scatter(rng, (nest > 68) & (piece > 90), 135), shape, 24, 48)
 
     clearance = depth_in(~tumour)
     room = np.minimum(clearance, piece)
     bronchioles = rng.permutation(scatter(rng, room > 330, 300))[: 1 + tissue.sum() // 2_000_000]
-    airway = _rounds(rng, bronchioles, shape, 85, 120) + 8 * noise(rng, shape, 34)
-    vessel = _rounds(rng, scatter(rng, (room > 150) & (airway < -190), 720, 0.3), shape, 22, 95)
-    follicles = scatter(rng, (room > 130) & (np.maximum(airway, vessel) < -120), 1250, 0.3)
-    lymphoid = ramp(_rounds(rng, follicles, shape, 50, 120), -70, 30)
+    airway = _rounds(rng, bronchioles, shape, 85, 120) + 9 * noise(rng, shape, 42)
+    vessel = _rounds(rng, scatter(rng, (room > 150) & (airway < -190), 850, 0.3), shape, 22, 95)
+    follicles = scatter(rng, (room > 130) & (np.maximum(airway, vessel) < -120), 1700, 0.3)
+    lymphoid = ramp(_rounds(rng, follicles, shape, 50, 110) + 16 * noise(rng, shape, 110), -90, 40)
 
     # Stroma gathers under the pleura, around the tumour and the tubes, and in a few scars.
     uneven = noise(rng, shape, 1300, 400, 150)
@@ -73,11 +85,14 @@ def plan_anatomy(rng: Generator, shape: tuple[int, int], label: str, share: floa
     stroma = np.maximum(np.maximum(pleura, scars), np.maximum(cuffs, 55 + 45 * uneven - clearance))
     fibrosis = np.maximum(ramp(stroma, -90, 0) ** 2, ramp(lymphoid, 0, 0.4))
 
-    air = _alveoli(rng, shape) - 75 * fibrosis - FAR * tumour.astype(np.float32)
+    air = _alveoli(rng, shape) - 75 * fibrosis - FAR * (tumour | (nest > -14)).astype(np.float32)
     if label == ADENOCARCINOMA:
-        air = np.maximum(air, nest - 35 - 3.5 * noise(rng, shape, 300, 40) - 2 * uneven)
+        # Tufts of cells fill the middle of a wide gland, which would otherwise be an empty patch.
+        lumen = np.minimum(nest - 31, 1.5 * (68 - nest))
+        air = np.maximum(air, lumen - 2.5 * noise(rng, shape, 300) - 2.2 * noise(rng, shape, 20))
     air = np.maximum(np.maximum(air, -piece), np.maximum(vessel, airway))
-    grain = _grain(depth_in((air < 0) & (nest < 0)) - np.maximum(air, nest).clip(0))
+    contours = depth_in((air < 0) & (nest < 0)) - np.maximum(air, nest).clip(0)
+    grain = _grain(contours - 4 * np.maximum(pearl, -45))
     return Anatomy(
         label, tissue, tumour, air, nest, pearl, vessel, airway, fibrosis, lymphoid, grain
     )
@@ -90,7 +105,7 @@ def _piece(rng: Generator, shape: tuple[int, int]) -> Array:
     height = 0.17 * noise(rng, shape, span / 2.5, span / 6, span / 16, span / 45)
     height -= y[:, None] + x + y[:, None] ** 10 + x**10
     inside = height > np.quantile(height[::4, ::4], 0.42)
-    return blur(depth_in(inside) - depth_in(~inside), 5) + 2 * noise(rng, shape, 40)
+    return signed_depth(inside) + 2 * noise(rng, shape, 40)
 
 
 def _tumour(rng: Generator, tissue: Array, growth: Growth, share: float) -> tuple[Array, Array]:
@@ -106,14 +121,18 @@ def _tumour(rng: Generator, tissue: Array, growth: Growth, share: float) -> tupl
     reach = by_tile.astype(np.float32).take(tiles) + 0.05 * reach
     mass = reach <= np.quantile(reach[tissue][::7], share)
     inside = mass & ~seams(rng, tiles, growth.fusion)
-    depth = blur(depth_in(inside) - depth_in(~mass), 9)
-    return mass & tissue, depth - growth.septum * (1.2 + 0.3 * noise(rng, shape, 420, 70))
+    depth = depth_in(inside) - growth.septum * (1 + 0.4 * noise(rng, shape, 420, 70))
+    rounded = depth_in(depth < growth.rounding) < growth.rounding - STEP
+    nest = signed_depth(rounded)
+    # Rounding removes the thinnest nests, and the stroma left in their place is not tumour.
+    return tissue & (blur(nest > -18, 24) > 0.5), nest
 
 
 def _alveoli(rng: Generator, shape: tuple[int, int]) -> Array:
     """Depth in air. The spaces are smaller than in life, so that every patch holds some wall."""
-    walls = seams(rng, mosaic(rng, shape, 128), colours=8)
-    thickness = 13.5 + 1.8 * noise(rng, shape, 700) + 2.4 * noise(rng, shape, 30)
+    walls = seams(rng, mosaic(rng, shape, 125), colours=14)
+    walls &= noise(rng, shape, 75) < 1.05
+    thickness = 12.5 + 1.5 * noise(rng, shape, 700) + 2.8 * noise(rng, shape, 26)
     return blur(depth_in(~walls), 5) - thickness
 
 
@@ -124,7 +143,7 @@ def _rounds(rng: Generator, centres: Array, shape: tuple[int, int], low: int, hi
         width = 2 * (low + (high - low) * rng.random() ** 2) / STEP
         stretch = rng.uniform(1, 1.4)
         cv2.ellipse(ovals, ((x, y), (width * stretch, width / stretch), rng.uniform(0, 180)), 1, -1)
-    return blur(depth_in(ovals) - depth_in(1 - ovals), 5) + 0.04 * high * noise(rng, shape, high)
+    return signed_depth(ovals > 0) + 0.05 * high * noise(rng, shape, high)
 
 
 def _grain(depth: Array) -> Array:

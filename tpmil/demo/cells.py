@@ -21,20 +21,24 @@ def normal_cells(rng: Generator, lung: Anatomy) -> list[Cells]:
     """The cells of alveoli, stroma, vessels and airways, in the order in which to draw them."""
     lining = lung.airway > -34
     stroma = (lung.air < -3) & (lung.nest < -3) & ~lining
-    wall, fibrous = stroma * (1 - lung.fibrosis), stroma * lung.fibrosis
+    fibrous = stroma * lung.fibrosis
+    wall: Array = stroma - fibrous
     patchy = noise(rng, stroma.shape, 420, 130)
-    inflamed = stroma * (0.012 + lung.lymphoid) + 0.22 * fibrous * ramp(patchy, 0.2, 2)
+    inflamed = stroma * (0.012 + 0.07 * lung.tumour + lung.lymphoid**2) + 0.22 * fibrous * ramp(
+        patchy, 0.2, 2
+    )
     alveolar = lung.tissue & (lung.air > 9) & (lung.fibrosis < 0.5)
-    blood = (lung.vessel > 5) * ramp(patchy, 1.2, -0.6) + wall * (0.13 - 0.06 * patchy)
-    sooty = fibrous * ~lung.tumour * ramp(patchy, -1.3, -2.6)
+    blood = (lung.vessel > 5) * ramp(patchy, 1.2, -0.6) + wall * (0.1 - 0.05 * patchy)
+    spindly = fibrous * (0.36 + 0.15 * patchy + 0.4 * lung.tumour) + 0.2 * wall
+    sooty = fibrous * ~lung.tumour * ramp(patchy, -1.6, -3.2)
     return [
         _place(rng, lung, sprites.RED_CELL, scatter(rng, blood, 9, 0.3)),
-        _place(rng, lung, sprites.FIBROBLAST, scatter(rng, 0.5 * fibrous + 0.2 * wall, 27, 0.4)),
+        _place(rng, lung, sprites.FIBROBLAST, scatter(rng, spindly, 27, 0.4)),
         _place(rng, lung, sprites.FIBROBLAST, line_up(rng, lung.vessel > -3, 36)),
         _place(rng, lung, sprites.PNEUMOCYTE, scatter(rng, 0.6 * wall, 19, 0.3)),
         _place(rng, lung, sprites.MACROPHAGE, scatter(rng, alveolar * 0.09 * patchy, 36, 0.4)),
         _place(rng, lung, sprites.LYMPHOCYTE, scatter(rng, inflamed, 11.5)),
-        _place(rng, lung, sprites.CILIATED, line_up(rng, lung.airway > -24, 8), upright=True),
+        _place(rng, lung, sprites.CILIATED, line_up(rng, lung.airway > -22, 8), upright=True),
         _place(rng, lung, sprites.SOOT, scatter(rng, sooty, 8, 0.6)),
     ]
 
@@ -48,18 +52,19 @@ def tumour_cells(rng: Generator, lung: Anatomy) -> list[Cells]:
 
     if lung.label == ADENOCARCINOMA:
         return [
-            _place(rng, lung, sprites.COLUMNAR, row(22, 62), upright=True),
-            _place(rng, lung, sprites.COLUMNAR, row(11, 14.5), upright=True),
+            _place(rng, lung, sprites.COLUMNAR, scatter(rng, solid & (lung.nest > 70), 19)),
+            _place(rng, lung, sprites.COLUMNAR, row(19, 70), upright=True),
+            _place(rng, lung, sprites.COLUMNAR, row(9, 15), upright=True),
         ]
     if lung.label == SQUAMOUS:
-        crowding = solid * (lung.nest > 22) * (1 - 0.4 * ramp(lung.nest, 40, 90))
+        crowding = solid * (lung.nest > 19) * (1 - 0.4 * ramp(lung.nest, 40, 90))
         return [
             _place(rng, lung, sprites.PRICKLE, scatter(rng, crowding, 25, 0.17)),
-            _place(rng, lung, sprites.BASAL, row(8, 14), upright=True),
+            _place(rng, lung, sprites.BASAL, row(7, 15.5), upright=True),
             _place(rng, lung, sprites.FIBROBLAST, line_up(rng, lung.pearl > -7, 42)),
         ]
     if lung.label == SMALL_CELL:
-        return [_place(rng, lung, sprites.OAT, scatter(rng, solid & (lung.nest > 4), 14.5, 0.17))]
+        return [_place(rng, lung, sprites.OAT, scatter(rng, solid & (lung.nest > 4), 15, 0.2))]
     return []
 
 
@@ -81,7 +86,9 @@ def _place(
     rng: Generator, lung: Anatomy, kind: sprites.Kind, centres: Array, upright: bool = False
 ) -> Cells:
     """Turn each cell along the grain, or across it if it stands upright on a membrane."""
-    turns = at(lung.grain, centres) / np.pi + upright / 2 + rng.normal(0, 0.06, len(centres))
+    turns = (
+        at(lung.grain, centres) / np.pi + upright / 2 + rng.normal(0, kind.disorder, len(centres))
+    )
     angles = np.rint(turns * sprites.ANGLES).astype(int) % sprites.ANGLES
     variants = rng.integers(sprites.VARIANTS, size=len(centres))
     return Cells(kind, np.rint(centres).astype(int), angles * sprites.VARIANTS + variants)

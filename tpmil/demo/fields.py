@@ -41,6 +41,11 @@ def depth_in(region: Array) -> Array:
     return np.minimum(distance, 1000) * STEP
 
 
+def signed_depth(region: Array) -> Array:
+    """How far each place lies inside a region; negative outside it."""
+    return blur(depth_in(region) - depth_in(~region), 5)
+
+
 def at(values: Array, points: Array) -> Array:
     """A map's values at points, which may lie beyond its edge."""
     x, y = (points.T / STEP).astype(int)
@@ -50,9 +55,17 @@ def at(values: Array, points: Array) -> Array:
 def scatter(rng: Generator, chance: Array, spacing: float, jitter: float = 0.22) -> Array:
     """Points about `spacing` apart, each kept with the chance that the map gives it."""
     height, width = np.multiply(chance.shape, STEP)
-    x, y = np.meshgrid(np.arange(0, width, spacing), np.arange(0, height, spacing * 0.87))
+    x, y = np.meshgrid(
+        np.arange(-6, width / spacing + 6) * spacing,
+        np.arange(-6, height / spacing + 6, 0.87) * spacing,
+    )
     points = np.stack([x + spacing / 2 * (np.arange(len(x)) % 2)[:, None], y], -1).reshape(-1, 2)
+    # Bending the rows hides the lattice without crowding any two points together.
+    for wavelength in (47 * spacing, 17 * spacing):
+        phase = 2 * np.pi * (points[:, ::-1] / wavelength + rng.random(2))
+        points += 0.045 * wavelength * np.sin(phase)
     points += rng.normal(0, jitter * spacing, points.shape)
+    points = points[((points >= 0) & (points < (width, height))).all(axis=1)]
     return points[rng.random(len(points)) < at(chance, points)]
 
 
@@ -65,28 +78,30 @@ def line_up(rng: Generator, region: Array, spacing: float) -> Array:
     return points + rng.normal(0, 1.2, points.shape)
 
 
-def nearest(shape: tuple[int, ...], x: Array, y: Array) -> tuple[Array, Array]:
-    """For each element of an array: the distance to the nearest of some others, and which it is."""
+def nearest(shape: tuple[int, ...], x: Array, y: Array) -> Array:
+    """For each element of an array, which of the elements at (x, y) is nearest."""
     unmarked = np.ones(shape, np.uint8)
     unmarked[y, x] = 0
-    distance, labels = cv2.distanceTransformWithLabels(
+    _, labels = cv2.distanceTransformWithLabels(
         unmarked, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
     index = np.zeros(len(x) + 1, np.int32)
-    index[labels[y, x]] = np.arange(len(x))
-    return distance, index.take(labels)
+    owners: Array = labels
+    index[owners[y, x]] = np.arange(len(x))
+    return index.take(owners)
 
 
 def mosaic(rng: Generator, shape: tuple[int, ...], spacing: float) -> Array:
     """A map of numbered, crooked tiles about `spacing` across."""
     points = scatter(rng, np.broadcast_to(0.9, shape), spacing, jitter=0.3)
     x, y = np.vstack([points / STEP, (0, 0)]).astype(int).T
-    _, tiles = nearest(shape, x % shape[1], y % shape[0])
-    bent = [
-        index + noise(rng, shape, spacing * 1.6, spacing * 0.7) * (0.17 * spacing / STEP)
-        for index in np.indices(shape, np.float32)[::-1]
-    ]
-    return cv2.remap(tiles, bent[0], bent[1], cv2.INTER_NEAREST, borderMode=cv2.BORDER_REFLECT)
+    tiles = nearest(shape, x % shape[1], y % shape[0])
+    wavelengths = np.multiply(spacing, (7, 3.3, 1.5, 0.7, 0.3))
+    y, x = (
+        index + noise(rng, shape, *wavelengths) * (0.55 * spacing / STEP)
+        for index in np.indices(shape, np.float32)
+    )
+    return cv2.remap(tiles, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REFLECT)
 
 
 def seams(rng: Generator, tiles: Array, colours: int) -> Array:

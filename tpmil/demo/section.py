@@ -17,14 +17,16 @@ from tpmil.demo.fields import STEP, Array, nearest, noise, ramp
 from tpmil.demo.sprites import sprites
 
 # Rows are red, green and blue light; columns are the three stains.
-ABSORBANCE = np.array([[0.92, 0.12, 0.13], [1.22, 1.00, 1.35], [0.50, 0.38, 1.00]], np.float32)
+ABSORBANCE = np.array([[0.88, 0.12, 0.16], [1.18, 0.98, 1.35], [0.52, 0.43, 0.98]], np.float32)
 GLASS = 244
 # Haematoxylin and eosin in the cytoplasm of each tumour, and the eosin of its cell borders.
 CYTOPLASM = {
-    ADENOCARCINOMA: (0.25, 0.38, 0.10),
-    SQUAMOUS: (0.19, 0.54, -0.30),
-    SMALL_CELL: (0.30, 0.27, -0.10),
+    ADENOCARCINOMA: (0.21, 0.40, 0.13),
+    SQUAMOUS: (0.19, 0.54, -0.24),
+    SMALL_CELL: (0.27, 0.30, -0.10),
 }
+# The density (120 is average) and width of each kind of strand in stroma, in drawing order.
+STRANDS = ((150, 5), (60, 3), (195, 2), (25, 2), (215, 1), (0, 1))
 MARGIN = 48  # wider than any cell, so that those beyond a part's edge still reach into it
 GRIT = 701  # the period of the finest noise
 
@@ -36,7 +38,7 @@ class Section:
         self._mottle = noise(rng, lung.air.shape, 600, 90, 24)
         self._fine, self._coarse = (_grit(rng, radius) for radius in (0.9, 2.6))
         self._fibres = collagen(rng, lung)
-        self._fibre_tones = rng.integers(6, size=len(self._fibres))
+        self._fibre_tones = rng.integers(len(STRANDS), size=len(self._fibres))
         tumour = tumour_cells(rng, lung)
         self._cells = normal_cells(rng, lung) + tumour
         self._nuclei = np.concatenate([np.empty((0, 2), int), *(c.centres for c in tumour)])
@@ -46,7 +48,7 @@ class Section:
         """A part of the section in RGB. It may reach beyond the slide."""
         x, y = (left - MARGIN) // STEP * STEP, (top - MARGIN) // STEP * STEP
         part = _Part(x, y, *((side + 2 * MARGIN) // STEP * STEP + STEP for side in (width, height)))
-        if part.crop(self._lung.air).min() > 12 and not part.crop(self._lung.tissue).any():
+        if not part.crop(self._lung.tissue).any():
             return np.full((height, width, 3), GLASS, np.uint8)
         stains = self._ground(part)
         self._stamp_cells(stains, part)
@@ -61,9 +63,9 @@ class Section:
         mottle, fibrosis = part.crop(self._mottle), part.crop(lung.fibrosis)
         muscle = ramp(part.crop(lung.vessel), -34, -22) + ramp(part.crop(lung.airway), -64, -54) / 2
         loose = 1 - 0.6 * part.crop(lung.lymphoid) - 0.2 * part.crop(lung.tumour).astype("f4")
-        eosin = part.enlarge((0.46 + 0.05 * fibrosis + 0.07 * mottle + 0.26 * muscle) * loose)
+        eosin = part.enlarge((0.44 + 0.07 * fibrosis + 0.08 * mottle + 0.26 * muscle) * loose)
         eosin *= self._weave(part) + 0.07 * coarse
-        haematoxylin = part.enlarge(0.13 - 0.05 * fibrosis + 0.08 * muscle + 0.3 * (1 - loose))
+        haematoxylin = part.enlarge(0.12 - 0.06 * fibrosis + 0.06 * muscle + 0.2 * (1 - loose))
         air = part.enlarge(part.crop(lung.air)) + 0.7 * coarse
 
         if part.crop(lung.airway).max() > -40:
@@ -75,18 +77,21 @@ class Section:
             haematoxylin += cover * (blue - haematoxylin)
             eosin += cover * (pink - eosin)
 
-        # Stain gathers on a free surface.
+        # Stain gathers on a free surface, and glands hold wisps of mucin.
         solid = ramp(air, 0.8, -0.8) * (1 + 0.09 * fine + 0.25 * ramp(air, -4, -1))
-        return cv2.merge([haematoxylin * solid, eosin * solid, np.zeros_like(solid)])
+        haematoxylin, eosin = haematoxylin * solid, eosin * solid
+        if lung.label == ADENOCARCINOMA:
+            lumen = ramp(part.crop(lung.air), 2, 7) * part.crop(lung.tumour)
+            mucin = part.enlarge(lumen * ramp(mottle, -0.2, 1.2)) * (1 + 0.3 * coarse + 0.2 * fine)
+            haematoxylin, eosin = haematoxylin + 0.08 * mucin, eosin + 0.11 * mucin
+        return cv2.merge([haematoxylin, eosin, np.zeros_like(solid)])
 
     def _weave(self, part: "_Part") -> Array:
         """Around 1: higher on bundles of collagen and lower in the clefts between them."""
         canvas = np.full((part.height, part.width), 120, np.uint8)
         near = part.holds(self._fibres[:, 6])
         paths = np.rint((self._fibres[near] - (part.x, part.y)) * 8).astype(np.int32)
-        for tone, (grey, width) in enumerate(
-            [(165, 3), (80, 2), (190, 1), (45, 1), (160, 1), (20, 1)]
-        ):
+        for tone, (grey, width) in enumerate(STRANDS):
             chosen = list(paths[self._fibre_tones[near] == tone])
             cv2.polylines(canvas, chosen, False, grey, width, shift=3)
         return cv2.GaussianBlur(canvas, (5, 5), 0.8).astype(np.float32) / 120
@@ -96,18 +101,18 @@ class Section:
         lung = self._lung
         blue, pink, border_stain = CYTOPLASM[lung.label]
         near = part.holds(self._nuclei)
-        _, owner = nearest(coarse.shape, *(self._nuclei[near] - (part.x, part.y)).T)
+        owner = nearest(coarse.shape, *(self._nuclei[near] - (part.x, part.y)).T)
         tone = self._cell_tones[near].take(owner)
         border = cv2.morphologyEx(tone, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > 0
-        shade = 1 + 0.11 * tone + 0.08 * coarse + 0.06 * part.enlarge(part.crop(self._mottle))
+        shade = 1 + 0.14 * tone + 0.1 * coarse + 0.08 * part.enlarge(part.crop(self._mottle))
         maturity = part.enlarge(ramp(part.crop(lung.nest), 10, 80))
         haematoxylin = blue * (1.35 - 0.75 * maturity) * shade
         eosin = pink * shade + np.float32(border_stain) * border
         if part.crop(lung.pearl).max() > -30:
             pearl = part.enlarge(part.crop(lung.pearl))
             keratin = ramp(pearl, -24, -4)
-            layers = np.sin(0.85 * pearl + 0.55 * coarse)
-            eosin += keratin * (0.8 + 0.2 * ramp(pearl, -5, 15) + 0.2 * layers - eosin)
+            layers = np.sin(0.8 * pearl + 0.6 * coarse + 1.5 * np.sin(0.27 * pearl) + 0.4 * tone)
+            eosin += keratin * (0.72 + 0.18 * ramp(pearl, -5, 15) + 0.24 * layers - eosin)
             haematoxylin *= 1 - 0.5 * keratin
         return haematoxylin, eosin
 

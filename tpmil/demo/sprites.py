@@ -23,20 +23,21 @@ class Kind:
     chromatin: float = 0.15
     clearing: float = 0.0  # how much paler the middle is than the rim
     nucleolus: float = 0.0
+    disorder: float = 0.06  # how far it turns from the grain, in half turns
     body: float = 0.0  # the radius of a free cell's own cytoplasm
 
 
-LYMPHOCYTE = Kind(5.4, 4.9, (1.55, 0.3, 0), variety=0.08, clearing=0.1)
-FIBROBLAST = Kind(11, 2.8, (1.05, 0.3, 0), variety=0.18)
+LYMPHOCYTE = Kind(5.4, 4.9, (1.45, 0.3, 0), variety=0.08, clearing=0.1, disorder=1)
+FIBROBLAST = Kind(10.5, 2.7, (0.9, 0.3, 0), variety=0.18)
 PNEUMOCYTE = Kind(6.8, 4.4, (1.1, 0.25, 0), variety=0.16, chromatin=0.2, clearing=0.3)
 CILIATED = Kind(7.5, 3.6, (1.2, 0.25, 0), clearing=0.2)
 MACROPHAGE = Kind(5.5, 4.4, (0.95, 0.3, 0), clearing=0.3, body=13)
-RED_CELL = Kind(6, 4.8, (0, 0.25, 1.05), variety=0.12, chromatin=0.03, clearing=0.35)
-SOOT = Kind(2.6, 1.9, (1.5, 0, 1.5), variety=0.35, chromatin=0.3)
-COLUMNAR = Kind(10.5, 6.4, (1.25, 0.2, 0), 0.15, chromatin=0.2, clearing=0.45, nucleolus=2.1)
-BASAL = Kind(8.8, 5.8, (1.25, 0.25, 0), 0.15, chromatin=0.2, clearing=0.25)
-PRICKLE = Kind(10, 7.8, (1.1, 0.2, 0), 0.2, chromatin=0.24, clearing=0.5, nucleolus=2.2)
-OAT = Kind(8.2, 6, (1.35, 0.2, 0), 0.16, chromatin=0.17)
+RED_CELL = Kind(5.8, 4.3, (0, 0.45, 0.8), 0.15, chromatin=0.04, clearing=0.3, disorder=0.25)
+SOOT = Kind(2.2, 1.7, (1.7, 0, 0.9), variety=0.35, chromatin=0.3)
+COLUMNAR = Kind(10.5, 6.4, (1.12, 0.26, 0), 0.17, chromatin=0.16, clearing=0.38, nucleolus=2.1)
+BASAL = Kind(8.8, 5.8, (1.05, 0.28, 0), 0.17, chromatin=0.18, clearing=0.25)
+PRICKLE = Kind(10, 7.8, (1.0, 0.28, 0), 0.2, chromatin=0.18, clearing=0.42, nucleolus=2.2)
+OAT = Kind(7.8, 5.9, (1.05, 0.2, 0), 0.16, chromatin=0.2, clearing=0.12, disorder=0.2)
 
 
 @cache
