@@ -1,11 +1,35 @@
 """What `--model` names: a checkpoint, or a training run with its folds."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+
+import pandas as pd
 
 from tpmil.errors import TPMILError
 from tpmil.model.checkpoint import read_checkpoint
 from tpmil.model.model import Model
+from tpmil.tables import read_table
+
+FINAL_MODEL = "model.safetensors"
+ROLES = "splits.csv"
+_ROLE_COLUMNS = ["slide_id", "case_id", "fold", "role"]
+
+_TRAINED_ON = (
+    "The model was trained on this patient and no fold held them out, "
+    "so the result may look better than it would for a new patient."
+)
+
+
+def fold_path(run: Path, fold: int) -> Path:
+    return run / f"fold_{fold}.safetensors"
+
+
+def barcode_patient(slide_id: str) -> str | None:
+    """The patient that a TCGA barcode names in its first twelve characters."""
+    match = re.match(r"TCGA-\w\w-\w{4}(?![A-Z0-9])", slide_id.upper())
+    return match[0] if match else None
 
 
 @dataclass(frozen=True)
@@ -14,20 +38,70 @@ class Run:
 
     path: Path
     model: Model
+    _folds: dict[int, Model] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def name(self) -> str:
         return self.path.name if self.path.is_dir() else self.path.stem
 
+    @cached_property
+    def roles(self) -> pd.DataFrame:
+        """Each slide's `role` (train, val or test) in each `fold`; no rows for a checkpoint."""
+        if not (self.path / ROLES).is_file():
+            return pd.DataFrame(columns=_ROLE_COLUMNS, dtype=str)
+        try:
+            return read_table(self.path / ROLES)[_ROLE_COLUMNS]
+        except (KeyError, ValueError) as error:
+            raise TPMILError(
+                f"{self.path / ROLES} is not as `tpmil train` wrote it. "
+                f"Restore it, or use {self.path / FINAL_MODEL} alone."
+            ) from error
+
     def model_for(self, slide_id: str, case_id: str | None = None) -> tuple[Model, str]:
         """The model that gives this slide a fair score, and a sentence if that needs saying."""
-        return self.model, ""
+        known = self._patient_rows(slide_id, case_id)
+        if known.empty:
+            return self.model, ""
+        held_out = known[known.role == "test"]
+        if held_out.empty:
+            return self.model, _TRAINED_ON
+        # Fixed splits may test a patient more than once, and on different slides.
+        itself = held_out[held_out.slide_id == slide_id]
+        fold = int((held_out if itself.empty else itself).fold.min())
+        return self._fold(fold), (
+            f"This patient is in the training cohort, so the slide was scored by fold {fold}, "
+            "which never saw them."
+        )
+
+    def _patient_rows(self, slide_id: str, case_id: str | None) -> pd.DataFrame:
+        roles = self.roles
+        cases = roles.case_id.str.upper()
+        barcode = barcode_patient(slide_id)
+        for match in (
+            roles.slide_id == slide_id,
+            cases == (case_id or "").upper(),
+            roles.slide_id.str[:12].str.upper().eq(barcode) | cases.eq(barcode),
+        ):
+            if match.any():
+                return roles[cases == cases[match].iloc[0]]
+        return roles.iloc[:0]
+
+    def _fold(self, fold: int) -> Model:
+        if fold not in self._folds:
+            path = fold_path(self.path, fold)
+            if not path.is_file():
+                raise TPMILError(
+                    f"{path} is missing, and only that fold can score this patient fairly. "
+                    f"Restore it, or use {self.path / FINAL_MODEL} alone."
+                )
+            self._folds[fold] = read_checkpoint(path)
+        return self._folds[fold]
 
 
 def load_model(path: Path | str) -> Run:
     """Load a checkpoint, or the folder that `tpmil train` wrote."""
     path = Path(path)
-    checkpoint = path / "model.safetensors" if path.is_dir() else path
+    checkpoint = path / FINAL_MODEL if path.is_dir() else path
     if not checkpoint.is_file():
         raise TPMILError(f"There is no checkpoint or finished training run at {path}.")
     return Run(path, read_checkpoint(checkpoint))

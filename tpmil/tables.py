@@ -1,0 +1,46 @@
+"""CSV files that are safe to open in a spreadsheet, and that read back as they were written."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from tpmil.files import replacing
+
+# Names stay text even where they look like numbers, as "007" and "1e5" do.
+_TEXT_COLUMNS = "slide_id", "case_id", "label", "prediction", "prototype", "status", "message"
+
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+# A plain negative number is harmless, and is left as it is for the scripts that read it.
+_FORMULA = re.compile(r"(?!-[\d.]+\Z)'*[=+\-@\t\r]")
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write a table, with an apostrophe before any text that would pass for a formula."""
+    guarded = _map_text(frame, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+    with replacing(path) as draft:
+        guarded.to_csv(draft, index=False, lineterminator="\n")
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Read what `write_table` wrote. An empty cell is "" among names and NaN among numbers."""
+    frame = pd.read_csv(
+        path,
+        converters=dict.fromkeys(_TEXT_COLUMNS, str),
+        keep_default_na=False,
+        na_values=[""],
+        float_precision="round_trip",
+    )
+    frame = frame.fillna(dict.fromkeys(_TEXT_COLUMNS, ""))
+    return _map_text(frame, lambda t: t[1:] if t[:1] == "'" and _FORMULA.match(t[1:]) else t)
+
+
+def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    def cell(value: object) -> object:
+        return change(value) if isinstance(value, str) else value
+
+    frame = frame.copy()
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[name] = frame[name].map(cell)
+    return frame.rename(columns=cell)

@@ -1,0 +1,86 @@
+"""The run folder: whose it is, and where its parts go."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from tpmil.errors import TPMILError
+from tpmil.files import replacing
+from tpmil.training.cohort import Cohort
+from tpmil.training.methods import Method
+from tpmil.training.splits import Split
+
+FORMAT_VERSION = 1
+SETTINGS = "run.json"
+PREDICTIONS = "predictions.csv"
+METRICS = "metrics.json"
+HISTORY = "history.csv"
+UNFINISHED = "unfinished"
+
+# A run may go on after its features have moved, or with more unlabelled files beside them.
+_MAY_CHANGE = "features", "notes"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that decides a run's result, and the folder that it goes to."""
+
+    out: Path
+    cohort: Cohort
+    splits: tuple[Split, ...]
+    method: Method
+    seed: int = 0
+    description: str = ""
+    notes: tuple[str, ...] = ()
+
+
+def claim(plan: Plan) -> bool:
+    """Take an empty folder for this plan, or find that it holds this very run: then True."""
+    settings, path = json.loads(json.dumps(_settings(plan))), plan.out / SETTINGS
+    if not path.exists():
+        if plan.out.is_file() or any(plan.out.glob("[!.]*")):
+            raise TPMILError(f"{plan.out} is already in use. Choose a new folder with --out.")
+        write_json(settings, path)
+        return False
+    try:
+        earlier = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        earlier = {}
+    changed = [k for k in settings if k not in _MAY_CHANGE and earlier.get(k) != settings[k]]
+    if changed:
+        raise TPMILError(
+            f"{plan.out} holds another run, which differs in: {', '.join(changed)}. "
+            "Choose a new folder with --out."
+        )
+    return True
+
+
+def write_json(content: dict[str, Any], path: Path) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    cohort, training = plan.cohort, asdict(plan.method)
+    return {
+        "format": FORMAT_VERSION,
+        "method": training.pop("name"),
+        "epochs": training.pop("epochs"),
+        "training": training,
+        "seed": plan.seed,
+        "folds": len(plan.splits),
+        "classes": cohort.classes,
+        "normal_class": cohort.normal_class,
+        "recipe": asdict(cohort.recipe),
+        "description": plan.description,
+        "features": str(cohort.folder.resolve()),
+        "cohort": _digest([(m.slide_id, m.case_id, m.label, m.checksum) for m in cohort.members]),
+        "splits": _digest([asdict(split) for split in plan.splits]),
+        "notes": plan.notes,
+    }
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]

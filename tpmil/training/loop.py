@@ -1,0 +1,186 @@
+"""The one training loop."""
+
+import copy
+import io
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tpmil.errors import TPMILError
+from tpmil.files import replacing
+from tpmil.model.checkpoint import network_from
+from tpmil.model.network import Network
+from tpmil.training.cohort import Cohort, FeatureCache, Member, moments
+from tpmil.training.methods import LEARNING_RATE, WEIGHT_DECAY, Method
+from tpmil.training.metrics import point_metrics
+from tpmil.training.objective import Objective
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One network's training. Without `val`, the last epoch is kept instead of the best."""
+
+    cohort: Cohort
+    train: tuple[Member, ...]
+    val: tuple[Member, ...]
+    method: Method
+    seed: tuple[int, ...]
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """A point on the learning curves. Epochs count from 1."""
+
+    epoch: int
+    train_loss: float
+    val_loss: float | None = None
+    val_auc: float | None = None
+    val_accuracy: float | None = None
+
+
+@dataclass(frozen=True)
+class Fit:
+    network: Network
+    history: tuple[Epoch, ...]
+
+
+def best_epoch(history: Sequence[Epoch]) -> int:
+    """The epoch with the lowest validation loss or, without validation, the last."""
+    return min(history, key=lambda point: (point.val_loss or 0, -point.epoch)).epoch
+
+
+def fit(
+    lesson: Lesson,
+    read: FeatureCache,
+    state: Path | None = None,
+    report: Callable[[float], object] = lambda share: None,
+) -> Fit:
+    """Train a network. It is saved to `state` after every epoch, and goes on from there."""
+    trainer = _Trainer(lesson, read)
+    if state and state.exists():
+        trainer.load(state)
+    while len(trainer.history) < lesson.method.epochs:
+        trainer.run_epoch(report)
+        if state:
+            trainer.save(state)
+    return Fit(network_from(trainer.best), tuple(trainer.history))
+
+
+class _Trainer:
+    def __init__(self, lesson: Lesson, read: FeatureCache) -> None:
+        self.lesson, self.read = lesson, read
+        self.history: list[Epoch] = []
+        self.best: dict[str, Tensor] = {}
+        self._seed(0)
+        self.learner = _untrained(lesson).to(lesson.device)
+        # The weights that are validated and kept: the learner's own, or their moving average.
+        self.kept = copy.deepcopy(self.learner) if lesson.method.average_weights else self.learner
+        self.weights = [weight.detach() for weight in self.learner.parameters()]
+        self.averages = [weight.detach() for weight in self.kept.parameters()]
+        prototypes = self.learner.network.prototypes
+        groups = [
+            {
+                "params": [
+                    weight for weight in self.learner.parameters() if weight is not prototypes
+                ]
+            },
+            {"params": [prototypes], "lr": lesson.method.prototype_rate},
+        ]
+        self.optimiser = torch.optim.Adam(
+            groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
+        )
+
+    def run_epoch(self, report: Callable[[float], object]) -> None:
+        done = len(self.history)
+        members = _draw_evenly(self.lesson.train, self._seed(done + 1))
+        self.learner.train()
+        losses = []
+        for step, member in enumerate(members, done * len(members)):
+            losses.append(self._step(member, step))
+            report((step + 1) / (len(members) * self.lesson.method.epochs))
+        loss = float(torch.stack(losses).mean())
+        if not math.isfinite(loss):
+            raise TPMILError("The loss overflowed. Check the features for absurdly large values.")
+        self.history.append(Epoch(done + 1, loss, *self._validate()))
+        if best_epoch(self.history) == done + 1:
+            weights = self.kept.network.state_dict()
+            self.best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
+
+    def _step(self, member: Member, step: int) -> Tensor:
+        features = self.read(member)
+        if self.lesson.method.halve_bags:
+            features = features[torch.randperm(len(features))[: max(4, len(features) // 2)]]
+        loss, _ = self.learner(features.to(self.lesson.device), self._label(member))
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step()
+        if self.lesson.method.average_weights:
+            torch._foreach_lerp_(self.averages, self.weights, max(0.002, 9 / (step + 9)))
+        return loss.detach()
+
+    @torch.no_grad()
+    def _validate(self) -> tuple[float | None, ...]:
+        """Loss, AUC and accuracy on whole bags."""
+        if not self.lesson.val:
+            return ()
+        self.kept.eval()
+        labels = [self._label(member) for member in self.lesson.val]
+        results = [
+            self.kept(self.read(member).to(self.lesson.device), label)
+            for member, label in zip(self.lesson.val, labels, strict=True)
+        ]
+        losses, logits = (torch.stack(part).cpu() for part in zip(*results, strict=True))
+        return float(losses.mean()), *point_metrics(np.array(labels), logits.softmax(1).numpy())
+
+    def _label(self, member: Member) -> int:
+        return self.lesson.cohort.classes.index(member.label)
+
+    def _seed(self, epoch: int) -> np.random.Generator:
+        """Seed each epoch afresh, so that a resumed run draws what an unbroken one would."""
+        rng = np.random.default_rng([*self.lesson.seed, epoch])
+        torch.manual_seed(int(rng.integers(2**31)))
+        return rng
+
+    def save(self, path: Path) -> None:
+        state = {
+            "learner": self.learner.state_dict(),
+            "kept": self.kept.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+            "best": self.best,
+            "history": [asdict(point) for point in self.history],
+        }
+        # Through a buffer, because torch reports a full disk as a RuntimeError that names nothing.
+        torch.save(state, buffer := io.BytesIO())
+        with replacing(path) as draft:
+            draft.write_bytes(buffer.getbuffer())
+
+    def load(self, path: Path) -> None:
+        state = torch.load(path, "cpu", weights_only=True)
+        self.learner.load_state_dict(state["learner"])
+        self.kept.load_state_dict(state["kept"])
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.best = state["best"]
+        self.history = [Epoch(**point) for point in state["history"]]
+
+
+def _untrained(lesson: Lesson) -> Objective:
+    classes, normal_class = lesson.cohort.classes, lesson.cohort.normal_class
+    normal = None if normal_class is None else classes.index(normal_class)
+    objective = Objective(lesson.method, len(lesson.train[0].mean), len(classes), normal)
+    if lesson.method.standardise:
+        objective.network.mean, objective.network.std = moments(lesson.train)
+    return objective
+
+
+def _draw_evenly(members: Sequence[Member], rng: np.random.Generator) -> list[Member]:
+    """An epoch's slides, drawn so that every class is as likely as any other."""
+    sizes = Counter(member.label for member in members)
+    chances = [1 / (sizes[member.label] * len(sizes)) for member in members]
+    return [members[index] for index in rng.choice(len(members), len(members), p=chances)]

@@ -1,0 +1,38 @@
+"""The methods, as the few settings in which they differ. All share one network and one loop."""
+
+from dataclasses import dataclass
+
+LEARNING_RATE = 2e-4
+WEIGHT_DECAY = 1e-5
+
+
+@dataclass(frozen=True)
+class Method:
+    """`name` chooses the loss on patches; the rest says how the network is trained."""
+
+    name: str
+    epochs: int = 20
+    standardise: bool = False
+    halve_bags: bool = False
+    average_weights: bool = False
+    label_smoothing: float = 0.0
+    prototype_rate: float = LEARNING_RATE
+
+    @property
+    def has_prototypes(self) -> bool:
+        return self.name in ("tpmil", "paper")
+
+
+METHODS = {
+    "tpmil": Method(
+        "tpmil",
+        standardise=True,
+        halve_bags=True,
+        average_weights=True,
+        label_smoothing=0.1,
+        prototype_rate=2e-3,
+    ),
+    "paper": Method("paper", epochs=200),
+    "abmil": Method("abmil"),
+    "clam": Method("clam"),
+}

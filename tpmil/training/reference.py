@@ -1,0 +1,69 @@
+"""The reference patches that a checkpoint keeps, and how far from them a slide may lie."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from tpmil.analysis.familiarity import strangeness
+from tpmil.model.model import Reference
+from tpmil.model.network import Network
+from tpmil.training.cohort import FeatureCache, Member, moments
+
+PER_PROTOTYPE = 200
+_PERCENTILE = 0.99
+
+
+def make_reference(
+    network: Network, members: Sequence[Member], read: FeatureCache, seed: tuple[int, ...]
+) -> Reference:
+    """Draw reference patches from these slides, and measure each slide as if it were new."""
+    features, owners = _draw(network, members, read, np.random.default_rng(seed))
+    cases = np.array([member.case_id for member in members])[owners]
+    _, spread = moments(members)
+    distances = [
+        strangeness(read(member), features[others], spread)
+        for member in members
+        if (others := torch.from_numpy(cases != member.case_id)).any()
+    ]
+    return Reference(features, spread, familiarity_limit(distances))
+
+
+def familiarity_limit(distances: Sequence[float]) -> float:
+    """The distance that one new slide in a hundred will exceed.
+
+    A small cohort does not reach its own 99th percentile: one new slide in 31 lies beyond all of
+    30. So the limit is never below the prediction bound of a normal distribution.
+    """
+    count = len(distances)
+    margin = stats.t.ppf(_PERCENTILE, count - 1) * np.sqrt(1 + 1 / count)
+    bound = np.mean(distances) + margin * np.std(distances, ddof=1)
+    return float(np.fmax(np.quantile(distances, _PERCENTILE), bound))
+
+
+@torch.no_grad()
+def _draw(
+    network: Network, members: Sequence[Member], read: FeatureCache, rng: np.random.Generator
+) -> tuple[Tensor, list[int]]:
+    """A random sample of the patches nearest each prototype, and the slide that each is from.
+
+    Every patch draws a lot and the lowest lots stay, so one slide at a time is in memory.
+    """
+    prototypes = len(network.prototypes)
+    room = PER_PROTOTYPE if prototypes else PER_PROTOTYPE * (network.classifier.out_features + 1)
+    kept: list[list[tuple[float, int, Tensor]]] = [[] for _ in range(prototypes or 1)]
+    for owner, member in enumerate(members):
+        features = read(member)
+        lots = rng.random(len(features))
+        nearest = np.zeros(len(features))
+        if prototypes:
+            nearest = network.distances(network.project(features)).argmin(1).numpy()
+        for group, sample in enumerate(kept):
+            bar = sample[-1][0] if len(sample) == room else 1
+            entrants = np.flatnonzero((nearest == group) & (lots < bar))
+            sample += [(lots[index], owner, features[index].clone()) for index in entrants]
+            sample[:] = sorted(sample, key=lambda entry: entry[0])[:room]
+    _, owners, patches = zip(*(entry for sample in kept for entry in sample), strict=True)
+    return torch.stack(patches), list(owners)

@@ -1,0 +1,90 @@
+"""Running folds side by side.
+
+A step is too small to share between threads, so each fold gets one thread of one process. That
+also makes the result the same on any number of cores.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import Any
+
+import torch
+
+from tpmil.errors import TPMILError
+
+Report = Callable[[float], object]
+Task = Callable[[Report], None]
+
+_shares: Any = None  # In a worker: the parent's array of how far each task has come.
+
+
+def run_tasks(tasks: Sequence[Task], workers: int, report: Report) -> None:
+    """Run every task, and report the share of the whole that is done."""
+    if min(workers, len(tasks)) > 1:
+        _run_in_processes(tasks, min(workers, len(tasks)), report)
+        return
+    with one_thread():
+        for done, task in enumerate(tasks):
+            task(partial(lambda done, share: report((done + share) / len(tasks)), done))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    # Weight decay shrinks unused weights into denormal numbers, on which CPUs are slow.
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+def _run_in_processes(tasks: Sequence[Task], workers: int, report: Report) -> None:
+    context = multiprocessing.get_context("spawn")
+    shares = context.RawArray("d", len(tasks))
+    lifeline, held_end = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, context, _start, (shares, lifeline))
+    try:
+        pending = {pool.submit(_run, task, number) for number, task in enumerate(tasks)}
+        while pending:
+            finished, pending = wait(pending, timeout=0.2)
+            for future in finished:
+                future.result()
+            report(sum(shares) / len(tasks))
+    except BrokenProcessPool as error:
+        raise TPMILError(
+            "A training process was killed, perhaps for lack of memory. "
+            "Run the same command with --workers 1 to go on."
+        ) from error
+    finally:
+        held_end.close()
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(shares: Any, lifeline: Connection) -> None:
+    global _shares
+    _shares = shares
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
+
+
+def _end_with_parent(lifeline: Connection) -> None:
+    """The pipe closes when the parent is done, interrupted or killed."""
+    with suppress(EOFError, OSError):
+        lifeline.recv()
+    os._exit(0)
+
+
+def _run(task: Task, number: int) -> None:
+    with one_thread():
+        task(partial(_shares.__setitem__, number))
