@@ -1,19 +1,34 @@
 """Feature files: one bag each."""
 
+import pickle
 from pathlib import Path
 
 import h5py
-import numpy as np
 import torch
 
 from tpmil.errors import TPMILError
+from tpmil.features import foreign
 from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
 from tpmil.files import replacing
+from tpmil.slides.finding import clashes, find_files
 from tpmil.slides.grid import PatchGrid
 
 FORMAT_VERSION = 1
-FEATURE_SUFFIXES = (".h5", ".pt")
+# Best first: CLAM writes each slide as both .h5 and .pt, and only the .h5 has coordinates.
+FEATURE_SUFFIXES = (".h5", ".pt", ".csv")
+
+_NOT_FEATURES = (
+    pickle.UnpicklingError,
+    AttributeError,
+    EOFError,
+    IndexError,
+    KeyError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 def write_bag(bag: Bag, path: Path) -> None:
@@ -34,18 +49,76 @@ def write_bag(bag: Bag, path: Path) -> None:
 
 def read_bag(path: Path, slide_mpp: float | None = None) -> Bag:
     """Read a feature file. `slide_mpp` places the patches of a file that counts in microns."""
-    if path.suffix == ".pt":
-        return Bag(path.stem, torch.load(path, weights_only=True).float())
+    if not path.is_file():
+        raise TPMILError(f"There is no file at {path}.")
+    try:
+        bag = _read(path, slide_mpp)
+    except _NOT_FEATURES as error:
+        raise TPMILError(
+            f"{path.name} is damaged, or is not a feature file of TPMIL, CLAM, TRIDENT, STAMP "
+            "or DSMIL."
+        ) from error
+    if bag.features.ndim != 2:
+        raise TPMILError(
+            f"{path.name} holds features of shape {list(bag.features.shape)}, not a row per patch."
+        )
+    if not bag.features.numel():
+        raise TPMILError(f"{path.name} holds no patches.")
+    # Any NaN or infinity shows in the extremes, which cost no copy to find.
+    if not torch.stack(bag.features.aminmax()).isfinite().all():
+        raise TPMILError(f"{path.name} holds features that are NaN or infinite. Extract it again.")
+    if bag.grid is not None and bag.grid.coords.shape != (len(bag), 2):
+        raise TPMILError(f"{path.name} has {len(bag)} features but {len(bag.grid)} coordinates.")
+    return bag
+
+
+def _read(path: Path, slide_mpp: float | None) -> Bag:
+    if path.suffix.lower() == ".pt":
+        return foreign.read_tensor(path)
+    if path.suffix.lower() == ".csv":
+        return foreign.read_dsmil(path)
     with h5py.File(path) as file:
+        if "feats" in file:
+            return foreign.read_stamp(path.stem, file, slide_mpp)
+        if "tpmil_format" not in file.attrs:
+            return foreign.read_clam_or_trident(path.stem, file)
         if file.attrs["tpmil_format"] > FORMAT_VERSION:
             raise TPMILError(f"{path.name} was written by a newer TPMIL. Upgrade to read it.")
-        coords = file["coords"]
         return Bag(
             path.stem,
             torch.from_numpy(file["features"][()]),
-            PatchGrid(np.asarray(coords), int(coords.attrs["patch_size_level0"])),
+            PatchGrid(file["coords"][()], int(file["coords"].attrs["patch_size_level0"])),
             Recipe.from_json(file.attrs["recipe"]),
             int(file.attrs["lost"]),
             file.attrs["precision"],
             bool(file.attrs["synthetic"]),
         )
+
+
+def list_feature_files(folder: Path) -> list[Path]:
+    """The feature files in a folder and below it, in the best format that each slide has."""
+    if not folder.is_dir():
+        raise TPMILError(f"There is no folder of features at {folder}.")
+    paths = [path for path in find_files([folder], FEATURE_SUFFIXES) if not _is_sheet(path)]
+    rank = {path: FEATURE_SUFFIXES.index(path.suffix.lower()) for path in paths}
+    best = {path.stem: rank[path] for path in sorted(paths, key=rank.__getitem__, reverse=True)}
+    return [path for path in paths if rank[path] == best[path.stem]]
+
+
+def find_feature_files(folder: Path) -> dict[str, Path]:
+    """Feature files by slide ID."""
+    paths = list_feature_files(folder)
+    for slide_id, (first, second, *_) in clashes(paths).items():
+        raise TPMILError(
+            f"Two feature files have the ID {slide_id}: {first} and {second}. "
+            "Rename one, or choose a folder that holds only one of them."
+        )
+    return {path.stem: path for path in paths}
+
+
+def _is_sheet(path: Path) -> bool:
+    """Label sheets and results lie among feature files, and share DSMIL's suffix."""
+    if path.suffix.lower() != ".csv":
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return not foreign.is_dsmil_header(file.readline().strip().split(","))

@@ -1,0 +1,70 @@
+"""Build an encoder's network from its blueprint and its weights."""
+
+import hashlib
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from timm.models.resnet import ResNet
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from tpmil.errors import TPMILError
+from tpmil.features.catalogue import DSMIL, Blueprint
+
+Weights = dict[str, Tensor]
+
+
+def build_backbone(blueprint: Blueprint, path: Path, input_size: int) -> tuple[Any, str]:
+    """The network without its classifier, in eval mode, and the digest of its weights."""
+    try:
+        weights = timm.models.load_state_dict(str(path))
+        network = _load(blueprint, weights, input_size).eval().requires_grad_(False)
+    except Exception as error:  # Unpickling and timm's key filters raise errors of every type.
+        raise TPMILError(
+            f"{path.name} does not hold the weights of {blueprint.repository} "
+            f"({blueprint.architecture}, for {input_size} px)."
+        ) from error
+    if isinstance(network, ResNet):
+        _fold_batch_norm(network)
+    return network, _digest(weights)
+
+
+def _load(blueprint: Blueprint, weights: Weights, input_size: int) -> nn.Module:
+    settings = timm.get_pretrained_cfg(blueprint.architecture)
+    arguments = blueprint.arguments | {"num_classes": 0}
+    if settings.fixed_input_size:
+        arguments["img_size"] = input_size
+    if blueprint.repository == DSMIL:
+        # SimCLR saved them under other names, in the same order, followed by a projection head.
+        network = timm.create_model(blueprint.architecture, **arguments)
+        network.load_state_dict(dict(zip(network.state_dict(), weights.values(), strict=False)))
+        return network
+    heads = [settings.classifier] if isinstance(settings.classifier, str) else settings.classifier
+    # Given a classifier to drop, timm would stop checking that every other weight is there.
+    body = {k: v for k, v in weights.items() if k.rpartition(".")[0] not in (heads or ())}
+    source = {"state_dict": body, "num_classes": 0, "custom_load": False}
+    return timm.create_model(
+        blueprint.architecture, pretrained=True, pretrained_cfg_overlay=source, **arguments
+    )
+
+
+def _fold_batch_norm(network: nn.Module) -> None:
+    """Merge each BatchNorm into the convolution before it, which saves a pass over memory."""
+    for block in list(network.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(block.named_children())):
+            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                setattr(block, conv_name, fuse_conv_bn_eval(conv, norm))
+                setattr(block, norm_name, nn.Identity())
+
+
+def _digest(weights: Weights) -> str:
+    """The same for the same numbers, whatever the file's format, key names or key order."""
+    parts = sorted(
+        hashlib.sha256(tensor.float().contiguous().numpy().data).digest()
+        for tensor in weights.values()
+        if isinstance(tensor, torch.Tensor) and tensor.is_floating_point()
+    )
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]

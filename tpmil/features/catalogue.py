@@ -1,0 +1,155 @@
+"""Encoders by name: how to build each, and what it expects of a patch."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import timm
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers import SwiGLUPacked
+from torch import nn
+
+from tpmil.errors import TPMILError
+from tpmil.features.download import Report, fetch
+from tpmil.features.recipe import DEFAULT_ENCODER, Colour, Recipe
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """`repository` and `file` name the weights on Hugging Face, or in the encoders folder.
+
+    `pooling` is "layer3" (a ResNet's third stage, averaged), "class+mean" (the class token beside
+    the mean patch token) or "own" (whatever the network gives without its classifier). `crop` is
+    the share of a patch's side that is kept around its centre.
+    """
+
+    architecture: str
+    repository: str
+    file: str = "model.safetensors"
+    arguments: dict[str, Any] = field(default_factory=dict)
+    pooling: str = "own"
+    mean: Colour = IMAGENET_DEFAULT_MEAN
+    std: Colour = IMAGENET_DEFAULT_STD
+    interpolation: str = "bilinear"
+    crop: float = 1
+    gated: bool = False
+
+
+def _gated(architecture: str, repository: str, arguments: dict[str, Any], **rest: Any) -> Blueprint:
+    arguments = {"init_values": 1e-5, **arguments}
+    return Blueprint(architecture, repository, "pytorch_model.bin", arguments, gated=True, **rest)
+
+
+_SWIGLU = {"mlp_layer": SwiGLUPacked, "act_layer": nn.SiLU}
+_UNI2 = {"depth": 24, "num_heads": 24, "embed_dim": 1536, "mlp_ratio": 2.66667 * 2, **_SWIGLU}
+_VIRCHOW = {"mlp_ratio": 5.3375, "global_pool": "", **_SWIGLU}
+_OPTIMUS = {"mean": (0.707223, 0.578729, 0.703617), "std": (0.211883, 0.230117, 0.177517)}
+
+DSMIL = "dsmil"
+CATALOGUE = {
+    DEFAULT_ENCODER: Blueprint("resnet50", "timm/resnet50.tv_in1k", pooling="layer3"),
+    DSMIL: Blueprint(
+        "resnet18",
+        DSMIL,
+        "model.pth",
+        {"norm_layer": nn.InstanceNorm2d},
+        mean=(0.0, 0.0, 0.0),
+        std=(1.0, 1.0, 1.0),
+    ),
+    "uni": _gated("vit_large_patch16_224", "MahmoodLab/UNI", {}),
+    "uni2-h": _gated(
+        "vit_giant_patch14_224",
+        "MahmoodLab/UNI2-h",
+        {"reg_tokens": 8, "no_embed_class": True, **_UNI2},
+    ),
+    "virchow": _gated(
+        "vit_huge_patch14_224",
+        "paige-ai/Virchow",
+        _VIRCHOW,
+        pooling="class+mean",
+        interpolation="bicubic",
+    ),
+    "virchow2": _gated(
+        "vit_huge_patch14_224",
+        "paige-ai/Virchow2",
+        {"reg_tokens": 4, **_VIRCHOW},
+        pooling="class+mean",
+        interpolation="bicubic",
+    ),
+    "prov-gigapath": _gated(
+        "vit_giant_patch14_dinov2",
+        "prov-gigapath/prov-gigapath",
+        {"patch_size": 16, "mlp_ratio": 5.33334},
+        interpolation="bicubic",
+        crop=224 / 256,
+    ),
+    "h-optimus-0": _gated("vit_giant_patch14_reg4_dinov2", "bioptimus/H-optimus-0", {}, **_OPTIMUS),
+    "h-optimus-1": _gated("vit_giant_patch14_reg4_dinov2", "bioptimus/H-optimus-1", {}, **_OPTIMUS),
+}
+
+# TRIDENT's names, which its feature files record. A bare "resnet50" is also what people type for
+# the paper's encoder, and timm would answer it with other weights.
+_ALIASES = {
+    "resnet50": DEFAULT_ENCODER,
+    "uni_v1": "uni",
+    "uni_v2": "uni2-h",
+    "gigapath": "prov-gigapath",
+    "hoptimus0": "h-optimus-0",
+    "hoptimus1": "h-optimus-1",
+} | {blueprint.repository.lower(): name for name, blueprint in CATALOGUE.items()}
+
+
+def canonical(name: str) -> str:
+    """The one spelling of an encoder's name that recipes record and compare."""
+    name = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
+    if name.lower() in CATALOGUE or name.lower() in _ALIASES:
+        return _ALIASES.get(name.lower(), name.lower())
+    name = name.removeprefix("timm/")
+    if name in timm.list_models(name):
+        # A bare architecture stands for its default weights, which a later timm may change.
+        tag = getattr(timm.get_pretrained_cfg(name), "tag", None)
+        return f"{name}.{tag}" if tag else name
+    return name
+
+
+def completed(recipe: Recipe, blueprint: Blueprint) -> Recipe:
+    """The recipe, with what follows from its encoder written in."""
+    return recipe.filled_from(
+        Recipe(pooling=blueprint.pooling, mean=blueprint.mean, std=blueprint.std)
+    )
+
+
+def blueprint_of(name: str, report: Report | None = None) -> Blueprint:
+    """Look a canonical name up: in the catalogue, in timm, or as a timm model on Hugging Face."""
+    if name in CATALOGUE:
+        return CATALOGUE[name]
+    if "/" in name:
+        config = json.loads(fetch(name, "config.json", report).read_bytes())
+        if "architecture" not in config:
+            raise TPMILError(f"{name} is not a model that timm can load.")
+        settings = config.get("pretrained_cfg", config)
+        pool = {"global_pool": config["global_pool"]} if config.get("global_pool") else {}
+        return _described(
+            config["architecture"], name, settings, pool | config.get("model_args", {})
+        )
+    if name in timm.list_pretrained(name):
+        settings = timm.get_pretrained_cfg(name).to_dict()
+        return _described(name, settings["hf_hub_id"] or f"timm/{name}", settings, {})
+    raise TPMILError(
+        f"There is no encoder called “{name}”. Choose from {', '.join(CATALOGUE)}, "
+        "or name a timm model or a Hugging Face repository (owner/name) that holds one."
+    )
+
+
+def _described(
+    architecture: str, repository: str, settings: dict[str, Any], arguments: dict[str, Any]
+) -> Blueprint:
+    return Blueprint(
+        architecture,
+        repository,
+        settings.get("hf_hub_filename") or "model.safetensors",
+        arguments,
+        mean=tuple(settings["mean"]),
+        std=tuple(settings["std"]),
+        interpolation="bicubic" if settings.get("interpolation") == "bicubic" else "bilinear",
+    )

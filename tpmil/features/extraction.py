@@ -1,0 +1,105 @@
+"""From a slide to its bag."""
+
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from tpmil.errors import TPMILError, UnreadableRegion
+from tpmil.features.bag import Bag
+from tpmil.features.devices import core_count
+from tpmil.features.download import Report
+from tpmil.features.encoder import Encoder
+from tpmil.slides.grid import PatchGrid, cut_grid
+from tpmil.slides.slide import Slide
+
+Encoded = tuple[list[int], Tensor | None, int]
+"""The patches that could be read, their features, and how many were tried."""
+
+
+def extract(slide: Slide, encoder: Encoder, report: Report | None = None) -> Bag:
+    """Encode every tissue patch of a slide."""
+    extraction = Extraction(slide, encoder)
+    for tried in extraction.steps():
+        if report:
+            report(tried, len(extraction.grid))
+    return extraction.bag()
+
+
+class Extraction:
+    """Encodes coarse to fine, so that the bag so far is a fair sample of the whole slide.
+
+    `earlier` is the bag of an interrupted extraction of this slide, to go on from.
+    """
+
+    def __init__(self, slide: Slide, encoder: Encoder, earlier: Bag | None = None) -> None:
+        self._slide, self._encoder = slide, encoder
+        self.grid = cut_grid(slide, encoder.mpp, encoder.patch_size)
+        self._done = np.zeros(len(self.grid), bool)
+        self._features: Tensor | None = None
+        self._lost = 0
+        if earlier and earlier.grid:
+            places = {(x, y): i for i, (x, y) in enumerate(self.grid.coords.tolist())}
+            self._keep([places[x, y] for x, y in earlier.grid.coords.tolist()], earlier.features)
+
+    @property
+    def encoded(self) -> int:
+        return int(self._done.sum())
+
+    def steps(self) -> Generator[int, None, None]:
+        """Do the work, yielding the number of patches dealt with. Close it to stop."""
+        order = self.grid.coarse_to_fine()
+        order, tried, size = order[~self._done[order]], self.encoded, self._encoder.batch_size
+        batches = deque(order[start : start + size] for start in range(0, len(order), size))
+        # Each core reads and encodes batches of its own. That overlaps reading with encoding, and
+        # no core waits for another between layers as it does when they share one batch.
+        workers, threads = core_count(), torch.get_num_threads()
+        pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
+        running: deque[Future[Encoded]] = deque()
+        try:
+            while batches or running:
+                while batches and len(running) < 2 * workers:
+                    running.append(pool.submit(self._encode, batches.popleft()))
+                read, features, count = running.popleft().result()
+                if features is not None:
+                    self._keep(read, features)
+                self._lost += count - len(read)
+                tried += count
+                yield tried
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(threads)
+
+    def bag(self) -> Bag:
+        """The patches encoded so far, in the grid's order."""
+        if self._features is None:
+            raise TPMILError(f"No patch of {self._slide.path.name} can be read. Copy it again.")
+        return Bag(
+            self._slide.id,
+            self._features if self._done.all() else self._features[self._done],
+            PatchGrid(self.grid.coords[self._done], self.grid.size),
+            self._encoder.recipe,
+            self._lost,
+            self._encoder.precision,
+            self._slide.synthetic,
+        )
+
+    def _encode(self, batch: NDArray[np.intp]) -> Encoded:
+        side, patches = self._encoder.patch_size, {}
+        for index in batch.tolist():
+            try:
+                patches[index] = self._slide.read(self.grid.box(index), (side, side))
+            except UnreadableRegion:
+                continue  # Counted as lost, and reported with the result.
+        features = self._encoder(np.stack(list(patches.values()))) if patches else None
+        return list(patches), features, len(batch)
+
+    def _keep(self, indices: list[int], features: Tensor) -> None:
+        if self._features is None:
+            self._features = torch.empty(len(self.grid), features.shape[1])
+        self._features[indices] = features
+        self._done[indices] = True

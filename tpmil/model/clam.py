@@ -1,0 +1,58 @@
+"""Bring in a checkpoint that CLAM trained."""
+
+import re
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from tpmil.errors import TPMILError
+from tpmil.features.recipe import Recipe
+from tpmil.model.checkpoint import network_from
+from tpmil.model.model import Description, Model
+
+# The attention block is child 3 of `attention_net`, or child 2 in a network without dropout.
+_LAYERS = {
+    r"attention_net\.0": "projector",
+    r"attention_net\.[23]\.attention_a\.0": "attention_v",
+    r"attention_net\.[23]\.attention_b\.0": "attention_u",
+    r"attention_net\.[23]\.attention_c": "attention_w",
+    r"classifiers": "classifier",
+}
+
+
+def import_clam(path: Path, classes: tuple[str, ...], recipe: Recipe, text: str = "") -> Model:
+    """A model without prototypes from CLAM's single-branch, gated-attention state dict."""
+    not_clam = f"{path.name} is not a checkpoint of CLAM's single-branch model with gated attention"
+    try:
+        saved = torch.load(path, "cpu", weights_only=True)
+        saved = {name.replace("module.", ""): tensor for name, tensor in saved.items()}
+    except Exception as error:  # Unpickling raises errors of every type.
+        raise TPMILError(f"{not_clam}, or it holds code, which is never run.") from error
+    if any(re.match(r"classifiers\.\d", name) for name in saved):
+        raise TPMILError(
+            f"{path.name} is a multi-branch checkpoint (CLAM-MB), with an attention map per class. "
+            "Only single-branch ones (CLAM-SB) can be imported."
+        )
+    tensors: dict[str, Tensor] = {
+        f"{ours}.{match[1]}": tensor
+        for name, tensor in saved.items()
+        for theirs, ours in _LAYERS.items()
+        if (match := re.fullmatch(rf"{theirs}\.(weight|bias)", name))
+    }
+    if len(tensors) != 2 * len(_LAYERS):
+        raise TPMILError(f"{not_clam}.")
+    count = len(tensors["classifier.bias"])
+    if len(classes) != count or len(set(classes) - {""}) != count:
+        raise TPMILError(
+            f"{path.name} tells {count} classes apart, so --classes needs {count} different "
+            "names, in CLAM's order."
+        )
+    hidden, width = tensors["projector.weight"].shape
+    tensors |= {
+        "mean": torch.zeros(width),
+        "std": torch.ones(width),
+        "prototypes": torch.empty(0, hidden),
+    }
+    description = Description(text or f"Imported from CLAM's {path.name}.")
+    return Model(network_from(tensors), classes, "clam", recipe, description=description)
