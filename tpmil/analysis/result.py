@@ -45,6 +45,11 @@ class Analysis:
         return softmax(self.scores.astype(np.float64))
 
     @property
+    def relative_attention(self) -> NDArray[np.float64]:
+        """Attention as a multiple of the slide's average."""
+        return self.attention * len(self)
+
+    @property
     def nearest(self) -> NDArray[np.intp]:
         """For each patch, the index in `prototypes` of the nearest one."""
         return self.distances.argmin(1)

@@ -1,0 +1,72 @@
+"""Where on a slide the reasons for its prediction lie."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tpmil.analysis.result import Analysis
+from tpmil.model.model import NEGATIVE
+
+
+def hotspots(analysis: Analysis, count: int = 8) -> list[int]:
+    """The patches with most attention, each from another spot and none below the average."""
+    relative = analysis.relative_attention
+    return _apart(analysis, np.where(relative > 0.999, relative, -np.inf), count)
+
+
+def runner_up(analysis: Analysis) -> str:
+    return analysis.classes[np.argsort(-analysis.probabilities, kind="stable")[1]]
+
+
+def lean_to_runner_up(analysis: Analysis) -> NDArray[np.float32]:
+    """By how much each patch, on its own, prefers the runner-up to the likeliest class."""
+    first, second = map(analysis.classes.index, (analysis.likeliest, runner_up(analysis)))
+    return analysis.votes[:, second] - analysis.votes[:, first]
+
+
+def runner_up_spots(analysis: Analysis, count: int = 3) -> list[int]:
+    """The patches that pull the slide hardest towards the runner-up, or else resist it least."""
+    lean = lean_to_runner_up(analysis)
+    return _apart(analysis, np.where(lean > 0, lean * analysis.attention, lean), count)
+
+
+def composition(analysis: Analysis) -> dict[str, int]:
+    """How many patches lie nearest to each prototype."""
+    if not analysis.prototypes:
+        return {}
+    counts = np.bincount(analysis.nearest, minlength=len(analysis.prototypes))
+    return dict(zip(analysis.prototypes, counts.tolist(), strict=True))
+
+
+def map_favours(analysis: Analysis) -> str | None:
+    """The prototype that the map points to, if that goes against the likeliest class."""
+    counts = composition(analysis)
+    if not counts:
+        return None
+    del counts[NEGATIVE]
+    largest = max(counts, key=counts.__getitem__)
+    if analysis.likeliest not in counts:  # Called normal, where a few stray patches are expected.
+        return largest if counts[largest] >= 0.01 * len(analysis) else None
+    if not counts[largest]:
+        return NEGATIVE
+    return largest if counts[largest] > counts[analysis.likeliest] else None
+
+
+def is_flat(analysis: Analysis) -> bool:
+    """Whether nearly every patch gets about the same attention."""
+    low, high = np.quantile(analysis.relative_attention, [0.05, 1])
+    return bool(high < 2 * low)
+
+
+def _apart(analysis: Analysis, merit: NDArray[np.floating], count: int) -> list[int]:
+    """The best patch, then the best that is not near it, and so on."""
+    if analysis.grid is None:
+        return []
+    cells = analysis.grid.coords / analysis.grid.size
+    reach = max(2.5, math.sqrt(len(cells)) / 8)
+    chosen: list[int] = []
+    while len(chosen) < count and np.isfinite(merit.max()):
+        chosen.append(int(merit.argmax()))
+        merit = np.where(np.hypot(*(cells - cells[chosen[-1]]).T) < reach, -np.inf, merit)
+    return chosen

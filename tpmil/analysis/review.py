@@ -1,0 +1,29 @@
+"""A person's answer to a prediction."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+Verdict = Literal["agree", "disagree", "unsure"]
+Region = list[tuple[int, int]]
+"""A polygon's corners in level-0 pixels. The last joins the first."""
+
+
+@dataclass(frozen=True)
+class Review:
+    """`label` is the class that the reviewer holds the slide to be, and empty when unsure.
+
+    `prediction` is what they were shown, by the model called `model`, whose file has `model_key`.
+    """
+
+    slide_id: str
+    case_id: str
+    verdict: Verdict
+    label: str
+    note: str
+    regions: list[Region]
+    reviewer: str
+    time: datetime
+    model: str
+    model_key: str
+    prediction: str

@@ -1,0 +1,38 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+class Precisions(StrEnum):
+    auto = "auto"
+    fp32 = "fp32"
+
+
+Out = Annotated[Path, Option("--out", help="The folder to write to.", file_okay=False)]
+Device = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N or mps.")]
+Precision = Annotated[
+    Precisions, Option("--precision", help="auto is half precision where the hardware has it.")
+]
+SlideMpp = Annotated[
+    float | None,
+    Option("--slide-mpp", min=0.05, max=50, help="µm per pixel of slides that record no scale."),
+]
+Weights = Annotated[
+    Path | None,
+    Option("--weights", exists=True, dir_okay=False, help="The encoder's weights, as a file."),
+]
+EncoderName = Annotated[
+    str | None, Option("--encoder", help="A timm or Hugging Face name, or uni, virchow2, dsmil…")
+]
+Mpp = Annotated[float | None, Option("--mpp", min=0.05, max=50, help="µm per pixel of a patch.")]
+PatchSize = Annotated[
+    int | None, Option("--patch-size", min=32, max=4096, help="A patch's side, in pixels.")
+]
+InputSize = Annotated[
+    int | None,
+    Option("--input-size", min=32, max=1024, help="The side that patches are resized to."),
+]

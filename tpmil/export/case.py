@@ -1,0 +1,33 @@
+"""All that is shown or exported about one slide."""
+
+from dataclasses import dataclass
+
+from tpmil.analysis.result import Analysis
+from tpmil.analysis.review import Review
+from tpmil.export.colours import class_colours
+from tpmil.model.run import Run
+from tpmil.slides.slide import Slide
+
+
+@dataclass(frozen=True)
+class Case:
+    """`slide` is None for a slide known only by its features."""
+
+    analysis: Analysis
+    run: Run
+    slide: Slide | None = None
+    review: Review | None = None
+
+    @property
+    def colours(self) -> dict[str, str]:
+        return class_colours(self.analysis.classes, self.run.model.normal_class)
+
+    @property
+    def patch_area(self) -> float | None:
+        """One patch in mm², where the slide or the model's recipe tells."""
+        grid, recipe = self.analysis.grid, self.run.model.recipe
+        if grid is not None and self.slide and self.slide.mpp:
+            return (grid.size * self.slide.mpp / 1000) ** 2
+        if recipe.mpp and recipe.patch_size:
+            return (recipe.patch_size * recipe.mpp / 1000) ** 2
+        return None
