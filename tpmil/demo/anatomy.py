@@ -36,7 +36,7 @@ class Growth:
 
 GROWTH = {
     ADENOCARCINOMA: Growth(width=165, fusion=8, septum=6, rounding=24),
-    SQUAMOUS: Growth(width=235, fusion=5, septum=10, rounding=36),
+    SQUAMOUS: Growth(width=235, fusion=5, septum=8, rounding=30),
     SMALL_CELL: Growth(width=250, fusion=3, septum=6, rounding=30),
 }
 
@@ -111,7 +111,9 @@ def _piece(rng: Generator, shape: tuple[int, int]) -> Array:
 def _tumour(rng: Generator, tissue: Array, growth: Growth, share: float) -> tuple[Array, Array]:
     """One mass that spreads from a point nest by nest, and the depth in its nests."""
     shape, span = tissue.shape, min(tissue.shape)
-    origin = np.unravel_index(rng.choice(np.flatnonzero(tissue)), shape)
+    # A mass near the rim has a short border with the lung, so few patches are half of each.
+    places = np.transpose(np.unravel_index(rng.choice(np.flatnonzero(tissue), 4), shape))
+    origin = places[np.linalg.norm(places / shape - 0.5, axis=1).argmax()].tolist()
     y, x = (np.arange(side, dtype=np.float32) - at for side, at in zip(shape, origin, strict=True))
     reach = np.hypot(y[:, None], x) / span + 0.06 * noise(rng, shape, span, span / 2.5)
     tiles = mosaic(rng, shape, growth.width)
@@ -125,7 +127,7 @@ def _tumour(rng: Generator, tissue: Array, growth: Growth, share: float) -> tupl
     rounded = depth_in(depth < growth.rounding) < growth.rounding - STEP
     nest = signed_depth(rounded)
     # Rounding removes the thinnest nests, and the stroma left in their place is not tumour.
-    return tissue & (blur(nest > -18, 24) > 0.5), nest
+    return tissue & (blur(nest > -22, 32) > 0.45), nest
 
 
 def _alveoli(rng: Generator, shape: tuple[int, int]) -> Array:

@@ -24,19 +24,20 @@ def normal_cells(rng: Generator, lung: Anatomy) -> list[Cells]:
     fibrous = stroma * lung.fibrosis
     wall: Array = stroma - fibrous
     patchy = noise(rng, stroma.shape, 420, 130)
-    inflamed = stroma * (0.012 + 0.07 * lung.tumour + lung.lymphoid**2) + 0.22 * fibrous * ramp(
+    reactive = lung.tumour.astype(np.float32)
+    inflamed = stroma * (0.012 + 0.07 * reactive + lung.lymphoid**2) + 0.22 * fibrous * ramp(
         patchy, 0.2, 2
     )
     alveolar = lung.tissue & (lung.air > 9) & (lung.fibrosis < 0.5)
     blood = (lung.vessel > 5) * ramp(patchy, 1.2, -0.6) + wall * (0.1 - 0.05 * patchy)
-    spindly = fibrous * (0.36 + 0.15 * patchy + 0.4 * lung.tumour) + 0.2 * wall
+    spindly = fibrous * (0.36 + 0.15 * patchy + 0.4 * reactive) + 0.2 * wall
     sooty = fibrous * ~lung.tumour * ramp(patchy, -1.6, -3.2)
     return [
         _place(rng, lung, sprites.RED_CELL, scatter(rng, blood, 9, 0.3)),
         _place(rng, lung, sprites.FIBROBLAST, scatter(rng, spindly, 27, 0.4)),
         _place(rng, lung, sprites.FIBROBLAST, line_up(rng, lung.vessel > -3, 36)),
         _place(rng, lung, sprites.PNEUMOCYTE, scatter(rng, 0.6 * wall, 19, 0.3)),
-        _place(rng, lung, sprites.MACROPHAGE, scatter(rng, alveolar * 0.09 * patchy, 36, 0.4)),
+        _place(rng, lung, sprites.MACROPHAGE, scatter(rng, 0.09 * patchy * alveolar, 36, 0.4)),
         _place(rng, lung, sprites.LYMPHOCYTE, scatter(rng, inflamed, 11.5)),
         _place(rng, lung, sprites.CILIATED, line_up(rng, lung.airway > -22, 8), upright=True),
         _place(rng, lung, sprites.SOOT, scatter(rng, sooty, 8, 0.6)),
@@ -75,7 +76,7 @@ def collagen(rng: Generator, lung: Anatomy) -> Array:
     phase = rng.uniform(0, 2 * np.pi, len(here))
     path = []
     for step in range(12):
-        path.append(here)
+        path.append(here.astype(np.float32))
         heading = heading + 0.4 * np.sin(2 * (at(lung.grain, here) - heading))
         wavy = heading + 0.4 * np.sin(phase + 1.1 * step)
         here = here + 4.5 * np.stack([np.cos(wavy), np.sin(wavy)], -1)
