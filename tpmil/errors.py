@@ -15,3 +15,10 @@ class NoTissue(TPMILError):
 
 class UnreadableRegion(TPMILError):
     """Part of a slide is damaged. The rest may still be read."""
+
+
+def sentence(error: TPMILError | OSError) -> str:
+    """What to tell the user. The system's own errors, such as a full disk, need some help."""
+    if isinstance(error, TPMILError):
+        return str(error)
+    return f"{error.filename or 'A file'} could not be read or written: {error.strerror or error}."

@@ -1,5 +1,6 @@
 """Where files live, and how to write one so that nobody reads it half-written."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator
@@ -20,6 +21,12 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_json(content: object, path: Path) -> None:
+    """Paths are written as text."""
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, indent=2, allow_nan=False, default=os.fspath) + "\n")
 
 
 def cache_dir() -> Path:

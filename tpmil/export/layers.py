@@ -30,7 +30,9 @@ class Layer:
 def layers(case: Case) -> list[Layer]:
     """Attention, the prototype maps if the model has prototypes, and the analysed tissue."""
     count = len(case.analysis.prototypes)
-    maps = [prototype_layer(case), *(closeness_layer(case, i) for i in range(count))] if count else []
+    maps = (
+        [prototype_layer(case), *(closeness_layer(case, i) for i in range(count))] if count else []
+    )
     return [attention_layer(case), *maps, tissue_layer(case)]
 
 

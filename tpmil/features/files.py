@@ -47,6 +47,18 @@ def write_bag(bag: Bag, path: Path) -> None:
         )
 
 
+def check_replaceable(path: Path, recipe: Recipe) -> None:
+    """Refuse to overwrite features that were made in another way: they may have taken hours."""
+    if not path.exists():
+        return
+    earlier = read_bag(path).recipe
+    if earlier.weights is None or earlier.conflicts(recipe):
+        raise TPMILError(
+            f"{path} holds features made in another way, which would be lost. "
+            "Choose another folder, or delete it first."
+        )
+
+
 def read_bag(path: Path, slide_mpp: float | None = None) -> Bag:
     """Read a feature file. `slide_mpp` places the patches of a file that counts in microns."""
     if not path.is_file():

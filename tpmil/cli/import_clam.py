@@ -1,0 +1,37 @@
+"""`tpmil import-clam`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tpmil.cli.console import say
+from tpmil.cli.options import EncoderName, InputSize, Mpp, PatchSize
+from tpmil.errors import TPMILError
+
+
+def import_clam(
+    checkpoint: Annotated[Path, Argument(exists=True, dir_okay=False, help="CLAM's .pt file.")],
+    classes: Annotated[str, Option(help="The classes in CLAM's order, such as LUAD,LUSC.")],
+    out: Annotated[Path, Option(dir_okay=False, help="The .safetensors file to write.")],
+    description: Annotated[str, Option(help="What the model is for; shown with it.")] = "",
+    encoder: EncoderName = None,
+    mpp: Mpp = None,
+    patch_size: PatchSize = None,
+    input_size: InputSize = None,
+) -> None:
+    """Convert a single-branch CLAM checkpoint.
+
+    Its features are taken to be CLAM's default: ResNet-50 on 256 px patches at 0.5 µm/px, resized
+    to 224 px. Older releases of CLAM did not resize, and need --input-size 256.
+    """
+    from tpmil.cli.batch import recipe_from
+    from tpmil.model import clam
+    from tpmil.model.checkpoint import write_checkpoint
+
+    if out.exists():
+        raise TPMILError(f"{out} already exists. Choose another name, or delete it first.")
+    names = tuple(name.strip() for name in classes.split(","))
+    recipe = recipe_from(encoder, mpp, patch_size, input_size)
+    write_checkpoint(clam.import_clam(checkpoint, names, recipe, description), out)
+    say(f"Wrote {out}, for features of {recipe.encoder} at {recipe.input_size} px.")

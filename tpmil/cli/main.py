@@ -1,0 +1,32 @@
+"""The `tpmil` command. Each command imports torch only when it runs, so that help is instant."""
+
+import sys
+
+import typer
+
+from tpmil.cli.app import app
+from tpmil.cli.console import complain
+from tpmil.cli.demo import demo
+from tpmil.cli.extract import extract
+from tpmil.cli.import_clam import import_clam
+from tpmil.cli.predict import predict
+from tpmil.cli.train import train
+from tpmil.errors import TPMILError, sentence
+
+cli = typer.Typer(
+    help="See why a model calls a whole-slide image what it does. For research, not for diagnosis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+for command in app, demo, extract, train, predict, import_clam:
+    cli.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        cli(arguments, prog_name="tpmil")
+    except (TPMILError, OSError) as error:
+        complain(sentence(error))
+        sys.exit(1)

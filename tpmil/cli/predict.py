@@ -1,0 +1,68 @@
+"""`tpmil predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+from tpmil.cli import options
+from tpmil.cli.console import say
+from tpmil.files import demo_model_path
+
+EXPORTS = "png", "geojson", "report", "umap"
+
+
+def predict(
+    inputs: Annotated[list[Path], Argument(help="Slides or feature files, or folders of them.")],
+    out: options.Out,
+    model: Annotated[
+        Path | None, Option(help="A checkpoint or a training run. By default the demo model.")
+    ] = None,
+    export: Annotated[str, Option(help=f"Any of {','.join(EXPORTS)}, with commas.")] = "",
+    labels: Annotated[Path | None, Option(help="A label sheet, to write metrics.json.")] = None,
+    label_column: Annotated[str | None, Option(help="The sheet's column of classes.")] = None,
+    features: Annotated[
+        Path | None, Option(help="A folder of the slides' features, to encode nothing.")
+    ] = None,
+    weights: options.Weights = None,
+    slide_mpp: options.SlideMpp = None,
+    precision: options.Precision = options.Precisions.auto,
+    device: options.Device = "auto",
+) -> None:
+    """Classify slides, and write each patch's attention and nearest prototype."""
+    exports = {name.strip().lower() for name in export.split(",")} - {""}
+    if unknown := exports - {*EXPORTS}:
+        raise BadParameter(
+            f"{', '.join(sorted(unknown))} is not one of {', '.join(EXPORTS)}.",
+            param_hint="--export",
+        )
+    from tpmil.cli.batch import each_input
+    from tpmil.cli.predictions import Predictor, check_folder, find_inputs, write_predictions
+    from tpmil.cli.validation import check_labels, write_validation
+    from tpmil.features.devices import choose_device
+    from tpmil.features.files import find_feature_files
+    from tpmil.training.sheets import read_sheet
+    from tpmil.workspace.encoding import Hardware
+    from tpmil.workspace.models import cached_run
+
+    run = cached_run(model or demo_model_path())
+    if model is None:
+        say("Using the demo model, which knows only synthetic slides. Choose another with --model.")
+    check_folder(out)
+    paths = find_inputs(inputs)
+    sheet = read_sheet(labels, label_column) if labels else None
+    rows = check_labels(sheet, paths, run.model.classes) if sheet else None
+    predictor = Predictor(
+        run,
+        out,
+        frozenset(exports),
+        Hardware(str(choose_device(device)), precision.value, weights),
+        slide_mpp,
+        find_feature_files(features) if features else None,
+        {} if rows is None else dict(zip(rows.slide_id, rows.case_id, strict=True)),
+    )
+    predictions = write_predictions(each_input(paths, predictor), run.model.classes, rows, out)
+    if rows is not None:
+        write_validation(predictions, run, inputs, features, out)
+    say(f"Results are in {out}.")
+    raise Exit(int((predictions.status == "failed").any()))

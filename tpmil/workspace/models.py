@@ -1,0 +1,41 @@
+"""Finding models, and loading each once."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from tpmil.model.run import FINAL_MODEL, ROLES, Run, load_model
+from tpmil.slides.finding import content_key, find_files
+from tpmil.workspace.cache import file_key
+
+
+def checkpoint_of(path: Path) -> Path:
+    return path / FINAL_MODEL if path.is_dir() else path
+
+
+def model_key(path: Path) -> str:
+    """The same for a model wherever it is copied. A run differs from its bare checkpoint."""
+    checkpoint = checkpoint_of(path)
+    return _content(checkpoint, file_key(checkpoint))[:12] + ("-run" if path.is_dir() else "")
+
+
+def cached_run(path: Path) -> Run:
+    checkpoint = checkpoint_of(path)
+    return _load(path, file_key(checkpoint) if checkpoint.is_file() else "")
+
+
+def find_models(folder: Path) -> list[Path]:
+    """The finished runs and lone checkpoints in a folder. A run's folds are not listed."""
+    files = find_files([folder], [".safetensors"])
+    runs = {path.parent for path in files if (path.parent / ROLES).is_file()}
+    lone = [path for path in files if not any(path.is_relative_to(run) for run in runs)]
+    return sorted([*(run for run in runs if checkpoint_of(run).is_file()), *lone])
+
+
+@lru_cache(maxsize=256)
+def _content(checkpoint: Path, key: str) -> str:
+    return content_key(checkpoint)
+
+
+@lru_cache(maxsize=8)
+def _load(path: Path, key: str) -> Run:
+    return load_model(path)

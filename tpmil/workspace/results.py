@@ -1,0 +1,136 @@
+"""The app's jobs, and the results that they leave in the cache for the pages to read."""
+
+import json
+import time
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from tpmil.analysis.embedding import Embedding, embed
+from tpmil.analysis.result import Analysis
+from tpmil.errors import NoTissue
+from tpmil.features.extraction import Extraction
+from tpmil.files import write_json
+from tpmil.slides.grid import PatchGrid
+from tpmil.slides.slide import Slide
+from tpmil.workspace import cache
+from tpmil.workspace.progress import Progress, Watch
+from tpmil.workspace.task import Task
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A result in a few bytes: one row of a worklist."""
+
+    status: str
+    prediction: str | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    message: str = ""
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> "Summary":
+        probabilities = dict(zip(analysis.classes, analysis.probabilities.tolist(), strict=True))
+        message = " ".join([*analysis.warnings, *analysis.notes])
+        return cls(analysis.status, analysis.prediction, probabilities, message)
+
+
+@dataclass(frozen=True)
+class AnalyseJob:
+    task: Task
+
+    @property
+    def key(self) -> str:
+        return self.task.key
+
+    def run(self, watch: Watch) -> None:
+        if summary_of(self.task):
+            return
+        try:
+            with self.task.opened() as slide:
+                bag = self.task.bag(slide, watch, _Sketcher(self.task, slide))
+                analysis = self.task.analyse(slide, bag)
+            cache.write_analysis(analysis, cache.result_path(self.key, "npz"))
+            summary = Summary.of(analysis)
+        except NoTissue as error:
+            summary = Summary("no_tissue", message=str(error))
+        # Written last: its presence is what says that the slide is finished.
+        write_json(asdict(summary), cache.result_path(self.key, "json"))
+        cache.result_path(self.key, "provisional.npz").unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class EmbedJob:
+    task: Task
+
+    @property
+    def key(self) -> str:
+        return cache.key_of("embedding", self.task.key)
+
+    def run(self, watch: Watch) -> None:
+        with self.task.opened() as slide:
+            bag = self.task.bag(slide, watch)
+        watch(Progress("Laying out the patches"))
+        embedding = embed(bag, self.task.scorer()[0])
+        cache.write_arrays(asdict(embedding), cache.result_path(self.key, "npz"))
+
+    def result(self) -> Embedding | None:
+        path = cache.result_path(self.key, "npz")
+        if not path.exists():
+            return None
+        with np.load(path) as file:
+            return Embedding(**file)
+
+
+def summary_of(task: Task) -> Summary | None:
+    path = cache.result_path(task.key, "json")
+    return Summary(**json.loads(path.read_bytes())) if path.exists() else None
+
+
+def analysis_of(task: Task) -> Analysis | None:
+    return _read(cache.result_path(task.key, "npz"))
+
+
+def provisional_of(task: Task) -> Analysis | None:
+    """The map so far, in which a patch not yet encoded shows its nearest encoded neighbour."""
+    return _read(cache.result_path(task.key, "provisional.npz"))
+
+
+def _read(path: Path) -> Analysis | None:
+    try:
+        return _read_version(path, cache.file_key(path))
+    except FileNotFoundError:
+        return None
+
+
+@lru_cache(maxsize=16)
+def _read_version(path: Path, version: str) -> Analysis:
+    return cache.read_analysis(path)
+
+
+class _Sketcher:
+    """Writes a provisional analysis now and then, at a small share of the encoding's time."""
+
+    _FIRST_PATCHES = 32
+
+    def __init__(self, task: Task, slide: Slide | None) -> None:
+        self._task, self._slide, self._due = task, slide, 0.0
+
+    def __call__(self, extraction: Extraction) -> None:
+        start = time.monotonic()
+        if start < self._due or extraction.encoded < self._FIRST_PATCHES:
+            return
+        analysis = _spread(self._task.analyse(self._slide, extraction.bag()), extraction.grid)
+        cache.write_analysis(analysis, cache.result_path(self._task.key, "provisional.npz"))
+        self._due = start + max(1, 30 * (time.monotonic() - start))
+
+
+def _spread(analysis: Analysis, grid: PatchGrid) -> Analysis:
+    assert analysis.grid is not None
+    _, nearest = KDTree(analysis.grid.coords).query(grid.coords)
+    scores, votes = analysis.scores[nearest], analysis.votes[nearest]
+    return replace(
+        analysis, grid=grid, scores=scores, votes=votes, distances=analysis.distances[nearest]
+    )
