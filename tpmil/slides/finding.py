@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from tpmil.slides.dicom import dicom_id, is_dicom, series_files
+
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 SLIDE_SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".ndpi", ".vms", ".vmu", ".scn"),
@@ -18,8 +20,10 @@ _KEY_CHUNK_BYTES = 2**16
 
 
 def slide_id(path: Path | str) -> str:
-    """The name without its extension."""
+    """The name without its extension, or the folder's name for a DICOM slide that fills one."""
     path = Path(path)
+    if is_dicom(path):
+        return dicom_id(path)
     if path.stem.lower().endswith(".ome") and path.suffix.lower() in SLIDE_SUFFIXES:
         return path.stem[: -len(".ome")]
     return path.stem
@@ -34,11 +38,11 @@ def find_files(inputs: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
 
 
 def find_slides(inputs: Iterable[Path]) -> list[Path]:
-    """Files as given, and the slides in each folder."""
+    """Files as given, and the slides in each folder. A slide of many files is listed once."""
     found: list[Path] = []
     for path in inputs:
         found += _slides_among(find_files([path], SLIDE_SUFFIXES)) if path.is_dir() else [path]
-    return _once_each(found)
+    return _once_each([series_files(path)[0] if is_dicom(path) else path for path in found])
 
 
 def clashes(paths: Iterable[Path]) -> dict[str, list[Path]]:
@@ -50,15 +54,24 @@ def clashes(paths: Iterable[Path]) -> dict[str, list[Path]]:
 
 
 def content_key(path: Path) -> str:
-    """A hash of the size and of 1 MiB spread over the file, which a move or a copy keeps."""
-    size = path.stat().st_size
-    digest = hashlib.sha256(str(size).encode())
-    last = max(0, size - _KEY_CHUNK_BYTES)
-    with path.open("rb") as file:
-        for offset in sorted({last * i // (_KEY_CHUNKS - 1) for i in range(_KEY_CHUNKS)}):
-            file.seek(offset)
-            digest.update(file.read(_KEY_CHUNK_BYTES))
+    """A hash of sizes and sampled bytes, which survives a move or a copy."""
+    digest = hashlib.sha256()
+    for part in _parts(path):
+        size = part.stat().st_size
+        digest.update(str(size).encode())
+        last = max(0, size - _KEY_CHUNK_BYTES)
+        with part.open("rb") as file:
+            for offset in sorted({last * i // (_KEY_CHUNKS - 1) for i in range(_KEY_CHUNKS)}):
+                file.seek(offset)
+                digest.update(file.read(_KEY_CHUNK_BYTES))
     return digest.hexdigest()[:20]
+
+
+def _parts(path: Path) -> list[Path]:
+    """The files that hold a slide's pixels."""
+    if path.suffix.lower() == ".mrxs":
+        return [path, *sorted(_walk(path.with_suffix(""), (".dat",)))]
+    return series_files(path) if is_dicom(path) else [path]
 
 
 def _walk(top: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
@@ -85,11 +98,15 @@ def _once_each(paths: list[Path]) -> list[Path]:
 def _slides_among(files: list[Path]) -> list[Path]:
     scans = [path for path in files if path.suffix.lower() not in _PICTURE_SUFFIXES]
     scan_ids = {slide_id(path) for path in scans}
+    # MIRAX keeps its pieces in a folder of the slide's name, and Hamamatsu VMS as JPEGs beside it.
+    pieces = {path.with_suffix("") for path in scans if path.suffix.lower() == ".mrxs"}
+    pieces |= {path.parent for path in scans if path.suffix.lower() in (".vms", ".vmu")}
     pictures = [
         path
         for path in files
         if path.suffix.lower() in _PICTURE_SUFFIXES
         and slide_id(path) not in scan_ids
+        and path.parent not in pieces
         and not _is_mask(path)
     ]
     return sorted(scans + pictures)

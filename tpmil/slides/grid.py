@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from tpmil.errors import NoTissue, TPMILError
 from tpmil.slides.coordinates import Box, from_scan
+from tpmil.slides.masks import Mask
 from tpmil.slides.scale import TOLERANCE
 from tpmil.slides.slide import Slide
-from tpmil.slides.tissue import Tissue, find_tissue
+from tpmil.slides.tissue import find_tissue
 
 MIN_TISSUE = 0.25
+MAX_INK = 0.35
 MAX_ENLARGEMENT = 2.2
 """A 10× scan may serve a 20× model; anything coarser lacks the detail that it learned from."""
 MAX_PATCHES = 500_000
@@ -58,7 +60,9 @@ def cut_grid(slide: Slide, mpp: float, patch_size: int) -> PatchGrid:
     )
     if slide.bounds.width * slide.bounds.height > _MAX_CELLS * size**2:
         raise too_many
-    rows, columns = np.nonzero(_tissue_share(find_tissue(slide), size) >= MIN_TISSUE)
+    tissue = find_tissue(slide)
+    enough = _share(tissue.mask, tissue.bounds, size) >= MIN_TISSUE
+    rows, columns = np.nonzero(enough & (_share(tissue.ink, tissue.bounds, size) <= MAX_INK))
     if len(rows) == 0:
         raise NoTissue(f"No tissue was found on {slide.path.name}.")
     if len(rows) > MAX_PATCHES:
@@ -81,12 +85,12 @@ def _patch_side(slide: Slide, mpp: float, patch_size: int) -> int:
     return max(1, round(patch_size * downsample))
 
 
-def _tissue_share(tissue: Tissue, size: int) -> NDArray[np.float64]:
-    """The part of each cell of the grid that is tissue, [rows, columns]."""
+def _share(mask: Mask, bounds: Box, size: int) -> NDArray[np.float64]:
+    """The part of each cell of the grid that the mask covers, [rows, columns]."""
     # Interpolating a summed-area table counts the mask pixels that a cell covers in part.
-    sums = np.asarray(cv2.integral(tissue.mask.astype(np.uint8)))
+    sums = np.asarray(cv2.integral(mask.astype(np.uint8)))
     cell_area = 1.0
-    for length in (tissue.bounds.height, tissue.bounds.width):
+    for length in (bounds.height, bounds.width):
         count = len(sums) - 1
         step = size * count / length
         edges = np.minimum(np.arange(-(-length // size) + 1) * step, count)
@@ -94,7 +98,7 @@ def _tissue_share(tissue: Tissue, size: int) -> NDArray[np.float64]:
         at_edges = sums[below] + (sums[below + 1] - sums[below]) * (edges - below)[:, None]
         sums = np.diff(at_edges, axis=0).T
         cell_area *= step
-    return sums / cell_area
+    return np.divide(sums, cell_area, dtype=np.float64)
 
 
 def _spread_bits(values: NDArray[np.int64]) -> NDArray[np.int64]:

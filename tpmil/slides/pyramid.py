@@ -1,6 +1,8 @@
 """Any box of a slide at any size, from the best pyramid level and in bounded memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -14,7 +16,7 @@ from tpmil.slides.scale import TOLERANCE
 Size = tuple[int, int]
 
 DAMAGE_GREY = 190
-_BLOCK_SIDE = 2048  # The most pixels of a level that are held at once, squared.
+_BLOCK_SIDE = 2048  # A larger read is made in parts, each shrunk before the next is read.
 _SMALLEST_DAMAGE = 64  # In pixels of a level; tiles are larger.
 _DAMAGE_PARTS = 64  # The most parts, each way, into which damage is narrowed down.
 
@@ -52,26 +54,12 @@ class Pyramid:
     def _read(self, level: int, box: Box, size: Size) -> Pixels:
         x, y, width, height = to_level(box, self.downsamples[level])
         if width * height <= _BLOCK_SIDE**2:
-            return resize(self._read_padded(level, x, y, width, height), size)
+            read = partial(self._reader.read, level)
+            return resize(read_padded(read, self._sizes[level], x, y, width, height), size)
         if size == (1, 1):
             return resize(self._read(level, box, (2, 2)), size)
         axis, halves = _halve(box, size)
         return np.concatenate([self._read(level, *half) for half in halves], axis)
-
-    def _read_padded(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
-        """Pixels of a level, with glass beyond its edges."""
-        left, top = max(x, 0), max(y, 0)
-        right, bottom = (
-            min(x + width, self._sizes[level][0]),
-            min(y + height, self._sizes[level][1]),
-        )
-        if (right - left, bottom - top) == (width, height):
-            return self._reader.read(level, x, y, width, height)
-        pixels = np.full((height, width, 3), GLASS, np.uint8)
-        if right > left and bottom > top:
-            inside = self._reader.read(level, left, top, right - left, bottom - top)
-            pixels[top - y : bottom - y, left - x : right - x] = inside
-        return pixels
 
     def _salvage(self, level: int, box: Box, size: Size, smallest: float) -> Salvage:
         divisible = max(box.width, box.height) > smallest and size != (1, 1)
@@ -89,6 +77,26 @@ class Pyramid:
             np.concatenate([part.pixels for part in parts], axis),
             np.concatenate([part.damaged for part in parts], axis),
         )
+
+
+def read_padded(
+    read: Callable[[int, int, int, int], Pixels],
+    extent: Size,
+    x: int,
+    y: int,
+    width: int,
+    height: int,
+) -> Pixels:
+    """`read(x, y, width, height)` from a picture of size `extent`, with glass beyond its edges."""
+    left, top = max(x, 0), max(y, 0)
+    right, bottom = min(x + width, extent[0]), min(y + height, extent[1])
+    if (right - left, bottom - top) == (width, height):
+        return read(x, y, width, height)
+    pixels = np.full((height, width, 3), GLASS, np.uint8)
+    if right > left and bottom > top:
+        inside = read(left, top, right - left, bottom - top)
+        pixels[top - y : bottom - y, left - x : right - x] = inside
+    return pixels
 
 
 def resize(pixels: Pixels, size: Size) -> Pixels:

@@ -10,7 +10,7 @@ from PIL import Image
 from tpmil.errors import NoScale
 from tpmil.slides.coordinates import Box, fit, to_level, to_scan
 from tpmil.slides.finding import slide_id
-from tpmil.slides.pyramid import Pyramid, Salvage, Size, resize
+from tpmil.slides.pyramid import Pyramid, Salvage, Size, read_padded, resize
 from tpmil.slides.readers.choosing import open_reader
 from tpmil.slides.readers.reader import Pixels, Reader
 from tpmil.slides.scale import Scale, check_given, choose_scale
@@ -53,18 +53,16 @@ class Slide:
     def view(self, box: Box, size: Size) -> Pixels:
         """Like `read`, for the eye: damage is grey, and wide views are quick without a pyramid."""
         step = self.overview_downsample
-        if self.downsamples[-1] * 2 < step <= box.width / size[0]:
-            left, top = to_scan((box.x, box.y), self.bounds).tolist()
-            x, y, width, height = to_level(Box(left, top, box.width, box.height), step)
-            part = self.overview().pixels[y : y + height, x : x + width]
-            # The widest tiles reach past the scanned area by less than one of their pixels.
-            inside = (
-                round(size[0] * part.shape[1] / width),
-                round(size[1] * part.shape[0] / height),
-            )
-            if min(x, y) >= 0 and part.size and max(size[0] - inside[0], size[1] - inside[1]) <= 1:
-                return resize(part.copy(), size)
-        return self._pyramid.salvage(box, size).pixels
+        if not self.downsamples[-1] * 2 < step <= box.width / size[0]:
+            return self._pyramid.salvage(box, size).pixels
+        pixels = self.overview().pixels
+        left, top = to_scan((box.x, box.y), self.bounds).tolist()
+        part = read_padded(
+            lambda x, y, width, height: pixels[y : y + height, x : x + width].copy(),
+            (pixels.shape[1], pixels.shape[0]),
+            *to_level(Box(left, top, box.width, box.height), step),
+        )
+        return resize(part, size)
 
     def overview(self) -> Salvage:
         """The scanned area at `overview_downsample`, read once and kept."""

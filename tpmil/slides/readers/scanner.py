@@ -1,10 +1,12 @@
 """Scanner formats, through OpenSlide."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 import openslide
+from PIL import Image
 
 from tpmil.errors import UnreadableRegion
 from tpmil.slides.coordinates import Box, from_level
@@ -19,35 +21,31 @@ class ScannerReader:
         self.header = _header(self._handle)
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
-        corner = from_level(x, y, self._downsamples[level])
-        try:
-            return self._read(self._handle, level, corner, (width, height))
-        except openslide.OpenSlideError:
-            # One error spoils a handle for every thread, so the damage may lie in another's
-            # region. A handle that is not yet shared tells which.
+        region = from_level(x, y, self._downsamples[level]), level, (width, height)
+        if shared := self._handle:
+            with suppress(openslide.OpenSlideError):
+                return _rgb(shared.read_region(*region))
             self._handle = None
+        # One error spoils a handle for every thread, so the damage may have been in another's
+        # region. A handle that is not yet shared tells which.
         try:
-            return self._read(None, level, corner, (width, height))
+            fresh = openslide.OpenSlide(self._path)
+            pixels = _rgb(fresh.read_region(*region))
         except openslide.OpenSlideError as error:
             raise UnreadableRegion(f"Part of {self._path.name} is damaged.") from error
-
-    def _read(
-        self,
-        handle: openslide.OpenSlide | None,
-        level: int,
-        corner: tuple[int, int],
-        size: tuple[int, int],
-    ) -> Pixels:
-        handle = handle or openslide.OpenSlide(self._path)
-        rgba = np.asarray(handle.read_region(corner, level, size))
-        self._handle = handle
-        if rgba[..., 3].min() < 255:
-            return over_glass(rgba)
-        return np.asarray(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB))
+        self._handle = fresh
+        return pixels
 
     def close(self) -> None:
         # Closing a handle under a reading thread would crash. It closes itself once unused.
         self._handle = None
+
+
+def _rgb(region: Image.Image) -> Pixels:
+    rgba = np.asarray(region)
+    if rgba[..., 3].min() < 255:
+        return over_glass(rgba)
+    return np.asarray(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB))
 
 
 def _header(handle: openslide.OpenSlide) -> Header:

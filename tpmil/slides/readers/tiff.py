@@ -1,4 +1,4 @@
-"""Plain, OME and Aperio TIFFs, decoded tile by tile through tifffile."""
+"""Plain, OME and Aperio TIFFs, decoded tile by tile with tifffile's help."""
 
 import functools
 import itertools
@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
 
@@ -25,6 +26,8 @@ from tpmil.slides.readers.tiff_scale import recorded_scale
 CACHE_BYTES = 64 * 2**20
 _MAX_PAGES = 64
 _RAW_ROWS = 64
+# The JPEG marker for "these samples are RGB, not YCbCr", which in a TIFF only a tag says.
+_ADOBE_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
 
 class TiffReader:
@@ -51,6 +54,8 @@ class TiffReader:
             icc_profile=full.iccprofile,
             description=full.description,
         )
+        # Making a decoder may read the file, so it is done before any thread does.
+        self._decoders = [page.decode for page in self._levels]
         self._shapes = [_tile_shape(page) for page in self._levels]
         height, width = self._shapes[0]
         # Strips must stay cached for the height of a patch, or each patch decodes them again.
@@ -80,18 +85,29 @@ class TiffReader:
         page = self._levels[level]
         height, width = self._shapes[level]
         rows, columns = -(-page.imagelength // height), -(-page.imagewidth // width)
+        if self._file.filehandle.closed:
+            raise ValueError(f"{self._path.name} was read after it was closed.")
         try:
             if _is_raw(page):
                 return over_glass(self._raw_rows(page, row * height))
             planes = range(row * columns + column, len(page.dataoffsets), rows * columns)
-            samples = [self._segment(page, index) for index in planes]
-            return over_glass(samples[0] if len(samples) == 1 else np.dstack(samples))
-        except (RuntimeError, ValueError, IndexError, OSError):
+            samples = [self._segment(level, index) for index in planes]
+            tile = samples[0] if len(samples) == 1 else np.dstack(samples)
+        except (RuntimeError, ValueError, OSError):
             return None
+        complete = (
+            tile.shape[0] >= min(height, page.imagelength - row * height)
+            and tile.shape[1] >= min(width, page.imagewidth - column * width)
+            and tile.shape[2] == page.samplesperpixel
+        )
+        return over_glass(tile[:height, :width]) if complete else None
 
-    def _segment(self, page: TiffPage, index: int) -> NDArray[np.uint8]:
+    def _segment(self, level: int, index: int) -> NDArray[np.uint8]:
+        page = self._levels[level]
         data = self._bytes(page.dataoffsets[index], page.databytecounts[index])
-        segment, _, shape = page.decode(data or None, index, jpegtables=page.jpegtables)
+        if data and page.compression == COMPRESSION.JPEG and page.shaped[-1] == 3:
+            return _decode_jpeg(page, data)
+        segment, _, shape = self._decoders[level](data or None, index, jpegtables=page.jpegtables)
         # Scanners store no bytes for a tile that they did not scan.
         return np.full(shape[1:], GLASS, np.uint8) if segment is None else segment[0]
 
@@ -110,6 +126,14 @@ class TiffReader:
 def holds_jpeg(path: Path) -> bool:
     with TiffFile(path) as file:
         return file.pages.first.compression == COMPRESSION.JPEG
+
+
+def _decode_jpeg(page: TiffPage, data: bytes) -> Pixels:
+    """Raises on damaged data, where tifffile's own decoder would make up the rest of the tile."""
+    marker = _ADOBE_RGB if page.photometric == PHOTOMETRIC.RGB else b""
+    tables = page.jpegtables[2:-2] if page.jpegtables else b""
+    room = np.empty((*_tile_shape(page), 3), np.uint8)
+    return simplejpeg.decode_jpeg(data[:2] + marker + tables + data[2:], buffer=room, strict=True)
 
 
 def _pyramid(file: TiffFile) -> list[TiffPage]:

@@ -1,0 +1,165 @@
+import numpy as np
+import openslide
+import pytest
+import tifffile
+from PIL import Image
+
+from tests.drawing import write_slide
+from tpmil.errors import TPMILError, UnreadableRegion
+from tpmil.slides.coordinates import Box
+from tpmil.slides.slide import open_slide
+
+TILED = {"tile": (240, 240)}
+TIFF_LAYOUTS = {
+    "jpeg": TILED | {"compression": "jpeg"},
+    "jpeg strips": {"compression": "jpeg", "rowsperstrip": 48},
+    "jpeg 2000": TILED | {"compression": "jpeg2000"},
+    "webp": TILED | {"compression": "webp"},
+    "bigtiff": TILED | {"bigtiff": True, "byteorder": ">"},
+    "untiled": {},
+    "lzw strips": {"compression": "lzw", "rowsperstrip": 37, "predictor": True},
+    "one strip": {"compression": "zlib", "rowsperstrip": 10_000},
+    "planes": TILED | {"planarconfig": "separate"},
+    "untiled planes": {"planarconfig": "separate"},
+}
+
+
+@pytest.mark.parametrize("layout", TIFF_LAYOUTS)
+def test_every_tiff_layout_gives_its_pixels(tmp_path, pixels, difference, layout):
+    pixels = pixels[200:700, 300:900]
+    stored = np.moveaxis(pixels, 2, 0) if "planes" in layout else pixels
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", **TIFF_LAYOUTS[layout])
+    with open_slide(tmp_path / "a.tif") as slide:
+        region = slide.read(Box(130, 70, 470, 430), (470, 430))
+    assert difference(region, pixels[70:, 130:]) <= (2 if "jpeg" in layout else 0)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_a_plain_picture_is_a_slide_with_no_scale(tmp_path, pixels, difference, name):
+    Image.fromarray(pixels[:600, :600]).save(tmp_path / name, dpi=(2400, 2400), quality=95)
+    with open_slide(tmp_path / name) as slide:
+        assert slide.mpp is None
+        assert difference(slide.read(Box(300, 200, 99, 99), (99, 99)), pixels[200:299, 300:399]) < 2
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_transparent_is_glass(tmp_path, name):
+    Image.fromarray(np.uint8([[[0, 0, 0, 0], [9, 8, 7, 255]]])).save(tmp_path / name)
+    with open_slide(tmp_path / name) as slide:
+        assert slide.read(slide.bounds, (2, 1)).tolist() == [[[255, 255, 255], [9, 8, 7]]]
+
+
+def test_a_scan_with_an_offset_has_bounds_and_glass_around_them(leica, pixels):
+    with open_slide(leica) as slide:
+        assert slide.bounds == Box(1001, 603, 1536, 1024)
+        assert np.array_equal(slide.read(slide.bounds, (1536, 1024)), pixels)
+        assert (slide.read(Box(0, 0, 900, 900), (90, 90)) == 255).all()
+
+
+def test_an_ome_tiff_gives_its_pyramid_and_its_scale(tmp_path, pixels):
+    scale = {f"PhysicalSize{axis}": 250 for axis in "XY"}
+    scale |= {f"PhysicalSize{axis}Unit": "nm" for axis in "XY"}
+    with tifffile.TiffWriter(tmp_path / "a.ome.tiff") as writer:
+        writer.write(pixels[:64, :96], metadata={"PhysicalSizeX": 9, "PhysicalSizeY": 9})
+        writer.write(pixels, subifds=1, metadata=scale, **TILED)
+        writer.write(pixels[::4, ::4], subfiletype=1, **TILED)
+    with open_slide(tmp_path / "a.ome.tiff") as slide:
+        assert (slide.id, slide.mpp, slide.downsamples) == ("a", 0.25, (1, 4))
+
+
+def test_a_label_is_never_taken_for_a_level(tmp_path, pixels):
+    with tifffile.TiffWriter(tmp_path / "a.svs") as writer:
+        options = {"compression": "jpeg", "metadata": None}
+        writer.write(pixels, description="Aperio\n|MPP = 0.5", **TILED, **options)
+        writer.write(pixels[::4, ::4] * 0, description="Aperio\nlabel", subfiletype=1, **options)
+    with open_slide(tmp_path / "a.svs") as slide:
+        assert np.asarray(slide.thumbnail(100)).mean() > 150
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options"),
+    [
+        ((300, 300), "uint8", TILED),
+        ((3, 300, 300), "uint8", {"photometric": "minisblack", "ome": True}),
+        ((300, 300, 3), "uint16", TILED),
+    ],
+)
+def test_fluorescence_is_refused_by_name(tmp_path, shape, dtype, options):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros(shape, dtype), **options)
+    with pytest.raises(TPMILError, match=r"a\.tif is not an 8-bit RGB.*fluorescence"):
+        open_slide(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("content", [b"", b"hello", b"II*\x00\xff\xff\xff\x0f", b"\x89PNG\r\n"])
+def test_a_file_that_is_no_slide_gets_one_sentence(tmp_path, capfd, content):
+    (tmp_path / "a.svs").write_bytes(content)
+    with pytest.raises(TPMILError, match=r"^a\.svs is not a slide[^.]*\.$"):
+        open_slide(tmp_path / "a.svs")
+    assert capfd.readouterr().err == ""
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(TPMILError, match=r"a\.svs cannot be opened: No such file"):
+        open_slide(tmp_path / "a.svs")
+
+
+def test_a_half_copied_tiff_is_refused(tmp_path, pixels):
+    path = write_slide(tmp_path / "a.tif", pixels)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(TPMILError, match="cut short"):
+        open_slide(path)
+
+
+def test_a_half_copied_picture_is_unreadable(tmp_path, pixels):
+    path = tmp_path / "a.jpg"
+    Image.fromarray(pixels).save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with open_slide(path) as slide, pytest.raises(UnreadableRegion):
+        slide.read(slide.bounds, (10, 10))
+
+
+def test_damage_inside_a_jpeg_tile_is_not_painted_over(tmp_path, pixels):
+    path = write_slide(tmp_path / "a.tif", pixels[256:512, 256:512], downsamples=(1,))
+    data = path.read_bytes()
+    path.write_bytes(data[:-4000] + bytes(4000))
+    with open_slide(path) as slide, pytest.raises(UnreadableRegion):
+        slide.read(slide.bounds, (256, 256))
+
+
+@pytest.mark.parametrize(
+    ("tags", "message"),
+    [
+        ({"ImageWidth": 3_000_000}, "pixels a side"),
+        ({"ImageWidth": 20_000, "ImageLength": 20_000, "RowsPerStrip": 20_000}, "in one piece"),
+    ],
+)
+def test_an_image_past_the_limits_is_refused_before_decoding(tmp_path, tags, message):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((8, 8, 3), np.uint8), compression="zlib")
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        for name, value in tags.items():
+            file.pages.first.tags[name].overwrite(value)
+    with pytest.raises(TPMILError, match=message):
+        open_slide(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "CMU-1-Small-Region.svs",
+        "tcga-cr-7395-01a-01-ts1.svs",
+        "cmu-wrong-mpp.tiff",
+        "breast-96dpi.tiff",
+        "camelyon.dcm",
+    ],
+)
+def test_real_slides_give_the_same_pixels_as_openslide(real_data, name):
+    path = real_data / "slides" / name
+    with open_slide(path) as slide, openslide.OpenSlide(path) as reference:
+        expected = np.asarray(reference.read_region((700, 200), 0, (400, 400)))[..., :3]
+        assert np.array_equal(slide.read(Box(700, 200, 400, 400), (400, 400)), expected)
+
+
+def test_a_real_ome_tiff_that_openslide_refuses_is_read(real_data):
+    path = real_data / "slides/bioformats-jpeg.ome.tiff"
+    with open_slide(path) as slide:
+        assert np.array_equal(slide.read(slide.bounds, (512, 512)), tifffile.imread(path))
