@@ -71,6 +71,12 @@ def test_blood_inside_tissue_is_tissue_however_even(mask_of):
     assert mask_of(pixels)[disc(0.34)].all()
 
 
+@pytest.mark.parametrize("colour", [BLOOD, (170, 188, 220)], ids=["bloody", "counterstained"])
+def test_a_needle_biopsy_is_not_taken_for_a_stroke(mask_of, colour):
+    pixels = np.where(stroke()[..., None], blob(colour, radius=2), blob())
+    assert mask_of(pixels)[stroke()].mean() > 0.95
+
+
 def test_fat_is_tissue_though_it_is_mostly_empty(mask_of):
     pixels = blob()
     walls = (np.indices(SIZE[::-1]) % 9 == 0).any(axis=0)
@@ -132,6 +138,14 @@ def test_patches_on_real_marks_are_left_out_and_their_neighbours_kept(real_data,
     kept[corners[:, 1], corners[:, 0]] = True
     assert kept[:-1, :-1][marked > 0.5].mean() < 0.05
     assert kept[:-1, :-1][beside].mean() > 0.9
+
+
+def test_real_tumour_with_a_blue_cast_is_not_taken_for_ink(real_data, tmp_path):
+    files = sorted((real_data / "lung_patches/adenocarcinoma").glob("*.jpg"))[::7][:100]
+    patches = np.array([np.asarray(Image.open(file)) for file in files])
+    mosaic = np.hstack(np.hstack(patches.reshape(10, 10, 224, 224, 3)))
+    with open_slide(write_slide(tmp_path / "a.tif", mosaic)) as slide:
+        assert len(cut_grid(slide, 0.5, 224)) >= 97
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Small operations on masks and on single-channel pictures."""
+"""Small operations on masks and on pictures."""
 
 from typing import Any
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tpmil.slides.coordinates import Box, fit
 from tpmil.slides.ink import find_ink
-from tpmil.slides.masks import Mask, blur, close, extremes, grow, texture
+from tpmil.slides.masks import Mask, blur, close, extremes, texture
 from tpmil.slides.pyramid import resize
 from tpmil.slides.readers.reader import Pixels
 from tpmil.slides.slide import Slide
@@ -65,7 +65,7 @@ def _stained(density: NDArray[np.float32]) -> Mask:
     # haematoxylin and eosin do; the faintest differ from a tinted bubble only by their texture.
     red, green, blue = cv2.split(density)
     purple, around = blur(green - (red + blue) / 2, 5), blur(green, 5)
-    faint = (purple > 0.008 + 0.05 * around) & (texture(green) > 0.004)
+    faint = (purple > 0.007 + 0.08 * around) & (texture(green) > 0.004)
     faint |= purple > 0.015 + 0.25 * around
     faint &= green > 0.012 + 0.25 * around  # Not the glass next to strong stain.
     stained = coloured | faint

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -36,26 +37,15 @@ class TiffReader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
-        self._file = TiffFile(path)
-        try:
+        with ExitStack() as on_failure:
+            self._file = on_failure.enter_context(TiffFile(path))
             self._levels = _pyramid(self._file)
             for page in self._levels:
                 _check(page, path)
-            full = self._levels[0]
-            mpp, objective_power = recorded_scale(self._file, full)
-        except Exception:
-            self._file.close()
-            raise
-        self.header = Header(
-            bounds=Box(0, 0, full.imagewidth, full.imagelength),
-            level_sizes=tuple((page.imagewidth, page.imagelength) for page in self._levels),
-            mpp=mpp,
-            objective_power=objective_power,
-            icc_profile=full.iccprofile,
-            description=full.description,
-        )
-        # Making a decoder may read the file, so it is done before any thread does.
-        self._decoders = [page.decode for page in self._levels]
+            self.header = _header(self._file, self._levels)
+            # Making a decoder may read the file, so it is done before any thread does.
+            self._decoders = [page.decode for page in self._levels]
+            on_failure.pop_all()
         self._shapes = [_tile_shape(page) for page in self._levels]
         height, width = self._shapes[0]
         # Strips must stay cached for the height of a patch, or each patch decodes them again.
@@ -93,7 +83,7 @@ class TiffReader:
             planes = range(row * columns + column, len(page.dataoffsets), rows * columns)
             samples = [self._segment(level, index) for index in planes]
             tile = samples[0] if len(samples) == 1 else np.dstack(samples)
-        except (RuntimeError, ValueError, OSError):
+        except (RuntimeError, ValueError, TypeError, OSError):
             return None
         complete = (
             tile.shape[0] >= min(height, page.imagelength - row * height)
@@ -136,6 +126,19 @@ def _decode_jpeg(page: TiffPage, data: bytes) -> Pixels:
     return simplejpeg.decode_jpeg(data[:2] + marker + tables + data[2:], buffer=room, strict=True)
 
 
+def _header(file: TiffFile, levels: list[TiffPage]) -> Header:
+    full = levels[0]
+    mpp, objective_power = recorded_scale(file, full)
+    return Header(
+        bounds=Box(0, 0, full.imagewidth, full.imagelength),
+        level_sizes=tuple((page.imagewidth, page.imagelength) for page in levels),
+        mpp=mpp,
+        objective_power=objective_power,
+        icc_profile=full.iccprofile,
+        description=full.description,
+    )
+
+
 def _pyramid(file: TiffFile) -> list[TiffPage]:
     """The largest image and its reductions, without the label, macro or other scenes."""
     pages = [page.aspage() for page in itertools.islice(file.pages, _MAX_PAGES)]
@@ -159,6 +162,8 @@ def _check(page: TiffPage, path: Path) -> None:
     if not _is_rgb(page):
         raise not_rgb(path)
     height, width = _tile_shape(page)
+    if height * width == 0:
+        raise ValueError("The image is empty.")
     if height * width > MAX_UNTILED_PIXELS:
         raise too_large_untiled(path)
     if np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size:
