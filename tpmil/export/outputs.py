@@ -4,6 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tpmil.export.case import Case
+from tpmil.export.layers import attention_layer, prototype_layer
+from tpmil.export.pictures import draw_picture
+from tpmil.export.qupath import geojson
+from tpmil.export.report import html_report
+from tpmil.export.wording import NO_PROTOTYPES
 
 
 @dataclass(frozen=True)
@@ -18,4 +23,34 @@ class Output:
     obstacle: Callable[[Case], str]
 
 
-OUTPUTS: tuple[Output, ...] = ()
+def _needs_places(case: Case) -> str:
+    placeless = case.analysis.grid is None
+    return "This slide’s features do not say where its patches lie." if placeless else ""
+
+
+def _needs_prototypes(case: Case) -> str:
+    return _needs_places(case) if case.analysis.prototypes else NO_PROTOTYPES
+
+
+OUTPUTS: tuple[Output, ...] = (
+    Output("report.html", "report", "Case report", "text/html", html_report, lambda _: ""),
+    Output(
+        "attention.png",
+        "png",
+        "Attention map",
+        "image/png",
+        lambda case: draw_picture(case, attention_layer(case)),
+        _needs_places,
+    ),
+    Output(
+        "prototypes.png",
+        "png",
+        "Prototype map",
+        "image/png",
+        lambda case: draw_picture(case, prototype_layer(case)),
+        _needs_prototypes,
+    ),
+    Output(
+        "qupath.geojson", "geojson", "QuPath tiles", "application/geo+json", geojson, _needs_places
+    ),
+)

@@ -1,0 +1,16 @@
+import pytest
+
+from tpmil.export.outputs import OUTPUTS
+
+
+@pytest.mark.parametrize(
+    ("lack", "files"),
+    [
+        ({"slide": None}, {"report.html", "attention.png", "prototypes.png", "qupath.geojson"}),
+        ({"prototypes": False}, {"report.html", "attention.png", "qupath.geojson"}),
+        ({"coords": None}, {"report.html"}),
+    ],
+)
+def test_every_file_can_be_made_unless_its_obstacle_says_why_not(make_case, lack, files):
+    case = make_case(**lack)
+    assert {out.file for out in OUTPUTS if not out.obstacle(case) and out.make(case)} == files

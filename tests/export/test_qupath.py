@@ -1,0 +1,52 @@
+import json
+
+import numpy as np
+import pytest
+
+from tpmil.analysis.result import UNFAMILIAR
+from tpmil.export.qupath import geojson
+
+
+def properties(case):
+    return [tile["properties"] for tile in json.loads(geojson(case))["features"]]
+
+
+def test_each_patch_is_a_tile_with_a_coloured_class_and_its_measurements(make_case):
+    first, second, third = properties(make_case())
+    assert first["objectType"] == "tile"
+    assert first["classification"] == {"name": "LUAD", "color": [230, 159, 0]}
+    assert [tile["classification"]["name"] for tile in (second, third)] == ["Other tissue", "LUSC"]
+    assert first["measurements"] == pytest.approx(
+        {
+            "Attention": 0.55,
+            "Attention over average": 1.65,
+            "Distance to LUAD": 1,
+            "Distance to LUSC": 5,
+            "Distance to Other tissue": 4,
+        }
+    )
+
+
+def test_rings_are_closed_and_counted_from_the_scanned_area(shifted_case):
+    collection = json.loads(geojson(shifted_case))
+    assert collection["type"] == "FeatureCollection"
+    assert collection["features"][0]["geometry"] == {
+        "type": "Polygon",
+        "coordinates": [[[100, 60], [356, 60], [356, 316], [100, 316], [100, 60]]],
+    }
+
+
+def test_without_prototypes_tiles_are_classed_by_attention(make_case):
+    high, low, _ = (tile["classification"] for tile in properties(make_case(prototypes=False)))
+    assert (high["name"], low["name"]) == ("Attention above average", "Attention below average")
+    assert high["color"] != low["color"]
+
+
+def test_a_measurement_that_is_not_a_number_is_left_out(make_case):
+    distances = np.array([[1, np.inf, np.nan]] * 3, np.float32)
+    names = properties(make_case(distances=distances))[0]["measurements"]
+    assert [name for name in names if "Distance" in name] == ["Distance to LUAD"]
+
+
+def test_an_unfamiliar_slides_file_carries_the_warning(make_case):
+    assert UNFAMILIAR in json.loads(geojson(make_case(unfamiliar=True)))["notes"]

@@ -1,0 +1,114 @@
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
+from html.parser import HTMLParser
+
+import pytest
+
+from tpmil.analysis.result import UNFAMILIAR
+from tpmil.analysis.review import Review
+from tpmil.export import wording
+from tpmil.export.report import html_report
+
+REVIEW = Review(
+    "a",
+    "",
+    "disagree",
+    "LUSC",
+    "Keratin pearls.",
+    [[(1001, 603), (1769, 603), (1769, 1115)]],
+    "Dr Ng",
+    datetime(2026, 3, 4, 5, 6, tzinfo=UTC),
+    "older",
+    "key",
+    "LUAD",
+)
+
+
+class Page(HTMLParser):
+    """A report's visible text and its tags."""
+
+    def __init__(self, case):
+        super().__init__()
+        self.source, self.tags, self.text = html_report(case).decode(), [], ""
+        self.feed(self.source)
+        self.text = " ".join(self.text.split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append({"tag": tag, **dict(attributes)})
+
+    def handle_data(self, data):
+        self.text += "" if self.lasttag == "style" else f" {data}"
+
+    def all(self, attribute):
+        return [tag[attribute] for tag in self.tags if attribute in tag]
+
+
+def test_a_report_gives_the_verdict_its_evidence_and_its_limits(make_case):
+    case = make_case(lost=2, synthetic=True, notes=("Scored by fold 3.",))
+    page = Page(case)
+    for text in (
+        "Prediction LUAD LUAD 83% LUSC 17%",
+        "Other tissue 0.02 mm² · 33%",
+        "2 damaged patches",
+        "Scored by fold 3.",
+        "Most in favour of LUSC",
+        "For tests.",
+        "resnet50.tv_in1k",
+        wording.scope(case.run.model),
+        wording.AREA_CAVEAT,
+        wording.SYNTHETIC,
+        wording.DISCLAIMER,
+    ):
+        assert text in page.text
+    assert {"Attention", "Nearest prototype", "Patch 1", "Patch A"} <= set(page.all("alt"))
+
+
+def test_an_unfamiliar_slide_gets_the_warning_and_the_maps_but_no_answer(make_case):
+    page = Page(make_case(unfamiliar=True))
+    assert UNFAMILIAR in page.text and "Attention" in page.all("alt")
+    assert not re.search("Prediction LUAD|83%|17%|runner-up", page.text)
+
+
+def test_hotspots_and_marked_regions_lie_on_their_tissue(shifted_case):
+    page = Page(replace(shifted_case, review=REVIEW))
+    pins = re.findall(r'left: ([\d.]+)%; top: ([\d.]+)%">(\w)<', page.source)
+    places = {mark: (float(x) * 15.36, float(y) * 10.24) for x, y, mark in pins}
+    assert places["1"] == pytest.approx((228, 188))
+    assert places["2"] == places["A"] == pytest.approx((1239, 835))
+    assert page.all("viewbox") == ["0 0 1200 800"]
+    assert [float(n) for n in page.all("points")[0].split()] == [0, 0, 600, 0, 600, 400]
+
+
+def test_a_review_says_who_thought_what_when_and_of_which_model(make_case):
+    page = Page(make_case(review=REVIEW))
+    for text in "Disagree : LUSC", "Dr Ng", "4 March 2026, 05:06 UTC", "older", "Keratin pearls.":
+        assert text in page.text
+
+
+def test_a_report_needs_no_other_file_and_tells_nothing_of_the_patient(make_case):
+    page = Page(make_case(review=REVIEW))
+    assert all(url.startswith("data:") for url in page.all("src") + page.all("href"))
+    assert not re.search(r"<script|url\(|@import|Mustermann", page.source)
+
+
+def test_what_users_wrote_stays_text(make_case):
+    text = '"><u>{{ 1 }}'
+    review = replace(REVIEW, note=text, reviewer=text, label=text, model=text)
+    page = Page(make_case(slide_id=text, classes=(text, "B"), review=review, notes=(text,)))
+    assert "u" not in page.all("tag")
+    assert f"Note {text}" in page.text and f"Prediction {text}" in page.text
+
+
+@pytest.mark.parametrize(
+    ("lack", "reason", "absent"),
+    [
+        ({"prototypes": False}, wording.NO_PROTOTYPES, "Nearest prototype"),
+        ({"slide": None}, "its tissue cannot be shown", "Patch 1"),
+        ({"slide": None, "coords": None}, "do not say where its patches lie", "Attention"),
+    ],
+)
+def test_a_report_says_what_is_absent(make_case, lack, reason, absent):
+    page = Page(make_case(review=REVIEW, **lack))
+    assert reason in page.text and "LUAD 83%" in page.text
+    assert absent not in page.all("alt")

@@ -1,0 +1,120 @@
+"""A layer over the thumbnail, as a picture that explains itself wherever it is pasted."""
+
+import io
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+
+# Pillow's own font lacks µ, × and accents, and a server may have no other.
+from font_source_sans_pro import SourceSansPro, SourceSansProSemibold
+from PIL import Image, ImageDraw, ImageFont
+
+from tpmil.export import wording
+from tpmil.export.case import Case
+from tpmil.export.ground import Ground
+from tpmil.export.layers import Layer
+
+_MAP_SIDE, _MIN_WIDTH, _MARGIN, _GAP = 1600, 1100, 48, 16
+_INK, _MUTED, _RULE = "#1B2733", "#5B6773", "#D5DBE0"
+_WARNING, _WARNING_GROUND = "#6B4300", "#FFF3D6"
+
+
+def draw_picture(case: Case, layer: Layer) -> bytes:
+    """A PNG with the title, any warnings, the map, its scale bar and its legend."""
+    analysis, ground = case.analysis, Ground.of(case, _MAP_SIDE)
+    width = max(_MIN_WIDTH, ground.image.width)
+    synthetic = [wording.SYNTHETIC] if analysis.synthetic else []
+    warnings = [*synthetic, *analysis.warnings, *wording.notices(analysis)]
+    rows = [
+        _text(f"{layer.title} · {analysis.slide_id}", width, _font(44, SourceSansProSemibold)),
+        *(_banner(text, width) for text in warnings),
+        _map(ground, layer, width),
+        _swatches(layer, width) if layer.names else _ramp(layer, width),
+        _text(layer.caption, width, _font()),
+        _text(f"Model: {case.run.name}. {wording.DISCLAIMER}", width, _font(24), _MUTED),
+    ]
+    png = io.BytesIO()
+    # Tissue barely compresses, so trying harder costs seconds and gains little.
+    _stacked(rows, width).save(png, "PNG", compress_level=1)
+    return png.getvalue()
+
+
+def _stacked(rows: Sequence[Image.Image], width: int) -> Image.Image:
+    height = sum(row.height + _GAP for row in rows) - _GAP
+    page, top = Image.new("RGB", (width + 2 * _MARGIN, height + 2 * _MARGIN), "white"), _MARGIN
+    for row in rows:
+        page.paste(row, (_MARGIN, top))
+        top += row.height + _GAP
+    return page
+
+
+def _map(ground: Ground, layer: Layer, width: int) -> Image.Image:
+    """The scale bar lies under the map, where it hides no tissue."""
+    image, bar = ground.painted(layer), ground.scale_bar
+    row, pen = _blank(width, image.height + 48)
+    left, middle = (width - image.width) // 2, image.height + 30
+    row.paste(image, (left, 0))
+    pen.rectangle((left, 0, left + image.width - 1, image.height - 1), outline=_RULE)
+    length = round(bar.length * image.width) if bar else 0
+    if bar:
+        pen.rectangle((width - length, middle - 3, width - 1, middle + 3), _INK)
+    text = bar.text if bar else "Scale unknown"
+    pen.text((width - length - _GAP, middle), text, _INK, _font(), anchor="rm")
+    return row
+
+
+def _ramp(layer: Layer, width: int) -> Image.Image:
+    (row, pen), length, height = _blank(width, 64), 640, 24
+    strip = Image.fromarray(layer.colours[None]).resize((length, height))
+    row.paste(strip, mask=strip)
+    for place, text in layer.ticks:
+        x, anchor = place * (length - 1), {0.0: "la", 1.0: "ra"}.get(place, "ma")
+        pen.line((x, height, x, height + 6), _INK, 2)
+        pen.text((x, height + 4), text, _INK, _font(), anchor=anchor)
+    return row
+
+
+def _swatches(layer: Layer, width: int) -> Image.Image:
+    """A key for each colour, in as many lines as the names need."""
+    labels = [_text(name, width - 40, _font()) for name in layer.names]
+    (row, pen), x, y, bottom = _blank(width, sum(label.height for label in labels)), 0, 0, 0
+    for name, label, colour in zip(layer.names, labels, layer.colours.tolist(), strict=True):
+        length = 40 + round(_font().getlength(name))
+        if x and x + length > width:
+            x, y = 0, bottom
+        pen.rounded_rectangle((x, y + 5, x + 27, y + 32), 4, tuple(colour[:3]))
+        row.paste(label, (x + 40, y))
+        x, bottom = x + length + 40, y + label.height
+    return row.crop((0, 0, width, bottom))
+
+
+def _banner(text: str, width: int) -> Image.Image:
+    words = _text(text, width - 48, _font(28, SourceSansProSemibold), _WARNING, _WARNING_GROUND)
+    row = Image.new("RGB", (width, words.height + 24), _WARNING_GROUND)
+    row.paste(words, (24, 12))
+    return row
+
+
+def _text(
+    text: str, width: int, font: ImageFont.FreeTypeFont, colour: str = _INK, ground: str = "white"
+) -> Image.Image:
+    # macOS stores an accent in a file's name as a character of its own.
+    text = unicodedata.normalize("NFC", text)
+    wrappings = (textwrap.wrap(text, count) for count in range(len(text) + 1, 0, -1))
+    lines = next(lines for lines in wrappings if all(font.getlength(s) <= width for s in lines))
+    step = round(1.35 * font.size)
+    row, pen = _blank(width, step * len(lines), ground)
+    for number, line in enumerate(lines):
+        pen.text((0, number * step), line, colour, font)
+    return row
+
+
+def _blank(
+    width: int, height: int, ground: str = "white"
+) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    image = Image.new("RGB", (width, height), ground)
+    return image, ImageDraw.Draw(image)
+
+
+def _font(size: int = 28, file: str = SourceSansPro) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, size)
