@@ -16,11 +16,15 @@ _TEXT_COLUMNS = "slide_id", "case_id", "label", "prediction", "prototype", "stat
 _FORMULA = re.compile(r"(?!-[\d.]+\Z)'*[=+\-@\t\r]")
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write a table, with an apostrophe before any text that would pass for a formula."""
+def table_bytes(frame: pd.DataFrame) -> bytes:
+    """A table as CSV, with an apostrophe before any text that would pass for a formula."""
     guarded = _map_text(frame, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+    return guarded.to_csv(index=False, lineterminator="\n").encode()
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
     with replacing(path) as draft:
-        guarded.to_csv(draft, index=False, lineterminator="\n")
+        draft.write_bytes(table_bytes(frame))
 
 
 def read_table(path: Path) -> pd.DataFrame:
@@ -30,7 +34,6 @@ def read_table(path: Path) -> pd.DataFrame:
         converters=dict.fromkeys(_TEXT_COLUMNS, str),
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
     )
     frame = frame.fillna(dict.fromkeys(_TEXT_COLUMNS, ""))
     return _map_text(frame, lambda t: t[1:] if t[:1] == "'" and _FORMULA.match(t[1:]) else t)

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -127,6 +128,9 @@ def moments(members: Sequence[Member]) -> tuple[Tensor, Tensor]:
 def _match(
     rows: pd.DataFrame, files: dict[str, Path], folder: Path
 ) -> tuple[pd.DataFrame, list[str]]:
+    # macOS spells an accent in a file name as two characters, where a spreadsheet uses one.
+    on_disk = {normalize("NFC", name): name for name in files}
+    rows = rows.assign(slide_id=[on_disk.get(normalize("NFC", s), s) for s in rows.slide_id])
     found = rows.slide_id.isin(files)
     if not found.any():
         raise TPMILError(

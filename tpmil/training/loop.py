@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -85,7 +86,7 @@ class _Trainer:
         self.weights = [weight.detach() for weight in self.learner.parameters()]
         self.averages = [weight.detach() for weight in self.kept.parameters()]
         prototypes = self.learner.network.prototypes
-        groups = [
+        groups: list[dict[str, Any]] = [
             {
                 "params": [
                     weight for weight in self.learner.parameters() if weight is not prototypes
@@ -99,12 +100,13 @@ class _Trainer:
 
     def run_epoch(self, report: Callable[[float], object]) -> None:
         done = len(self.history)
-        members = _draw_evenly(self.lesson.train, self._seed(done + 1))
+        steps = max(len(self.lesson.train), self.lesson.method.least_steps)
+        members = _draw_evenly(self.lesson.train, steps, self._seed(done + 1))
         self.learner.train()
         losses = []
-        for step, member in enumerate(members, done * len(members)):
+        for step, member in enumerate(members, done * steps):
             losses.append(self._step(member, step))
-            report((step + 1) / (len(members) * self.lesson.method.epochs))
+            report((step + 1) / (steps * self.lesson.method.epochs))
         loss = float(torch.stack(losses).mean())
         if not math.isfinite(loss):
             raise TPMILError("The loss overflowed. Check the features for absurdly large values.")
@@ -179,8 +181,8 @@ def _untrained(lesson: Lesson) -> Objective:
     return objective
 
 
-def _draw_evenly(members: Sequence[Member], rng: np.random.Generator) -> list[Member]:
+def _draw_evenly(members: Sequence[Member], count: int, rng: np.random.Generator) -> list[Member]:
     """An epoch's slides, drawn so that every class is as likely as any other."""
     sizes = Counter(member.label for member in members)
     chances = [1 / (sizes[member.label] * len(sizes)) for member in members]
-    return [members[index] for index in rng.choice(len(members), len(members), p=chances)]
+    return [members[index] for index in rng.choice(len(members), count, p=chances)]

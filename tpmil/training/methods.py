@@ -12,6 +12,7 @@ class Method:
 
     name: str
     epochs: int = 20
+    least_steps: int = 1  # per epoch, which otherwise has one for each training slide
     standardise: bool = False
     halve_bags: bool = False
     average_weights: bool = False
@@ -26,6 +27,7 @@ class Method:
 METHODS = {
     "tpmil": Method(
         "tpmil",
+        least_steps=100,
         standardise=True,
         halve_bags=True,
         average_weights=True,

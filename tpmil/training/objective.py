@@ -30,7 +30,7 @@ class Objective(nn.Module):
         loss = cross_entropy(output.logits, target, label_smoothing=self.method.label_smoothing)
         if self.method.has_prototypes:
             loss = loss + self._prototype_loss(output, label)
-        elif self.method.name == "clam":
+        elif self.method.name == "clam" and self.training:  # CLAM validates on the slide alone.
             loss = 0.7 * loss + 0.3 * self._clustering_loss(output, label)
         return loss, output.logits
 

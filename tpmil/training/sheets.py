@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -119,7 +120,7 @@ def _patients(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
 
 def _one_spelling(names: pd.Series) -> pd.Series:
     """Names that differ only in case or spacing, all in their commonest spelling."""
-    names = names.map(lambda name: " ".join(name.split()))
+    names = names.map(lambda name: " ".join(normalize("NFC", name).split()))
     counts = Counter(names)
     spelling: dict[str, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name)):

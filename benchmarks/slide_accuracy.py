@@ -1,0 +1,79 @@
+"""Slide-level AUC and accuracy on TCGA lung, with every method on the same patient-level folds.
+
+    TPMIL_TEST_DATA=... python benchmarks/slide_accuracy.py FOLDER
+
+Each run gets a subfolder and is resumed if it was stopped. To time a whole default run:
+
+    time tpmil train --features $TPMIL_TEST_DATA/tcga_lung/pt_files \\
+        --labels $TPMIL_TEST_DATA/tcga_lung/labels.csv --out RUN
+"""
+
+import argparse
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from tpmil.training.cohort import gather_cohort
+from tpmil.training.crossvalidation import cross_validate
+from tpmil.training.folder import METRICS, Plan, claim
+from tpmil.training.methods import METHODS
+from tpmil.training.sheets import read_sheet
+from tpmil.training.splits import make_splits
+
+VARIANTS = {
+    "tpmil": METHODS["tpmil"],
+    # All of our recipe except the prototypes.
+    "abmil+": replace(METHODS["tpmil"], name="abmil"),
+    "clam": METHODS["clam"],
+    "abmil": METHODS["abmil"],
+    "paper": replace(METHODS["paper"], epochs=20),
+}
+RUNS = [
+    *((name, method, seed) for seed in range(3) for name, method in VARIANTS.items()),
+    ("paper-200", METHODS["paper"], 0),
+]
+
+
+def summarise(folder: Path) -> None:
+    """Print each method's results, and how far `tpmil` is ahead of it on the same folds."""
+    rows = []
+    for name, _, seed in RUNS:
+        if (path := folder / f"{name}-seed{seed}" / METRICS).exists():
+            metrics = json.loads(path.read_bytes())
+            folds = zip(metrics["auc"]["folds"], metrics["accuracy"]["folds"], strict=True)
+            rows += [(name, seed, fold, *scores) for fold, scores in enumerate(folds)]
+    table = pd.DataFrame(rows, columns=["method", "seed", "fold", "auc", "accuracy"])
+    table = table.set_index(["method", "seed", "fold"])
+    lead = (table.query("method == 'tpmil'").droplevel("method") - table).dropna()
+    for title, result in (
+        ("By seed", table.groupby(["method", "seed"]).mean().unstack()),
+        ("Over all folds", table.groupby("method").agg(["mean", "std"])),
+        ("Lead of tpmil", lead.groupby("method").agg(["mean", "std"])),
+        ("Folds in which tpmil is ahead", lead.gt(0).groupby("method").agg(["sum", "count"])),
+    ):
+        print(f"\n{title}\n{result.round(4)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--workers", type=int, default=1, help="folds at once")
+    parser.add_argument("--only", nargs="*", help="the methods to run; none just summarises")
+    options = parser.parse_args()
+    data = Path(os.environ["TPMIL_TEST_DATA"], "tcga_lung")
+    cohort = gather_cohort(data / "pt_files", read_sheet(data / "labels.csv"))
+    for name, method, seed in RUNS:
+        splits = tuple(make_splits(cohort.rows, 5, seed))
+        plan = Plan(options.folder / f"{name}-seed{seed}", cohort, splits, method, seed)
+        if (options.only is None or name in options.only) and not (plan.out / METRICS).exists():
+            claim(plan)
+            cross_validate(plan, "cpu", options.workers, lambda share: None)
+            print(f"Finished {plan.out}", flush=True)
+    summarise(options.folder)
+
+
+if __name__ == "__main__":
+    main()

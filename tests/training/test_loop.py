@@ -1,0 +1,118 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.training.cohorts import bag_of, load_cohort, patches, write_cohort
+from tpmil.analysis.familiarity import strangeness
+from tpmil.model.model import Model
+from tpmil.training.cohort import FeatureCache
+from tpmil.training.loop import Lesson, best_epoch, fit
+from tpmil.training.methods import METHODS
+from tpmil.training.reference import familiarity_limit, make_reference
+from tpmil.training.workers import one_thread
+
+
+@pytest.fixture(autouse=True)
+def single_threaded():
+    with one_thread():
+        yield
+
+
+def lesson_in(folder, method="tpmil", epochs=3, labels=("A", "B"), patients=6, **options):
+    write_cohort(folder, labels, patients)
+    cohort = load_cohort(folder, **options)
+    val = cohort.members[3::4]
+    train = tuple(member for member in cohort.members if member not in val)
+    return Lesson(cohort, train, val, replace(METHODS[method], epochs=epochs), (0,))
+
+
+def same_weights(one, other):
+    return all(map(torch.equal, one.state_dict().values(), other.state_dict().values()))
+
+
+@pytest.mark.parametrize("labels", [("A", "B", "C"), ("A", "B", "normal"), ("A", "normal")])
+def test_slide_labels_alone_put_each_tissue_at_its_own_prototype(tmp_path, labels):
+    normal = "normal" if "normal" in labels else None
+    lesson = lesson_in(tmp_path, epochs=5, labels=labels, normal_class=normal)
+    network, rng = fit(lesson, FeatureCache()).network, np.random.default_rng(1)
+    names = Model(network, labels, "tpmil", lesson.cohort.recipe, normal).prototypes
+    for index, name in enumerate(names):
+        tissue = patches(name.replace("negative", "normal"), 100, rng)
+        assert (network.distances(network.project(tissue)).argmin(1) == index).sum() >= 95
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_learns_to_tell_slides_apart(tmp_path, method):
+    history = fit(lesson_in(tmp_path, method, epochs=4), FeatureCache()).history
+    assert history[-1].val_accuracy == 1
+    assert history[-1].val_loss < history[0].val_loss
+
+
+def test_the_epoch_with_the_lowest_validation_loss_is_kept(tmp_path):
+    lesson = lesson_in(tmp_path, "abmil")
+    # With its labels swapped, the validation set only gets worse.
+    val = tuple(replace(m, label="A" if m.label == "B" else "B") for m in lesson.val)
+    result = fit(replace(lesson, val=val), FeatureCache())
+    first = fit(replace(lesson, method=replace(lesson.method, epochs=1)), FeatureCache())
+    assert best_epoch(result.history) == 1
+    assert same_weights(result.network, first.network)
+
+
+def test_a_rare_class_is_drawn_as_often_as_a_common_one(tmp_path):
+    lesson, drawn, read = lesson_in(tmp_path, "abmil", epochs=25), Counter(), FeatureCache()
+
+    def counting(member):
+        drawn[member.label] += 1
+        return read(member)
+
+    fit(replace(lesson, train=lesson.cohort.members[:8], val=()), counting)  # Seven A and one B.
+    assert 0.4 < drawn["B"] / drawn.total() < 0.6
+
+
+@pytest.mark.parametrize("method", ["tpmil", "clam"])
+def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method):
+    lesson, state, shares = lesson_in(tmp_path, method), tmp_path / "state.pt", []
+
+    def interrupt(share):
+        if share > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(lesson, FeatureCache(), state, interrupt)
+    resumed, unbroken = (
+        fit(lesson, FeatureCache(), state, shares.append),
+        fit(lesson, FeatureCache()),
+    )
+    assert min(shares) > 1 / 3
+    assert resumed.history == unbroken.history
+    assert same_weights(resumed.network, unbroken.network)
+
+
+def test_the_reference_holds_patches_of_every_prototype(tmp_path, monkeypatch):
+    monkeypatch.setattr("tpmil.training.reference.PER_PROTOTYPE", 20)
+    lesson = lesson_in(tmp_path, epochs=5)
+    network = fit(lesson, FeatureCache()).network
+    reference = make_reference(network, lesson.train, FeatureCache(), (0,))
+    nearest = network.distances(network.project(reference.features)).argmin(1)
+    assert nearest.bincount().tolist() == [20, 20, 20]
+
+
+def test_a_cohort_of_thirty_flags_other_tissue_and_rarely_its_own_kind(tmp_path):
+    lesson, rng = lesson_in(tmp_path, epochs=1, patients=14), np.random.default_rng(1)
+    network = fit(lesson, FeatureCache()).network
+    reference = make_reference(network, lesson.cohort.members, FeatureCache(), (0,))
+
+    def flagged(features):
+        return strangeness(features, reference.features, reference.spread) > reference.limit
+
+    assert sum(flagged(bag_of(label, rng)) for label in "AB" * 100) <= 6
+    assert flagged(patches("C", 16, rng))
+
+
+def test_the_limit_passes_99_new_slides_in_100_however_small_the_cohort():
+    rng = np.random.default_rng(0)
+    limits = [familiarity_limit(rng.normal(20, 1, 15)) for _ in range(300)]
+    assert np.mean(rng.normal(20, 1, (500, 1)) > limits) == pytest.approx(0.01, abs=0.006)

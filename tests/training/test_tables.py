@@ -1,0 +1,24 @@
+import csv
+
+import numpy as np
+import pandas as pd
+
+from tpmil.tables import read_table, write_table
+
+NAMES = ["007", "1e5", "NA", "None", "", "=1+1", "'=1+1", "'a", "@x", "-1", "-1+2", 'é,"\n']
+
+
+def test_a_table_reads_back_as_it_was_written(tmp_path):
+    numbers = np.random.default_rng(0).normal(size=len(NAMES))
+    numbers[0] = np.nan
+    frame = pd.DataFrame({"slide_id": NAMES, "label": "0", "fold": 3, "=p": numbers, "best": True})
+    write_table(frame, tmp_path / "table.csv")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "table.csv"), frame, check_exact=True)
+
+
+def test_no_cell_is_left_for_a_spreadsheet_to_run(tmp_path):
+    frame = pd.DataFrame({"=name": ["=1+1", "+A1", "@x", "-1+2", "-1"], "x": -0.5})
+    write_table(frame, tmp_path / "table.csv")
+    names, numbers = zip(*csv.reader((tmp_path / "table.csv").read_text().split()), strict=True)
+    assert names == ("'=name", "'=1+1", "'+A1", "'@x", "'-1+2", "-1")
+    assert numbers[1] == "-0.5"
