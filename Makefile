@@ -18,7 +18,7 @@ lint: .venv/installed
 # The app's demo slides have another seed, so this model has never seen them.
 demo-model: .venv/installed
 	rm -rf build/demo
-	$(BIN)/tpmil demo build/demo --count 45 --subtypes 3 --seed 1000
+	$(BIN)/tpmil demo build/demo --count 30 --subtypes 3 --seed 1000
 	$(BIN)/tpmil extract build/demo/slides --out build/demo/features
 	$(BIN)/tpmil train --features build/demo/features --labels build/demo/labels.csv \
 		--out build/demo/run \

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-Verdict = Literal["agree", "disagree", "unsure"]
+Verdict = Literal["agree", "disagree", "unsure", "labelled"]
+"""The last is the reviewer's own class for a slide that has no prediction."""
 Region = list[tuple[int, int]]
 """A polygon's corners in level-0 pixels. The last joins the first."""
 

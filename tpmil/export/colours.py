@@ -25,8 +25,8 @@ def class_colours(classes: Sequence[str], normal_class: str | None = None) -> di
 def ramp() -> NDArray[np.uint8]:
     """Viridis as RGBA [256, 4]. Low values are fainter, so that tissue shows through them."""
     levels = np.arange(256, dtype=np.uint8)
-    colours = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
-    return np.column_stack([colours, np.interp(levels, [0, 128], [130, 255]).astype(np.uint8)])
+    colours = cv2.applyColorMap(levels[:, None], cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
+    return np.column_stack([colours, np.interp(levels, [0, 128], [40, 255]).astype(np.uint8)])
 
 
 def palette(colours: Sequence[str]) -> NDArray[np.uint8]:

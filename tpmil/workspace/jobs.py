@@ -33,19 +33,15 @@ class State:
 class Queue(Generic[J]):
     """Runs one job at a time, and each key once. `keep` is told what is still to do."""
 
-    def __init__(
-        self,
-        warm_up: Callable[[], None] | None = None,
-        keep: Callable[[list[J]], None] = lambda jobs: None,
-    ) -> None:
-        self._warm_up, self._keep = warm_up, keep
+    def __init__(self, keep: Callable[[list[J]], None] = lambda jobs: None) -> None:
+        self._keep = keep
         self._jobs: dict[str, J] = {}  # In order, and including the one that runs.
         self._states: dict[str, State] = {}
         self._running: str | None = None
         self._durations: deque[float] = deque(maxlen=20)
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._closed = False
-        self._worker = Worker(warm_up)
+        self._worker = Worker()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -124,7 +120,7 @@ class Queue(Generic[J]):
 
     def _run(self, key: str, job: J) -> State | None:
         if not self._worker.alive:
-            self._worker = Worker(self._warm_up)
+            self._worker = Worker()
         clock, start = _Clock(), time.monotonic()
 
         def watch(progress: Progress) -> None:

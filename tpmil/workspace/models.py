@@ -3,6 +3,9 @@
 from functools import lru_cache
 from pathlib import Path
 
+from tpmil.features.catalogue import CATALOGUE
+from tpmil.features.download import on_disk, supplied_path
+from tpmil.features.recipe import Recipe
 from tpmil.model.run import FINAL_MODEL, ROLES, Run, load_model
 from tpmil.slides.finding import content_key, find_files
 from tpmil.workspace.cache import file_key
@@ -29,6 +32,29 @@ def find_models(folder: Path) -> list[Path]:
     runs = {path.parent for path in files if (path.parent / ROLES).is_file()}
     lone = [path for path in files if not any(path.is_relative_to(run) for run in runs)]
     return sorted([*(run for run in runs if checkpoint_of(run).is_file()), *lone])
+
+
+def encoder_note(recipe: Recipe) -> str:
+    """What it takes for a model with this recipe to analyse slides on this machine."""
+    if recipe.gaps:
+        return (
+            f"Its training features did not record their {', '.join(recipe.gaps)}, so it cannot "
+            "analyse raw slides. Choose a folder of features for them on the Slides page."
+        )
+    blueprint = CATALOGUE.get(recipe.encoder or "")
+    needs = f"It needs the encoder {recipe.encoder}"
+    if blueprint and on_disk(blueprint.repository, blueprint.file):
+        return f"{needs}, which is on this machine."
+    if blueprint and blueprint.gated:
+        return (
+            f"{needs}, whose download is gated: ask for access at huggingface.co/"
+            f"{blueprint.repository}, then sign in on this machine with `hf auth login`."
+        )
+    if blueprint and "/" not in blueprint.repository:
+        return (
+            f"{needs}. Save its weights as {supplied_path(blueprint.repository, blueprint.file)}."
+        )
+    return f"{needs}, which is downloaded from Hugging Face the first time it is used."
 
 
 @lru_cache(maxsize=256)

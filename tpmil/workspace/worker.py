@@ -6,7 +6,6 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Protocol
@@ -25,10 +24,10 @@ class Job(Protocol):
 class Worker:
     """The server's end. The process ends when the server does, even if that is killed."""
 
-    def __init__(self, warm_up: Callable[[], None] | None) -> None:
+    def __init__(self) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, warm_up), daemon=True)
+        self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
         self._process.start()
         theirs.close()
 
@@ -64,12 +63,10 @@ class Worker:
         self._process.join()
 
 
-def _serve(pipe: Connection, warm_up: Callable[[], None] | None) -> None:
+def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle.
     if hasattr(os, "nice"):
         os.nice(10)  # Tiles come first.
-    if warm_up:
-        warm_up()
     with suppress(EOFError, OSError):
         while True:
             # None asks to stop, and may arrive after its job has finished anyway.

@@ -1,0 +1,26 @@
+"""Run with `streamlit run app.py`."""
+
+import streamlit as st
+
+from tpmil.ui import frame, server
+
+
+def main() -> None:
+    frame.draw()
+    st.navigation(
+        [
+            st.Page("pages/viewer.py", title="Viewer", icon=":material/biotech:", default=True),
+            st.Page("pages/slides.py", title="Slides", icon=":material/list_alt:"),
+            st.Page("pages/feature_space.py", title="Feature space", icon=":material/grain:"),
+        ],
+        position="top",
+    ).run()
+
+
+app = st.App(
+    main,
+    routes=server.ROUTES,
+    middleware=server.MIDDLEWARE,
+    lifespan=server.lifespan,
+    on_script_error=frame.explain,
+)

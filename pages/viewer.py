@@ -1,0 +1,61 @@
+"""The slide under its maps, with the evidence beside it."""
+
+from functools import partial
+
+import streamlit as st
+
+from tpmil.export.case import Case
+from tpmil.ui import bar, markup, panels, session
+from tpmil.ui.reviewing import review_form
+from tpmil.ui.routes import open_for_viewing
+from tpmil.ui.viewer import slide_viewer
+from tpmil.ui.waiting import device_name, start, wait_for
+from tpmil.workspace.models import cached_run
+from tpmil.workspace.results import AnalyseJob, analysis_of, summary_of
+from tpmil.workspace.reviews import reviews_of
+from tpmil.workspace.workspace import workspace
+
+row = bar.folder_and_model()
+entries = bar.entries()
+entry = bar.slide_picker(row, entries)
+row.caption(f"Runs on {markup.plain(device_name())}", text_alignment="right")
+
+task = workspace().task(session.choice(), entry)
+slide, job, summary = open_for_viewing(task), AnalyseJob(task), summary_of(task)
+needs_scale = bool(slide and slide.mpp is None and not entry.features)
+if not summary and not needs_scale:
+    start(workspace().analyses, job)
+analysis, reviews = analysis_of(task) if summary else None, reviews_of(entry.source)
+case = Case(analysis, cached_run(task.model), slide, *reviews[:1]) if analysis else None
+
+columns = st.container(horizontal=True, key="columns")
+with columns.container(key="stage"):
+    if slide:
+        slide_viewer(entry, task, slide, partial(session.step, entries))
+    else:
+        markup.empty("No picture", "This slide is known only by its features.")
+
+evidence, review, export = columns.container(key="side", width=340).tabs(
+    ["Evidence", "Review", "Export"], key="side-tab"
+)
+with evidence:
+    if case:
+        panels.evidence(case, entry)
+    elif summary:
+        markup.notice(summary.message, "warning")
+    elif slide and needs_scale:
+        markup.notice(f"{slide.scale_note} Give its scale to analyse it.", "warning")
+        panels.scale_form(slide)
+    else:
+        wait_for(workspace().analyses, job, cancellable=True)
+    if slide and slide.mpp:
+        with st.expander(f"Scale: {slide.mpp:.4g} µm per pixel", type="compact"):
+            panels.scale_form(slide)
+with review:
+    shown = case.analysis.likeliest if case and panels.is_revealed(case, entry) else None
+    review_form(entry, task, shown, reviews)
+with export:
+    if case:
+        panels.downloads(case)
+    else:
+        st.caption("There is nothing to export until the slide has been analysed.")

@@ -1,0 +1,73 @@
+"""The row at the top of a page that says what is open, and changes it."""
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from tpmil.ui import choosers, markup, session
+from tpmil.ui.waiting import wait_for
+from tpmil.workspace.chores import DrawDemo
+from tpmil.workspace.library import Entry, entries_of
+from tpmil.workspace.models import cached_run
+from tpmil.workspace.workspace import workspace
+
+
+def folder_and_model() -> DeltaGenerator:
+    """Draw the row, and return it for a page to add to."""
+    session.follow_address()
+    choice = session.choice()
+    row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="bar")
+    folder, model = choosers.folder_name(choice.slides), choosers.model_name(choice.model)
+    if row.button(markup.plain(folder), "choose-slides", icon=":material/folder_open:"):
+        choosers.choose_slides()
+    if row.button(markup.plain(model), "choose-model", icon=":material/neurology:"):
+        choosers.choose_model()
+    return row
+
+
+def entries() -> list[Entry]:
+    """The chosen folder's slides. The page ends here if there are none, or no usable model."""
+    choice = session.choice()
+    cached_run(choice.model)
+    drawing = workspace().prepare(choice)
+    found = entries_of(choice)
+    if not found and drawing:
+        markup.empty("Drawing the demo slides", "This takes a few seconds, the first time only.")
+        wait_for(workspace().others, DrawDemo(), until=lambda: bool(entries_of(choice)))
+        st.stop()
+    if not found:
+        markup.empty("No slides in this folder", "Choose another with the folder button above.")
+        st.stop()
+    return found
+
+
+def slide_picker(row: DeltaGenerator, entries: list[Entry]) -> Entry:
+    entry = session.open_entry(entries)
+    names = {each.key: each.name for each in session.in_order(entries)}
+    keys, widget = list(names), f"slide-{entry.key}"
+    place = keys.index(entry.key)
+
+    def arrow(title: str, icon: str, by: int) -> None:
+        row.button(
+            "",
+            title.lower().replace(" ", "-"),
+            help=title,
+            icon=f":material/{icon}:",
+            on_click=session.step,
+            args=(entries, by),
+            disabled=not 0 <= place + by < len(keys),
+        )
+
+    row.selectbox(
+        "Slide",
+        keys,
+        place,
+        names.__getitem__,
+        widget,
+        on_change=lambda: st.session_state.update(slide=st.session_state[widget]),
+        label_visibility="collapsed",
+        width=330,
+    )
+    arrow("Previous slide", "chevron_left", -1)
+    arrow("Next slide", "chevron_right", 1)
+    row.caption(f"{place + 1:,} of {len(keys):,}", width="content")
+    return entry

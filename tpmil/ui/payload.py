@@ -1,0 +1,45 @@
+"""An analysis as the viewer's script takes it. It is sent once, and coloured in the browser."""
+
+from base64 import b64encode
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tpmil.analysis import evidence
+from tpmil.export import wording
+from tpmil.export.case import Case
+from tpmil.export.layers import layers
+from tpmil.slides.coordinates import to_scan
+
+
+def map_payload(case: Case, final: bool) -> dict[str, Any]:
+    """Places are in scan pixels. Arrays are little-endian, in base64."""
+    analysis = case.analysis
+    assert case.slide and analysis.grid is not None
+    strips = [{"title": "Hotspots", "numbered": True, "patches": evidence.hotspots(analysis)}]
+    if not analysis.unfamiliar:
+        heading = wording.runner_up_heading(analysis)
+        strips.append({"title": heading, "patches": evidence.runner_up_spots(analysis)})
+    return {
+        "final": final,
+        "size": analysis.grid.size,
+        "patchArea": case.patch_area,
+        "corners": packed(to_scan(analysis.grid.coords, case.slide.bounds), "<i4"),
+        "attention": packed(analysis.relative_attention, "<f4"),
+        "distances": packed(analysis.distances, "<f4"),
+        "prototypes": [
+            {"name": wording.title(name), "colour": case.colours[name]}
+            for name in analysis.prototypes
+        ],
+        "layers": [
+            vars(layer) | {"levels": packed(layer.levels, "u1"), "colours": layer.colours.tolist()}
+            for layer in layers(case)
+        ],
+        "strips": strips if final else [],
+        "caveat": wording.AREA_CAVEAT,
+    }
+
+
+def packed(values: ArrayLike, dtype: str) -> str:
+    return b64encode(np.asarray(values, dtype).tobytes()).decode()

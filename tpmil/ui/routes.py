@@ -1,0 +1,100 @@
+"""Pictures and maps for the browser. A route names a task by its key, never a file by its path."""
+
+import io
+import json
+from functools import lru_cache
+
+from PIL import Image
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from tpmil.errors import TPMILError
+from tpmil.export.case import Case
+from tpmil.slides import tiles
+from tpmil.slides.slide import Slide, open_slide
+from tpmil.ui.payload import map_payload
+from tpmil.workspace.models import cached_run
+from tpmil.workspace.results import analysis_of, provisional_of
+from tpmil.workspace.task import Task
+from tpmil.workspace.workspace import workspace
+
+
+def tile(request: Request) -> Response:
+    place = (request.path_params[name] for name in ("level", "column", "row"))
+    try:
+        return _jpeg(tiles.tile(_slide(request), *place))
+    except TPMILError as error:
+        raise HTTPException(404) from error
+
+
+def thumbnail(request: Request) -> Response:
+    slide = _slide(request)
+    return _jpeg(_encoded(tiles.picture(slide, slide.bounds, 192)))
+
+
+def patch(request: Request) -> Response:
+    task, index = _task(request), request.path_params["index"]
+    analysis = analysis_of(task) or provisional_of(task)
+    if analysis is None or analysis.grid is None or index >= len(analysis):
+        raise HTTPException(404)
+    return _jpeg(_encoded(tiles.picture(_slide(request), analysis.grid.box(index), 256)))
+
+
+def patch_map(request: Request) -> Response:
+    """The finished map, or the provisional one if it is newer than the browser's `version`."""
+    task = _task(request)
+    final = analysis_of(task)
+    analysis = final or provisional_of(task)
+    if analysis is None or analysis.grid is None:
+        return Response(status_code=204)
+    version = "final" if final else f"{analysis.scores.sum():.6g}"
+    if version == request.query_params.get("version"):
+        return Response(status_code=204)
+    payload = map_payload(Case(analysis, cached_run(task.model), _slide(request)), bool(final))
+    body = json.dumps(payload | {"version": version})
+    return Response(body, media_type="application/json", headers=_headers("no-store"))
+
+
+def open_for_viewing(task: Task) -> Slide | None:
+    """The task's slide, kept open for the tiles that will follow."""
+    return _opened(task, task.key) if task.slide else None
+
+
+@lru_cache(maxsize=12)
+def _opened(task: Task, key: str) -> Slide:
+    # One that drops out may still be read by a request, so it is left to close itself when unused.
+    return open_slide(task.source, mpp=task.mpp)
+
+
+def _task(request: Request) -> Task:
+    task = workspace().shown.get(request.path_params["key"])
+    if task is None:
+        raise HTTPException(404)
+    return task
+
+
+def _slide(request: Request) -> Slide:
+    try:
+        slide = open_for_viewing(_task(request))
+    except (TPMILError, OSError) as error:
+        raise HTTPException(404) from error
+    if slide is None:
+        raise HTTPException(404)
+    return slide
+
+
+def _encoded(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=88)
+    return file.getvalue()
+
+
+def _jpeg(content: bytes) -> Response:
+    # The key changes with the file, so what is cached under it is never stale.
+    return Response(content, media_type="image/jpeg", headers=_headers("private, max-age=3600"))
+
+
+def _headers(caching: str) -> dict[str, str]:
+    # Naming an encoding keeps Streamlit from gzipping, which takes longer than the sending.
+    return {"Cache-Control": caching, "Content-Encoding": "identity"}

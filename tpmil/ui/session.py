@@ -1,0 +1,63 @@
+"""What one browser tab has open. The address holds it too, so that it can be sent as a link."""
+
+import streamlit as st
+
+from tpmil.ui import markup
+from tpmil.workspace.library import Choice, Entry
+from tpmil.workspace.models import model_key
+from tpmil.workspace.workspace import workspace
+
+
+def choice() -> Choice:
+    return st.session_state.setdefault("choice", workspace().last_choice())
+
+
+def choose(new: Choice) -> None:
+    st.session_state.choice = new
+    workspace().settings.remember(new)
+
+
+def follow_address() -> None:
+    """Open what the address names, if it came from a link or the back button."""
+    slide, model = address = _address()
+    if not slide or address == st.session_state.get("address"):
+        return
+    if found := workspace().follow(choice(), slide, model):
+        st.session_state.update(choice=found, slide=slide)
+    else:
+        text = "This link names a slide or a model that has not been opened here, so it shows "
+        markup.notice(f"{text}another. Choose their folder, then follow it again.", "warning")
+
+
+def open_entry(entries: list[Entry]) -> Entry:
+    """The open slide, which is the first until another is chosen. It goes into the address."""
+    entry = next((e for e in entries if e.key == st.session_state.get("slide")), entries[0])
+    address = entry.key, model_key(choice().model)
+    if address != _address():
+        st.query_params.from_dict({"slide": address[0], "model": address[1]})
+    st.session_state.update(slide=entry.key, address=address)
+    return entry
+
+
+def open_in_viewer(key: str, **view: float) -> None:
+    """Go to the viewer, on the entry with this key. `view` may give x, y (scan pixels) and zoom."""
+    address = {"slide": key, "model": model_key(choice().model)}
+    st.session_state.update(slide=key, address=tuple(address.values()))
+    st.switch_page("pages/viewer.py", query_params=address | {k: str(v) for k, v in view.items()})
+
+
+def in_order(entries: list[Entry]) -> list[Entry]:
+    """As the worklist last showed them, if the open slide was among them."""
+    by_key = {entry.key: entry for entry in entries}
+    listed = [key for key in st.session_state.get("order", []) if key in by_key]
+    return [by_key[key] for key in listed] if st.session_state.get("slide") in listed else entries
+
+
+def step(entries: list[Entry], by: int) -> None:
+    keys = [entry.key for entry in in_order(entries)]
+    place = keys.index(st.session_state.slide) + by
+    st.session_state.slide = keys[min(max(place, 0), len(keys) - 1)]
+
+
+def _address() -> tuple[str | None, str | None]:
+    return st.query_params.get("slide"), st.query_params.get("model")

@@ -1,0 +1,67 @@
+// What the viewer's buttons and keys do.
+const POWERS = [1, 2, 5, 10, 20, 40];
+const TURN = 15;
+
+const KEYS = {
+  o: "overlay",
+  l: "nextLayer",
+  h: "nextHotspot",
+  n: "nextSlide",
+  p: "previousSlide",
+  s: "split",
+  m: "ruler",
+  d: "region",
+  f: "fullscreen",
+  0: "fit",
+  ",": "left",
+  ".": "right",
+  "?": "help",
+  escape: "escape",
+};
+
+export function wireCommands(viewer, signal) {
+  const { root } = viewer;
+  const help = root.querySelector(".help");
+  const turn = (by) => viewer.leader.go({ rotation: viewer.leader.view(false).rotation + by });
+  const useTool = (name) => viewer.set({ tool: viewer.state.tool === name ? null : name });
+  const commands = {
+    overlay: () => viewer.set({ overlay: !viewer.state.overlay }),
+    blocks: () => viewer.set({ smooth: false }),
+    smooth: () => viewer.set({ smooth: true }),
+    split: () => viewer.split(!viewer.state.split),
+    ruler: () => useTool("ruler"),
+    region: () => useTool("region"),
+    left: () => turn(-TURN),
+    right: () => turn(TURN),
+    fit: () => viewer.fit(),
+    fullscreen: () => (document.fullscreenElement ? document.exitFullscreen() : root.requestFullscreen()),
+    help: () => (help.open ? help.close() : help.show()),
+    escape: () => (help.close(), viewer.set({ tool: null, ruler: null, chosen: null })),
+    nextLayer: () => viewer.nextLayer(),
+    nextHotspot: (event) => viewer.stepHotspot(event.shiftKey ? -1 : 1),
+    nextSlide: () => viewer.send("step", 1),
+    previousSlide: () => viewer.send("step", -1),
+  };
+
+  root.addEventListener("click", (event) => {
+    const { dataset } = event.target.closest("button") ?? {};
+    if (!viewer.leader.ready) return;
+    if (dataset?.power) viewer.leader.magnify(Number(dataset.power));
+    commands[dataset?.do]?.(event);
+  });
+  root.querySelector("[name=opacity]").oninput = ({ target }) =>
+    viewer.set({ opacity: target.value / 100, overlay: true });
+  root.querySelector("[name=threshold]").oninput = ({ target }) =>
+    viewer.set({ threshold: Number(target.value), overlay: true });
+
+  const onKey = (event) => {
+    const typing = event.target.matches("textarea, input:not([type=range]), [role=dialog] *");
+    if (typing || event.ctrlKey || event.metaKey || event.altKey || !viewer.leader.ready) return;
+    const power = POWERS[event.key - 1];
+    const command = power ? () => viewer.leader.magnify(power) : commands[KEYS[event.key.toLowerCase()]];
+    if (!command) return;
+    event.preventDefault();
+    command(event);
+  };
+  document.addEventListener("keydown", onKey, { signal, capture: true });
+}

@@ -1,0 +1,23 @@
+// Strings among the children become text, never markup.
+export function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+export function dot(colour) {
+  return element("i", { className: "dot", style: `background: ${colour}` });
+}
+
+export function unpack(base64, Type) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return new Type(bytes.buffer);
+}
+
+export function loadScript(url) {
+  return new Promise((onload, onerror) => {
+    document.head.append(element("script", { src: new URL(url, import.meta.url), onload, onerror }));
+  });
+}

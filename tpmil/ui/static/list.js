@@ -1,0 +1,32 @@
+// A list of HTML items from the server. Only those that change are drawn again.
+import { element } from "./dom.js";
+
+export default class List {
+  static create(root, send) {
+    return new List(root, send);
+  }
+
+  constructor(root, send) {
+    this.root = root;
+    this.head = element("div", { className: "head" });
+    this.body = element("div", { className: "items" });
+    this.items = [];
+    root.append(this.head, this.body);
+    root.onclick = (event) => {
+      const item = event.target.closest("[data-value]");
+      if (item) send("click", item.dataset.value);
+    };
+    root.addEventListener("error", (event) => event.target.remove(), true);
+  }
+
+  update({ layout, head, items }) {
+    this.root.className = layout;
+    this.head.innerHTML = head;
+    const slots = this.body.children;
+    items.forEach((html, i) => {
+      if (html !== this.items[i]) (slots[i] ?? this.body.appendChild(element("div"))).innerHTML = html;
+    });
+    while (slots.length > items.length) this.body.lastChild.remove();
+    this.items = items;
+  }
+}

@@ -1,0 +1,141 @@
+// One view of a slide: OpenSeadragon, with a canvas over it for the map and the marks.
+import { element, loadScript } from "./dom.js";
+import { length } from "./units.js";
+
+if (!window.OpenSeadragon) await loadScript("vendor/openseadragon.min.js");
+
+export class Pane {
+  // `decorate(context, pane)` draws over the map, in screen pixels.
+  constructor(root, decorate) {
+    this.root = root;
+    this.decorate = decorate;
+    this.overlay = null; // { map, picture, opacity, smooth }
+    this.canvas = element("canvas", { className: "overlay" });
+    this.scaleBar = element("div", { className: "scale-bar" });
+    const host = element("div", { className: "slide" });
+    root.prepend(host, this.scaleBar);
+    this.osd = OpenSeadragon({
+      element: host,
+      drawer: "canvas", // Hospital desktops are often virtual, and WebGL is slow on those.
+      showNavigationControl: false,
+      showNavigator: true,
+      navigatorPosition: "BOTTOM_RIGHT",
+      navigatorWidth: 148,
+      navigatorHeight: 108,
+      navigatorAutoFade: false,
+      navigatorRotate: false,
+      navigatorBackground: "#fff",
+      navigatorBorderColor: "#b8c2ca",
+      navigatorDisplayRegionColor: "#0F6B78",
+      animationTime: 0.5,
+      zoomPerScroll: 1.35,
+      minZoomImageRatio: 0.05,
+      visibilityRatio: 0.2,
+      preserveImageSizeOnResize: true,
+      gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: true },
+    });
+    this.osd.canvas.append(this.canvas);
+    this.osd.addHandler("update-viewport", () => this.draw());
+    // Letters and digits are the viewer's keys. Arrows, + and - stay OpenSeadragon's.
+    this.osd.addHandler("canvas-key", (event) => {
+      event.preventDefaultAction = /^\w$/.test(event.originalEvent.key);
+    });
+  }
+
+  open(slide) {
+    this.slide = slide;
+    this.overlay = null;
+    this.osd.viewport.maxZoomPixelRatio = Math.max(2, this.#zoomAt(80));
+    this.osd.open({
+      width: slide.width,
+      height: slide.height,
+      tileSize: slide.tileSize,
+      tileOverlap: 0,
+      getTileUrl: (level, column, row) => `${slide.url}/tiles/${level}/${column}_${row}.jpg`,
+    });
+    return new Promise((resolve) => this.osd.addOnceHandler("open", resolve));
+  }
+
+  get ready() {
+    return this.osd.world.getItemCount() > 0;
+  }
+
+  // The centre in scan pixels, the zoom in screen pixels per scan pixel, and the rotation.
+  view(current = true) {
+    const { viewport } = this.osd;
+    const { x, y } = viewport.viewportToImageCoordinates(viewport.getCenter(current));
+    const zoom = viewport.viewportToImageZoom(viewport.getZoom(current));
+    return { x, y, zoom, rotation: viewport.getRotation(current) };
+  }
+
+  go(target, immediately = false) {
+    const { viewport } = this.osd;
+    const { x, y, zoom, rotation } = { ...this.view(false), ...target };
+    viewport.setRotation(rotation, immediately);
+    viewport.zoomTo(viewport.imageToViewportZoom(zoom), null, immediately);
+    viewport.panTo(viewport.imageToViewportCoordinates(x, y), immediately);
+  }
+
+  resize() {
+    const size = new OpenSeadragon.Point(this.root.clientWidth, this.root.clientHeight);
+    this.osd.viewport.resize(size, true);
+  }
+
+  // A 10× objective shows about one micron per pixel.
+  get power() {
+    return this.slide.mpp && (10 * this.view().zoom) / this.slide.mpp;
+  }
+
+  magnify(power) {
+    if (this.slide.mpp) this.go({ zoom: this.#zoomAt(power) });
+  }
+
+  #zoomAt(power) {
+    return ((this.slide.mpp ?? 0) * power) / 10;
+  }
+
+  toScreen({ x, y }) {
+    return this.osd.viewport.imageToViewerElementCoordinates(new OpenSeadragon.Point(x, y));
+  }
+
+  toSlide({ x, y }) {
+    return this.osd.viewport.viewerElementToImageCoordinates(new OpenSeadragon.Point(x, y));
+  }
+
+  draw() {
+    if (!this.ready) return;
+    const { canvas } = this;
+    const size = this.osd.viewport.getContainerSize();
+    const [width, height] = [size.x, size.y].map((side) => Math.round(side * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    const context = canvas.getContext("2d");
+    context.reset();
+    context.scale(devicePixelRatio, devicePixelRatio);
+    if (this.overlay) this.#drawMap(context, this.overlay);
+    this.decorate(context, this);
+    this.#drawScaleBar();
+  }
+
+  #drawMap(context, { map, picture, opacity, smooth }) {
+    // Three corners give the whole transform, rotation included.
+    const { left, top } = map;
+    const origin = this.toScreen({ x: left, y: top });
+    const across = this.toScreen({ x: left + map.columns * map.cell, y: top }).minus(origin);
+    const down = this.toScreen({ x: left, y: top + map.rows * map.cell }).minus(origin);
+    context.save();
+    context.transform(across.x, across.y, down.x, down.y, origin.x, origin.y);
+    context.globalAlpha = opacity;
+    context.imageSmoothingEnabled = smooth;
+    context.drawImage(picture, 0, 0, 1, 1);
+    context.restore();
+  }
+
+  #drawScaleBar() {
+    const { mpp } = this.slide;
+    const perPixel = (mpp ?? 1) / this.view().zoom;
+    const decade = 10 ** Math.floor(Math.log10(140 * perPixel));
+    const span = decade * [5, 2, 1].find((times) => times * decade <= 140.001 * perPixel);
+    this.scaleBar.style.width = `${span / perPixel}px`;
+    this.scaleBar.textContent = length(span / (mpp ?? 1), mpp);
+  }
+}

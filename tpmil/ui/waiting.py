@@ -1,0 +1,62 @@
+"""Showing a background job until it is done."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import streamlit as st
+
+from tpmil.features.devices import choose_device, describe
+from tpmil.ui import markup
+from tpmil.workspace.jobs import Queue, State
+from tpmil.workspace.worker import Job
+
+
+@cache
+def device_name() -> str:
+    return describe(choose_device())
+
+
+def start(queue: Queue[Any], job: Job) -> State:
+    """Put the job first, once: two tabs must not keep taking the place from each other."""
+    state = queue.state(job.key)
+    news = st.session_state.get(f"started-{id(queue)}") != job.key
+    st.session_state[f"started-{id(queue)}"] = job.key
+    if state is None or (news and state.active):
+        queue.submit([job], first=True)
+    return queue.state(job.key) or State("waiting")
+
+
+def wait_for(
+    queue: Queue[Any],
+    job: Job,
+    *,
+    cancellable: bool = False,
+    until: Callable[[], bool] = lambda: False,
+) -> None:
+    """A progress bar, which runs the page again when the job ends or `until` holds."""
+    state = queue.state(job.key)
+    if state and not state.active:
+        stopped = state.phase == "cancelled"
+        markup.notice(
+            state.text or "Stopped. The work so far is kept.", "note" if stopped else "error"
+        )
+        label = "Go on" if stopped else "Try again"
+        st.button(label, f"again-{job.key}", on_click=lambda: queue.submit([job], first=True))
+        return
+
+    @st.fragment(run_every=0.5)
+    def progress() -> None:
+        now = queue.state(job.key)
+        if now is None or not now.active or until():
+            st.rerun()
+        text = now.text or "Waiting for its turn"
+        if now.fraction:
+            text += f" · {now.fraction:.0%}"
+        if now.seconds_left is not None:
+            text += f" · {markup.duration(now.seconds_left)} left"
+        st.progress(now.fraction, text)
+
+    progress()
+    if cancellable:
+        st.button("Cancel", f"cancel-{job.key}", on_click=queue.cancel, args=([job.key],))

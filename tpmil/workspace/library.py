@@ -1,0 +1,85 @@
+"""The slides that the app has been pointed at."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from tpmil.errors import TPMILError
+from tpmil.features.files import find_feature_files
+from tpmil.slides.finding import clashes, find_slides, slide_id
+from tpmil.training.sheets import read_sheet
+from tpmil.workspace.cache import file_key
+
+_FRESH_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A folder of slides and a model, with their label sheet and ready-made features if any."""
+
+    slides: Path
+    model: Path
+    sheet: Path | None = None
+    label_column: str | None = None
+    features: Path | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A slide, its feature file, or both. `name` is its ID, or its path where two share an ID."""
+
+    name: str
+    slide: Path | None
+    features: Path | None = None
+    label: str = ""
+    case_id: str = ""
+
+    @property
+    def source(self) -> Path:
+        source = self.slide or self.features
+        assert source
+        return source
+
+    @property
+    def key(self) -> str:
+        """Stands for the slide in an address, where a file's name could identify a patient."""
+        return hashlib.sha256(bytes(self.source)).hexdigest()[:12]
+
+
+def entries_of(choice: Choice) -> list[Entry]:
+    """The folder's slides or, if it has none, its feature files."""
+    return _entries(choice, int(time.monotonic() / _FRESH_SECONDS))
+
+
+@lru_cache(maxsize=8)
+def _entries(choice: Choice, moment: int) -> list[Entry]:
+    if not choice.slides.is_dir():
+        raise TPMILError(f"The folder {choice.slides} is not there. Choose another.")
+    slides = [path for path in find_slides([choice.slides]) if path.exists()]
+    folder = choice.features or (None if slides else choice.slides)
+    features = find_feature_files(folder) if folder else {}
+    labels = _labels(choice.sheet, choice.label_column, _version(choice.sheet))
+    if not slides:
+        return [Entry(name, None, path, *labels.get(name, ())) for name, path in features.items()]
+    twins = {path for group in clashes(slides).values() for path in group}
+    return [
+        # An ID that two slides share does not say whose label or features are meant.
+        Entry(path.relative_to(choice.slides).as_posix(), path)
+        if path in twins
+        else Entry(name := slide_id(path), path, features.get(name), *labels.get(name, ()))
+        for path in slides
+    ]
+
+
+def _version(sheet: Path | None) -> str:
+    return file_key(sheet) if sheet and sheet.is_file() else ""
+
+
+@lru_cache(maxsize=8)
+def _labels(sheet: Path | None, column: str | None, version: str) -> dict[str, tuple[str, str]]:
+    if sheet is None or not version:
+        return {}
+    rows = read_sheet(sheet, column).rows
+    return dict(zip(rows.slide_id, zip(rows.label, rows.case_id, strict=True), strict=True))

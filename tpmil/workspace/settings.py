@@ -1,0 +1,74 @@
+"""What the app remembers from one start to the next."""
+
+import json
+import threading
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from tpmil.files import data_dir, write_json
+from tpmil.slides.finding import content_key
+from tpmil.workspace.library import Choice
+from tpmil.workspace.task import Task
+
+_RECENT = 30
+
+
+class Settings:
+    """One JSON file, which every browser tab shares."""
+
+    def __init__(self) -> None:
+        self._path, self._lock = data_dir() / "settings.json", threading.Lock()
+        self._values = json.loads(self._path.read_bytes()) if self._path.exists() else {}
+
+    @property
+    def recent(self) -> list[Choice]:
+        """Latest first."""
+        return [Choice(**_with_paths(fields)) for fields in self._values.get("recent", [])]
+
+    def remember(self, choice: Choice) -> None:
+        choices = [choice, *(other for other in self.recent if other != choice)]
+        self._set("recent", [asdict(each) for each in choices[:_RECENT]])
+
+    @property
+    def reviewer(self) -> str:
+        return self._values.get("reviewer", "")
+
+    @reviewer.setter
+    def reviewer(self, name: str) -> None:
+        self._set("reviewer", name)
+
+    def scale_of(self, slide: Path) -> float | None:
+        """The µm/px that someone gave this slide, wherever it has been moved since."""
+        scales = self._values.get("scales", {}).get(str(slide.stat().st_size))
+        return scales and scales.get(content_key(slide))
+
+    def set_scale(self, slide: Path, mpp: float | None) -> None:
+        # Filed by size first, so that a worklist need not read the slides that have none.
+        scales, size = self._values.get("scales", {}), str(slide.stat().st_size)
+        self._set("scales", scales | {size: scales.get(size, {}) | {content_key(slide): mpp}})
+
+    def _set(self, name: str, value: object) -> None:
+        with self._lock:
+            self._values[name] = value
+            write_json(self._values, self._path)
+
+
+def keep_queue(tasks: list[Task]) -> None:
+    names = "model", "slide", "features", "case_id", "mpp"
+    write_json([{name: getattr(task, name) for name in names} for task in tasks], _queue_path())
+
+
+def kept_queue() -> list[Task]:
+    path = _queue_path()
+    rows = json.loads(path.read_bytes()) if path.exists() else []
+    return [Task(**_with_paths(fields)) for fields in rows]
+
+
+def _queue_path() -> Path:
+    return data_dir() / "queue.json"
+
+
+def _with_paths(fields: dict[str, Any]) -> dict[str, Any]:
+    names = "slides", "slide", "model", "sheet", "features"
+    return fields | {name: Path(fields[name]) for name in names if fields.get(name)}

@@ -1,0 +1,111 @@
+"""What one running app has: its queues, its settings, and what it has shown to browsers."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from tpmil.errors import TPMILError
+from tpmil.files import cache_dir, demo_model_path
+from tpmil.workspace.chores import CompileUmap, DrawDemo, demo_choice
+from tpmil.workspace.jobs import Queue
+from tpmil.workspace.library import Choice, Entry, entries_of
+from tpmil.workspace.models import checkpoint_of, find_models, model_key
+from tpmil.workspace.results import AnalyseJob
+from tpmil.workspace.settings import Settings, keep_queue, kept_queue
+from tpmil.workspace.task import Task
+from tpmil.workspace.worker import Job
+
+
+class Workspace:
+    """Drawing and UMAP have a queue of their own, so they never wait for a night's slides."""
+
+    def __init__(self) -> None:
+        self.settings = Settings()
+        self.analyses: Queue[AnalyseJob] = Queue(lambda jobs: keep_queue([j.task for j in jobs]))
+        self.others: Queue[Job] = Queue()
+        self.shown: dict[str, Task] = {}
+        """Routes serve only these, by key, so that no address holds a path."""
+        if environment := self._from_environment():
+            self.settings.remember(environment)
+        self.prepare(self.last_choice())
+        self.others.submit([CompileUmap()])
+        self.analyses.submit([AnalyseJob(task) for task in kept_queue() if _is_there(task)])
+
+    def close(self) -> None:
+        self.analyses.close()
+        self.others.close()
+
+    def last_choice(self) -> Choice:
+        """Where the user left off, or the demo."""
+        demo = demo_choice()
+        last = next(iter(self.settings.recent), demo)
+        # A demo folder from another release is not this one's, and may be gone.
+        return replace(demo, model=last.model) if last.slides.is_relative_to(cache_dir()) else last
+
+    def prepare(self, choice: Choice) -> bool:
+        """Start drawing the demo slides if they are chosen and missing, and say if they are."""
+        job = DrawDemo()
+        due = choice.slides == demo_choice().slides and job.due
+        if due:
+            choice.slides.mkdir(parents=True, exist_ok=True)
+            if not self.others.state(job.key):
+                self.others.submit([job], first=True)
+        return due
+
+    def known_models(self) -> list[Path]:
+        recent = [choice.model for choice in self.settings.recent]
+        paths = dict.fromkeys([*recent, *_environment_models(), demo_model_path()])
+        return [path for path in paths if checkpoint_of(path).is_file()]
+
+    def task(self, choice: Choice, entry: Entry) -> Task:
+        mpp = self.settings.scale_of(entry.slide) if entry.slide else None
+        return Task(choice.model, entry.slide, entry.features, entry.case_id or None, mpp)
+
+    def show(self, task: Task) -> str:
+        """Let browsers ask for this task's pictures and maps, and return the key to ask by."""
+        self.shown[task.key] = task
+        return task.key
+
+    def follow(self, choice: Choice, slide: str, model: str | None) -> Choice | None:
+        """The choice that a link means, among the folders and models that have been opened."""
+        models = [path for path in self.known_models() if model_key(path) == model]
+        if model and not models:
+            return None
+        wanted = choice.model if not model or choice.model in models else models[0]
+        candidates = [choice, *self.settings.recent, demo_choice()]
+        # A choice made with this model has the features that go with it.
+        for candidate in sorted(candidates, key=lambda each: each.model != wanted):
+            with suppress(TPMILError):
+                if any(entry.key == slide for entry in entries_of(candidate)):
+                    return replace(candidate, model=wanted)
+        return None
+
+    def _from_environment(self) -> Choice | None:
+        slides, models = os.environ.get("TPMIL_SLIDES"), _environment_models()
+        last = self.last_choice()
+        if not slides and not models:
+            return None
+        if slides and Path(slides).absolute() != last.slides:
+            last = Choice(Path(slides).absolute(), last.model)
+        return last if not models or last.model in models else replace(last, model=models[0])
+
+
+@cache
+def workspace() -> Workspace:
+    """The running app's own, which its pages and its routes share."""
+    return Workspace()
+
+
+def _environment_models() -> list[Path]:
+    named = os.environ.get("TPMIL_MODELS")
+    # A path that holds no model is passed on as it is, for the page to say what is wrong with it.
+    return (find_models(Path(named).absolute()) or [Path(named).absolute()]) if named else []
+
+
+def _is_there(task: Task) -> bool:
+    try:
+        return bool(task.key)
+    except (TPMILError, OSError):
+        return False
