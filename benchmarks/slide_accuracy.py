@@ -14,14 +14,19 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from tpmil.training.cohort import gather_cohort
+from tpmil.analysis.familiarity import strangeness
+from tpmil.training.cohort import Cohort, FeatureCache, gather_cohort
 from tpmil.training.crossvalidation import cross_validate
 from tpmil.training.folder import METRICS, Plan, claim
+from tpmil.training.loop import Lesson, fit
 from tpmil.training.methods import METHODS
+from tpmil.training.reference import make_reference
 from tpmil.training.sheets import read_sheet
 from tpmil.training.splits import make_splits
+from tpmil.training.workers import one_thread
 
 VARIANTS = {
     "tpmil": METHODS["tpmil"],
@@ -37,6 +42,21 @@ RUNS = [
 ]
 
 
+def flagged_by_small_cohort(cohort: Cohort, seed: int, size: int = 30) -> float:
+    """The share of other patients' slides that a model of a few slides calls unfamiliar."""
+    read, rng = FeatureCache(), np.random.default_rng(seed)
+    few = cohort.select(rng.choice(cohort.rows.slide_id, size, replace=False))
+    lesson = Lesson(cohort, few, (), replace(METHODS["tpmil"], epochs=5), (seed,))
+    reference = make_reference(fit(lesson, read).network, few, read, lesson.seed)
+    seen = {member.case_id for member in few}
+    distances = [
+        strangeness(read(member), reference.features, reference.spread)
+        for member in cohort.members
+        if member.case_id not in seen
+    ]
+    return np.mean(np.array(distances) > reference.limit)
+
+
 def summarise(folder: Path) -> None:
     """Print each method's results, and how far `tpmil` is ahead of it on the same folds."""
     rows = []
@@ -45,6 +65,7 @@ def summarise(folder: Path) -> None:
             metrics = json.loads(path.read_bytes())
             folds = zip(metrics["auc"]["folds"], metrics["accuracy"]["folds"], strict=True)
             rows += [(name, seed, fold, *scores) for fold, scores in enumerate(folds)]
+            print(f"{path.parent.name}: {metrics['unfamiliar']} of {metrics['slides']} unfamiliar")
     table = pd.DataFrame(rows, columns=["method", "seed", "fold", "auc", "accuracy"])
     table = table.set_index(["method", "seed", "fold"])
     lead = (table.query("method == 'tpmil'").droplevel("method") - table).dropna()
@@ -73,6 +94,10 @@ def main() -> None:
             cross_validate(plan, "cpu", options.workers, lambda share: None)
             print(f"Finished {plan.out}", flush=True)
     summarise(options.folder)
+    if options.only is None or "small-cohorts" in options.only:
+        with one_thread():
+            shares = [flagged_by_small_cohort(cohort, seed) for seed in range(10)]
+        print(f"Flagged by cohorts of 30: mean {np.mean(shares):.4f}, most {max(shares):.4f}")
 
 
 if __name__ == "__main__":

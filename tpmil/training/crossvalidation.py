@@ -12,12 +12,13 @@ import pandas as pd
 
 from tpmil.analysis.result import analyse_bag
 from tpmil.features.files import read_bag
+from tpmil.files import write_json
 from tpmil.model.checkpoint import write_checkpoint
 from tpmil.model.model import Description, Model
 from tpmil.model.run import FINAL_MODEL, ROLES, fold_path
 from tpmil.tables import read_table, write_table
 from tpmil.training.cohort import FeatureCache, Member
-from tpmil.training.folder import HISTORY, METRICS, PREDICTIONS, UNFINISHED, Plan, claim, write_json
+from tpmil.training.folder import HISTORY, METRICS, PREDICTIONS, UNFINISHED, Plan, claim
 from tpmil.training.loop import Epoch, Lesson, best_epoch, fit
 from tpmil.training.metrics import fold_metrics
 from tpmil.training.reference import make_reference

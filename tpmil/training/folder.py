@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tpmil.errors import TPMILError
-from tpmil.files import replacing
+from tpmil.files import write_json
 from tpmil.training.cohort import Cohort
 from tpmil.training.methods import Method
 from tpmil.training.splits import Split
@@ -55,11 +55,6 @@ def claim(plan: Plan) -> bool:
             "Choose a new folder with --out."
         )
     return True
-
-
-def write_json(content: dict[str, Any], path: Path) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
 def _settings(plan: Plan) -> dict[str, Any]:

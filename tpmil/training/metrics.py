@@ -65,31 +65,39 @@ def fold_metrics(predictions: pd.DataFrame, classes: Sequence[str]) -> dict[str,
     return summary | validation_metrics(predictions.drop_duplicates("slide_id"), classes)
 
 
-def _with_intervals(rows: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+def resampled(rows: pd.DataFrame, classes: Sequence[str]) -> Floats:
+    """`_measure` of the rows themselves, and then of each resample of their patients.
+
+    `rows` has case_id, `truth` as an index into `classes`, and p_<class>. The same patients are
+    always resampled alike, so subtracting two models' results gives paired differences.
+    """
+    if rows.empty:
+        return np.full((1, 3 + len(classes)), np.nan)
     labels, probabilities = rows.truth.to_numpy(int), rows[[f"p_{c}" for c in classes]].to_numpy()
-    samples = np.full((1, 3 + len(classes)), np.nan)
-    if len(rows):
-        patient, names = pd.factorize(rows.case_id, sort=True)
-        rng, chances = np.random.default_rng(0), np.full(len(names), 1 / len(names))
-        parts = [_measure(labels, probabilities, np.ones((1, len(rows))))]
-        for _ in range(RESAMPLES // _AT_ONCE):
-            weights = rng.multinomial(len(names), chances, _AT_ONCE)[:, patient]
-            parts.append(_measure(labels, probabilities, weights.astype(float)))
-        samples = np.concatenate(parts)
-    auc, accuracy, balanced, *sensitivities = map(_estimate, samples.T)
+    patient, names = pd.factorize(rows.case_id, sort=True)
+    rng, chances = np.random.default_rng(0), np.full(len(names), 1 / len(names))
+    parts = [_measure(labels, probabilities, np.ones((1, len(rows))))]
+    for _ in range(RESAMPLES // _AT_ONCE):
+        weights = rng.multinomial(len(names), chances, _AT_ONCE)[:, patient]
+        parts.append(_measure(labels, probabilities, weights.astype(float)))
+    return np.concatenate(parts)
+
+
+def estimate(samples: Floats) -> dict[str, float | None]:
+    """One column of `resampled` as a value and its 95% interval, passing over undefined ones."""
+    resamples = samples[1:][~np.isnan(samples[1:])]
+    low, high = np.quantile(resamples, [0.025, 0.975]) if len(resamples) else (np.nan, np.nan)
+    return {"value": _number(samples[0]), "low": _number(low), "high": _number(high)}
+
+
+def _with_intervals(rows: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+    auc, accuracy, balanced, *sensitivities = map(estimate, resampled(rows, classes).T)
     return {
         "auc": auc,
         "accuracy": accuracy,
         "balanced_accuracy": balanced,
         "sensitivity": dict(zip(classes, sensitivities, strict=True)),
     }
-
-
-def _estimate(samples: Floats) -> dict[str, float | None]:
-    """The first sample is the data itself. Resamples that lack a class are passed over."""
-    resamples = samples[1:][~np.isnan(samples[1:])]
-    low, high = np.quantile(resamples, [0.025, 0.975]) if len(resamples) else (np.nan, np.nan)
-    return {"value": _number(samples[0]), "low": _number(low), "high": _number(high)}
 
 
 def _measure(labels: Labels, probabilities: Floats, weights: Floats) -> Floats:
