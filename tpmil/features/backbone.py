@@ -20,7 +20,7 @@ Weights = dict[str, Tensor]
 def build_backbone(blueprint: Blueprint, path: Path, input_size: int) -> tuple[Any, str]:
     """The network without its classifier, in eval mode, and the digest of its weights."""
     try:
-        weights = timm.models.load_state_dict(str(path))
+        weights = timm.models.load_state_dict(str(path), weights_only=True)
         network = _load(blueprint, weights, input_size).eval().requires_grad_(False)
     except Exception as error:  # Unpickling and timm's key filters raise errors of every type.
         raise TPMILError(
@@ -34,21 +34,26 @@ def build_backbone(blueprint: Blueprint, path: Path, input_size: int) -> tuple[A
 
 def _load(blueprint: Blueprint, weights: Weights, input_size: int) -> nn.Module:
     settings = timm.get_pretrained_cfg(blueprint.architecture)
-    arguments = blueprint.arguments | {"num_classes": 0}
+    assert settings
+    arguments: dict[str, Any] = blueprint.arguments | {"num_classes": 0}
     if settings.fixed_input_size:
         arguments["img_size"] = input_size
     if blueprint.repository == DSMIL:
         # SimCLR saved them under other names, in the same order, followed by a projection head.
-        network = timm.create_model(blueprint.architecture, **arguments)
+        network: Any = timm.create_model(blueprint.architecture, **arguments)
         network.load_state_dict(dict(zip(network.state_dict(), weights.values(), strict=False)))
         return network
     heads = [settings.classifier] if isinstance(settings.classifier, str) else settings.classifier
     # Given a classifier to drop, timm would stop checking that every other weight is there.
     body = {k: v for k, v in weights.items() if k.rpartition(".")[0] not in (heads or ())}
+    if not body:
+        raise ValueError("given no weights, timm would download its own")
     source = {"state_dict": body, "num_classes": 0, "custom_load": False}
-    return timm.create_model(
+    network = timm.create_model(
         blueprint.architecture, pretrained=True, pretrained_cfg_overlay=source, **arguments
     )
+    del network.pretrained_cfg["state_dict"]  # A second copy, of gigabytes in a foundation model.
+    return network
 
 
 def _fold_batch_norm(network: nn.Module) -> None:
@@ -63,7 +68,7 @@ def _fold_batch_norm(network: nn.Module) -> None:
 def _digest(weights: Weights) -> str:
     """The same for the same numbers, whatever the file's format, key names or key order."""
     parts = sorted(
-        hashlib.sha256(tensor.float().contiguous().numpy().data).digest()
+        hashlib.sha256(tensor.detach().float().contiguous().numpy().data).digest()
         for tensor in weights.values()
         if isinstance(tensor, torch.Tensor) and tensor.is_floating_point()
     )

@@ -1,7 +1,9 @@
 """Encoders by name: how to build each, and what it expects of a patch."""
 
 import json
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import timm
@@ -10,7 +12,7 @@ from timm.layers import SwiGLUPacked
 from torch import nn
 
 from tpmil.errors import TPMILError
-from tpmil.features.download import Report, fetch
+from tpmil.features.download import PICKLE, SAFETENSORS, Report, fetch
 from tpmil.features.recipe import DEFAULT_ENCODER, Colour, Recipe
 
 
@@ -25,7 +27,7 @@ class Blueprint:
 
     architecture: str
     repository: str
-    file: str = "model.safetensors"
+    file: str = SAFETENSORS
     arguments: dict[str, Any] = field(default_factory=dict)
     pooling: str = "own"
     mean: Colour = IMAGENET_DEFAULT_MEAN
@@ -37,7 +39,7 @@ class Blueprint:
 
 def _gated(architecture: str, repository: str, arguments: dict[str, Any], **rest: Any) -> Blueprint:
     arguments = {"init_values": 1e-5, **arguments}
-    return Blueprint(architecture, repository, "pytorch_model.bin", arguments, gated=True, **rest)
+    return Blueprint(architecture, repository, PICKLE, arguments, gated=True, **rest)
 
 
 _SWIGLU = {"mlp_layer": SwiGLUPacked, "act_layer": nn.SiLU}
@@ -123,22 +125,37 @@ def blueprint_of(name: str, report: Report | None = None) -> Blueprint:
     """Look a canonical name up: in the catalogue, in timm, or as a timm model on Hugging Face."""
     if name in CATALOGUE:
         return CATALOGUE[name]
-    if "/" in name:
-        config = json.loads(fetch(name, "config.json", report).read_bytes())
-        if "architecture" not in config:
-            raise TPMILError(f"{name} is not a model that timm can load.")
-        settings = config.get("pretrained_cfg", config)
-        pool = {"global_pool": config["global_pool"]} if config.get("global_pool") else {}
-        return _described(
-            config["architecture"], name, settings, pool | config.get("model_args", {})
-        )
+    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        return _configured(name, fetch(name, "config.json", report))
     if name in timm.list_pretrained(name):
-        settings = timm.get_pretrained_cfg(name).to_dict()
+        settings = _settings_of(name)
         return _described(name, settings["hf_hub_id"] or f"timm/{name}", settings, {})
     raise TPMILError(
         f"There is no encoder called “{name}”. Choose from {', '.join(CATALOGUE)}, "
-        "or name a timm model or a Hugging Face repository (owner/name) that holds one."
+        "or name a timm model or a Hugging Face repository (owner/name) that holds one. "
+        "A file of weights goes in --weights."
     )
+
+
+def _configured(repository: str, path: Path) -> Blueprint:
+    """From the config.json that timm publishes with a model."""
+    try:
+        config = json.loads(path.read_bytes())
+        architecture = config["architecture"]
+        defaults = _settings_of(architecture)
+        settings = defaults | {"hf_hub_filename": None} | config.get("pretrained_cfg", config)
+        arguments = {"global_pool": config.get("global_pool")} | config.get("model_args", {})
+    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise TPMILError(f"{repository} is not a model that timm can load.") from error
+    if not arguments["global_pool"]:  # Unpooled, it would give a vector per token.
+        del arguments["global_pool"]
+    return _described(architecture, repository, settings, arguments)
+
+
+def _settings_of(name: str) -> dict[str, Any]:
+    settings = timm.get_pretrained_cfg(name, allow_unregistered=False)
+    assert settings
+    return settings.to_dict()
 
 
 def _described(
@@ -147,7 +164,7 @@ def _described(
     return Blueprint(
         architecture,
         repository,
-        settings.get("hf_hub_filename") or "model.safetensors",
+        settings.get("hf_hub_filename") or SAFETENSORS,
         arguments,
         mean=tuple(settings["mean"]),
         std=tuple(settings["std"]),

@@ -16,7 +16,7 @@ def choose_device(name: str = "auto") -> torch.device:
     if not (index or "0").isdecimal() or int(index or 0) >= present.get(kind, 0):
         kinds = ", ".join(kind for kind, count in present.items() if count)
         raise TPMILError(f"This machine has no device “{name}”. Choose from auto, {kinds}.")
-    return torch.device(name)
+    return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
 def fastest_dtype(device: torch.device) -> torch.dtype:

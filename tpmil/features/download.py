@@ -1,11 +1,12 @@
 """Encoder weights: from the user's encoders folder, or downloaded once from Hugging Face."""
 
+import errno
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub.errors import GatedRepoError
+from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RepositoryNotFoundError
 from tqdm import tqdm
 
 from tpmil.errors import TPMILError
@@ -13,6 +14,12 @@ from tpmil.files import data_dir
 
 Report = Callable[[int, int], None]
 """Told how much of how much is done."""
+
+SAFETENSORS, PICKLE = "model.safetensors", "pytorch_model.bin"
+
+
+class _NoSuchFile(TPMILError):
+    """Hugging Face answered, and has no such repository or file."""
 
 
 def supplied_path(repository: str, file: str) -> Path:
@@ -26,6 +33,17 @@ def on_disk(repository: str, file: str) -> Path | None:
         return supplied
     cached = huggingface_hub.try_to_load_from_cache(repository, file)
     return Path(cached) if isinstance(cached, str) else None
+
+
+def fetch_weights(repository: str, file: str, report: Report | None = None) -> Path:
+    """Like `fetch`. Older repositories, as timm allows, hold a pickle in place of safetensors."""
+    if file != SAFETENSORS:
+        return fetch(repository, file, report)
+    try:
+        here = on_disk(repository, file) or on_disk(repository, PICKLE)
+        return here or fetch(repository, file, report)
+    except _NoSuchFile:
+        return fetch(repository, PICKLE, report)
 
 
 def fetch(repository: str, file: str, report: Report | None = None) -> Path:
@@ -46,7 +64,14 @@ def fetch(repository: str, file: str, report: Report | None = None) -> Path:
             f"The encoder {repository} is gated: ask for access at {page}, then sign in on this "
             "machine with `hf auth login`."
         ) from error
+    except (RepositoryNotFoundError, RemoteEntryNotFoundError) as error:
+        raise _NoSuchFile(
+            f"There is no {file} at {page}: check the encoder's name or, if it is private, sign "
+            "in with `hf auth login`."
+        ) from error
     except Exception as error:  # The hub lets its HTTP client's own errors through.
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EACCES, errno.EROFS):
+            raise  # The fault is the disk's, and says so itself.
         raise TPMILError(
             f"The encoder {repository} could not be downloaded. Without internet, get {file} from "
             f"{page} on another machine and put it in {folder}."

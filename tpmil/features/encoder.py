@@ -14,7 +14,7 @@ from tpmil.errors import TPMILError
 from tpmil.features.backbone import build_backbone
 from tpmil.features.catalogue import blueprint_of, canonical, completed
 from tpmil.features.devices import choose_device, fastest_dtype
-from tpmil.features.download import Report, fetch, supplied_path
+from tpmil.features.download import Report, fetch_weights, supplied_path
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
 
 _PRECISIONS = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
@@ -49,7 +49,7 @@ class Encoder:
 
         name = canonical(recipe.encoder)
         self._blueprint = blueprint = blueprint_of(name, report)
-        path = weights or fetch(blueprint.repository, blueprint.file, report)
+        path = weights or fetch_weights(blueprint.repository, blueprint.file, report)
         self._network, digest = build_backbone(blueprint, path, self._side)
         if recipe.weights not in (None, digest):
             raise TPMILError(
@@ -73,7 +73,14 @@ class Encoder:
         pixels = self._resized(torch.from_numpy(patches).permute(0, 3, 1, 2))
         half = self._dtype != torch.float32
         with self._turn, torch.autocast(self.device.type, self._dtype, enabled=half):
-            return self._pooled((pixels.to(self.device) - self._mean) / self._std).cpu()
+            features = self._pooled((pixels.to(self.device) - self._mean) / self._std).cpu()
+        if not features.isfinite().all():
+            advice = "Try --precision fp32." if half else "Its weights may be damaged."
+            raise TPMILError(
+                f"The encoder {self.recipe.encoder} gave NaN or infinity in {self.precision}. "
+                + advice
+            )
+        return features
 
     def _resized(self, pixels: Tensor) -> Tensor:
         side = round(self._side / self._blueprint.crop)

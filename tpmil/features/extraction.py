@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import torch
@@ -24,9 +25,10 @@ Encoded = tuple[list[int], Tensor | None, int]
 def extract(slide: Slide, encoder: Encoder, report: Report | None = None) -> Bag:
     """Encode every tissue patch of a slide."""
     extraction = Extraction(slide, encoder)
-    for tried in extraction.steps():
-        if report:
-            report(tried, len(extraction.grid))
+    with closing(extraction.steps()) as steps:
+        for tried in steps:
+            if report:
+                report(tried, len(extraction.grid))
     return extraction.bag()
 
 
@@ -42,9 +44,11 @@ class Extraction:
         self._done = np.zeros(len(self.grid), bool)
         self._features: Tensor | None = None
         self._lost = 0
-        if earlier and earlier.grid:
+        if earlier and earlier.grid and earlier.grid.size == self.grid.size:
             places = {(x, y): i for i, (x, y) in enumerate(self.grid.coords.tolist())}
-            self._keep([places[x, y] for x, y in earlier.grid.coords.tolist()], earlier.features)
+            # Another version may have found tissue where this one finds none.
+            now = np.array([places.get((x, y), -1) for x, y in earlier.grid.coords.tolist()])
+            self._keep(now[now >= 0].tolist(), earlier.features[torch.from_numpy(now >= 0)])
 
     @property
     def encoded(self) -> int:
@@ -76,7 +80,7 @@ class Extraction:
 
     def bag(self) -> Bag:
         """The patches encoded so far, in the grid's order."""
-        if self._features is None:
+        if self._features is None or not self.encoded:
             raise TPMILError(f"No patch of {self._slide.path.name} can be read. Copy it again.")
         return Bag(
             self._slide.id,

@@ -11,10 +11,19 @@ import torch
 from numpy.typing import NDArray
 
 from tpmil.features.bag import Bag
-from tpmil.features.catalogue import canonical
+from tpmil.features.catalogue import CATALOGUE, canonical
 from tpmil.features.recipe import Recipe
 from tpmil.slides.coordinates import from_microns
 from tpmil.slides.grid import PatchGrid
+
+# Those of STAMP's extractors that give our vectors. Its Virchows keep the class token alone.
+_STAMP_ENCODERS = {
+    "uni": "uni",
+    "uni2": "uni2-h",
+    "gigapath": "prov-gigapath",
+    "h-optimus-0": "h-optimus-0",
+    "h-optimus-1": "h-optimus-1",
+}
 
 
 def read_tensor(path: Path) -> Bag:
@@ -39,9 +48,9 @@ def read_stamp(slide_id: str, file: h5py.File, slide_mpp: float | None) -> Bag:
     grid = None
     if slide_mpp and microns:
         grid = PatchGrid(from_microns(file["coords"][()], slide_mpp), round(microns / slide_mpp))
-    recipe = Recipe()
+    recipe = Recipe(_STAMP_ENCODERS.get(file.attrs.get("extractor")))
     if microns and pixels:
-        recipe = Recipe(mpp=float(microns / pixels), patch_size=int(pixels))
+        recipe = Recipe(recipe.encoder, mpp=float(microns / pixels), patch_size=int(pixels))
     return Bag(slide_id, torch.from_numpy(file["feats"][()]).float(), grid, recipe)
 
 
@@ -59,11 +68,12 @@ def _trident_recipe(encoded: Mapping[str, Any], cut: Mapping[str, Any]) -> Recip
     if "encoder" not in encoded:
         return Recipe()
     power, size = cut.get("target_magnification"), cut.get("patch_size")
+    encoder = canonical(encoded["encoder"])
     return Recipe(
-        canonical(encoded["encoder"]),
+        encoder,
         mpp=10 / float(power) if power else None,
         patch_size=int(size) if size else None,
-        input_size=224,  # For each of its encoders that timm loads.
+        input_size=224 if encoder in CATALOGUE else None,  # Others, such as CONCH, take more.
     )
 
 

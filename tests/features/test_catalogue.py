@@ -1,0 +1,120 @@
+import json
+from dataclasses import replace
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from torchvision.transforms import CenterCrop
+
+from tests.features.comparing import BICUBIC, BILINEAR, IMAGENET, error, through_pillow
+from tpmil.errors import TPMILError
+from tpmil.features.catalogue import CATALOGUE, blueprint_of, canonical
+from tpmil.features.download import supplied_path
+from tpmil.features.encoder import Encoder
+from tpmil.features.recipe import DEFAULT_RECIPE
+
+OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
+SMALL = {"embed_dim": 48, "depth": 1, "num_heads": 2}
+
+
+def build(blueprint):
+    arguments = blueprint.arguments | {"img_size": 224, "num_classes": 0}
+    return timm.create_model(blueprint.architecture, **arguments).eval()
+
+
+def encode(name, patches, **options):
+    recipe = replace(DEFAULT_RECIPE, encoder=name)
+    return Encoder(recipe, device="cpu", precision="fp32", **options)(patches)
+
+
+def supply_config(text):
+    path = supplied_path("lab/model", "config.json")
+    path.parent.mkdir(parents=True)
+    path.write_text(text)
+    return path.parent
+
+
+@pytest.mark.parametrize(
+    ("name", "millions", "token_width"),
+    [
+        ("uni", 303, 1024),
+        ("uni2-h", 681, 1536),
+        ("virchow", 631, 1280),
+        ("virchow2", 631, 1280),
+        ("prov-gigapath", 1135, 1536),
+        ("h-optimus-0", 1135, 1536),
+        ("h-optimus-1", 1135, 1536),
+    ],
+)
+def test_each_foundation_model_is_built_at_its_full_size(name, millions, token_width):
+    with torch.device("meta"):
+        network = build(CATALOGUE[name])
+    assert round(sum(weight.numel() for weight in network.parameters()) / 1e6) == millions
+    assert network.num_features == token_width
+
+
+@pytest.mark.parametrize(
+    ("name", "resize", "colours", "first_patch_token"),
+    [
+        ("uni", BILINEAR, IMAGENET, None),
+        ("uni2-h", BILINEAR, IMAGENET, None),
+        ("virchow", BICUBIC, IMAGENET, 1),
+        ("virchow2", BICUBIC, IMAGENET, 5),
+        ("prov-gigapath", CenterCrop(224), IMAGENET, None),
+        ("h-optimus-0", BILINEAR, OPTIMUS, None),
+        ("h-optimus-1", BILINEAR, OPTIMUS, None),
+    ],
+)
+def test_each_foundation_model_is_fed_and_pooled_as_its_makers_say(
+    name, resize, colours, first_patch_token, patches, tmp_path, monkeypatch
+):
+    """The real weights are gated, so this is a small network of the same make."""
+    arguments = CATALOGUE[name].arguments | SMALL | {"init_values": 1, "mlp_ratio": 4}
+    monkeypatch.setitem(CATALOGUE, name, replace(CATALOGUE[name], arguments=arguments))
+    network = build(CATALOGUE[name])
+    torch.save(network.state_dict(), tmp_path / "w.bin")
+    theirs = network(through_pillow(patches, resize, *colours))
+    if first_patch_token:
+        theirs = torch.cat([theirs[:, 0], theirs[:, first_patch_token:].mean(1)], 1)
+    assert error(encode(name, patches, weights=tmp_path / "w.bin"), theirs) < 2e-3
+
+
+def test_a_repository_is_built_from_its_config_and_gives_one_vector_a_patch(patches):
+    config = {
+        "architecture": "vit_small_patch16_224",
+        "model_args": SMALL | {"global_pool": ""},
+        "pretrained_cfg": {"mean": [0.1] * 3, "std": [0.3] * 3, "interpolation": "bilinear"},
+    }
+    network = timm.create_model(config["architecture"], num_classes=0, **SMALL).eval()
+    save_file(network.state_dict(), supply_config(json.dumps(config)) / "model.safetensors")
+    theirs = network(through_pillow(patches, BILINEAR, 0.1, 0.3))
+    assert error(encode("hf-hub:lab/model", patches), theirs) < 2e-3
+
+
+@pytest.mark.parametrize("config", ['{"model_type": "vit"}', '{"architecture": "new"}', "<html>"])
+def test_a_repository_that_timm_cannot_load_says_so(config):
+    supply_config(config)
+    with pytest.raises(TPMILError, match="lab/model is not a model that timm can load"):
+        blueprint_of("lab/model")
+
+
+@pytest.mark.parametrize(
+    ("typed", "recorded"),
+    [
+        ("ResNet50", "resnet50.tv_in1k"),
+        ("timm/resnet50.tv_in1k", "resnet50.tv_in1k"),
+        ("resnet50.a1_in1k", "resnet50.a1_in1k"),
+        ("resnet18", "resnet18.a1_in1k"),
+        ("uni_v2", "uni2-h"),
+        ("hf-hub:MahmoodLab/uni", "uni"),
+    ],
+)
+def test_an_encoder_has_one_name_however_it_is_typed(typed, recorded):
+    assert canonical(typed) == recorded
+
+
+@pytest.mark.parametrize("name", ["conch_v1", "/models/uni.bin", "../uni"])
+def test_an_unknown_encoder_lists_the_choices(name):
+    with pytest.raises(TPMILError, match=r"no encoder called .*virchow2.*--weights"):
+        blueprint_of(name)

@@ -1,0 +1,63 @@
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.drawing import corrupt_tile, draw, write_slide
+from tests.features.comparing import error
+from tpmil.features.extraction import Extraction, extract
+from tpmil.slides.grid import PatchGrid
+from tpmil.slides.slide import open_slide
+
+
+@pytest.fixture(scope="module")
+def slide(tmp_path_factory):
+    path = tmp_path_factory.mktemp("slides") / "a.tiff"
+    with open_slide(write_slide(path, compression="zlib")) as slide:
+        yield slide
+
+
+@pytest.fixture(scope="module")
+def bag(slide, encoder):
+    return extract(slide, encoder)
+
+
+def test_each_vector_belongs_to_the_patch_at_its_coordinates(bag, encoder):
+    pixels = draw()
+    patches = np.stack([pixels[y : y + 256, x : x + 256] for x, y in bag.grid.coords])
+    assert len(bag) > 2 * encoder.batch_size
+    assert error(bag.features, encoder(patches)) < 0.01
+
+
+def test_scans_at_20x_and_40x_give_the_same_patches(bag, encoder, tmp_path):
+    pixels = draw((3072, 2048), mpp=0.25)
+    with open_slide(write_slide(tmp_path / "a.tiff", pixels, mpp=0.25, compression="zlib")) as fine:
+        twin = extract(fine, encoder)
+    assert (twin.grid.size, twin.grid.coords.tolist()) == (512, (2 * bag.grid.coords).tolist())
+    assert torch.cdist(twin.features, bag.features).argmin(1).tolist() == list(range(len(bag)))
+
+
+def test_a_corrupt_tile_costs_one_patch_which_is_counted(bag, encoder, tmp_path):
+    path, reports = corrupt_tile(write_slide(tmp_path / "a.tiff"), 256, 256), []
+    with open_slide(path) as slide:
+        damaged = extract(slide, encoder, lambda *report: reports.append(report))
+    assert (damaged.lost, len(damaged), reports[-1]) == (1, len(bag) - 1, (len(bag), len(bag)))
+    assert [256, 256] not in damaged.grid.coords.tolist()
+
+
+def test_an_interrupted_extraction_goes_on_where_it_stopped(slide, encoder, bag):
+    first = Extraction(slide, encoder)
+    with closing(first.steps()) as steps:
+        assert next(steps) == len(first.bag()) == encoder.batch_size
+    second = Extraction(slide, encoder, first.bag())
+    assert min(second.steps()) == 2 * encoder.batch_size
+    assert error(second.bag().features, bag.features) < 0.01
+
+
+def test_earlier_patches_that_are_no_longer_in_the_grid_are_dropped(slide, encoder, bag):
+    coords = bag.grid.coords.copy()
+    coords[0] = 1280, 0
+    extraction = Extraction(slide, encoder, replace(bag, grid=PatchGrid(coords, 256)))
+    assert torch.equal(extraction.bag().features, bag.features[1:])

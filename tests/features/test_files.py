@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from tpmil.errors import TPMILError
+from tpmil.features.bag import Bag
+from tpmil.features.files import find_feature_files, read_bag, write_bag
+from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
+from tpmil.slides.grid import PatchGrid
+
+FEATURES = np.arange(20, dtype=np.float32).reshape(5, 4)
+# Two pieces of tissue, each with a grid of its own.
+COORDS = np.array([[10, 20], [10, 532], [522, 20], [2003, 20], [2003, 532]])
+
+
+def write_h5(path, attributes=None, **datasets):
+    """`attributes` are by dataset; the file's own are under "/"."""
+    with h5py.File(path, "w") as file:
+        file.update(datasets)
+        for name, values in (attributes or {}).items():
+            file[name].attrs.update(values)
+    return path
+
+
+def test_our_file_keeps_the_whole_bag_where_clam_and_trident_look_for_it(tmp_path):
+    recipe = replace(DEFAULT_RECIPE, mean=(0.1, 0.2, 0.3), weights="abc")
+    bag = Bag("a.1", torch.tensor(FEATURES), PatchGrid(COORDS, 512), recipe, 2, "bf16", True)
+    write_bag(bag, tmp_path / "a.1.h5")
+    read = read_bag(tmp_path / "a.1.h5")
+    assert replace(read, features=None, grid=None) == replace(bag, features=None, grid=None)
+    assert torch.equal(read.features, bag.features) and read.grid.box(3) == bag.grid.box(3)
+    with h5py.File(tmp_path / "a.1.h5") as file:
+        assert (file["features"][()] == FEATURES).all() and (file["coords"][()] == COORDS).all()
+        assert file["coords"].attrs["patch_size_level0"] == 512
+
+
+def test_clams_patch_size_is_read_off_its_coordinates(tmp_path):
+    bag = read_bag(write_h5(tmp_path / "a.h5", features=FEATURES, coords=COORDS))
+    assert (bag.grid.size, bag.grid.coords.tolist(), bag.recipe) == (512, COORDS.tolist(), Recipe())
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe"),
+    [
+        ("resnet50", DEFAULT_RECIPE),
+        ("uni_v1", Recipe("uni", 0.5, 256, 224)),
+        ("conch_v15", Recipe("conch_v15", 0.5, 256)),
+    ],
+)
+def test_tridents_attributes_become_a_recipe(tmp_path, name, recipe):
+    cut = {"patch_size": 256, "patch_size_level0": 1024, "target_magnification": 20}
+    attributes = {"features": {"encoder": name}, "coords": cut}
+    bag = read_bag(write_h5(tmp_path / "a.h5", attributes, features=FEATURES, coords=COORDS))
+    assert (bag.recipe, bag.grid.size) == (recipe, 1024)
+
+
+def test_stamps_microns_become_pixels_once_the_slides_scale_is_known(tmp_path):
+    attributes = {"/": {"tile_size_um": 112.0, "tile_size_px": 224, "extractor": "uni2"}}
+    feats, coords = FEATURES.astype(np.float16), COORDS.astype(np.float32)
+    path = write_h5(tmp_path / "a.h5", attributes, feats=feats, coords=coords)
+    bag = read_bag(path, 0.25)
+    assert (bag.grid.size, bag.grid.coords.tolist()) == (448, (4 * COORDS).tolist())
+    assert (bag.features.dtype, bag.recipe) == (torch.float32, Recipe("uni2-h", 0.5, 224))
+    assert read_bag(path).grid is None
+
+
+def test_dsmils_table_and_clams_tensor_are_features_without_places(tmp_path):
+    pd.DataFrame(FEATURES).to_csv(tmp_path / "a.csv", index=False)
+    torch.save(torch.tensor(FEATURES).half(), tmp_path / "a.pt")
+    for bag in map(read_bag, tmp_path.glob("a.*")):
+        assert torch.equal(bag.features, torch.tensor(FEATURES)) and bag.grid is None
+
+
+@pytest.mark.parametrize(
+    ("datasets", "fault"),
+    [
+        ({"features": FEATURES * np.nan}, "NaN"),
+        ({"features": FEATURES[:0], "coords": COORDS[:0]}, "no patches"),
+        ({"features": FEATURES[0]}, "not a row per patch"),
+        ({"features": FEATURES, "coords": COORDS[:3]}, "5 features but 3 coordinates"),
+        ({"coords": COORDS}, "not a feature file"),
+    ],
+)
+def test_a_faulty_file_is_named_with_its_fault(tmp_path, datasets, fault):
+    with pytest.raises(TPMILError, match=rf"^a\.h5 .*{fault}"):
+        read_bag(write_h5(tmp_path / "a.h5", **datasets))
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".pt", ".csv"])
+@pytest.mark.parametrize("content", [b"", b"hello,world\n", bytes(range(129, 256))])
+def test_any_other_file_is_not_a_feature_file(tmp_path, suffix, content):
+    (tmp_path / f"a{suffix}").write_bytes(content)
+    with pytest.raises(TPMILError, match="not a feature file"):
+        read_bag(tmp_path / f"a{suffix}")
+
+
+def test_a_folder_gives_each_slides_best_file_and_no_sheets(tmp_path):
+    for name in "h5_files/a.h5", "pt_files/a.pt", "pt_files/b.pt":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "c.csv").write_text("0,1\n1,2\n")
+    (tmp_path / "labels.csv").write_text("slide_id,label\n")
+    assert {path.name for path in find_feature_files(tmp_path).values()} == {
+        "a.h5",
+        "b.pt",
+        "c.csv",
+    }
+    (tmp_path / "a.h5").touch()
+    with pytest.raises(TPMILError, match="Two feature files have the ID a"):
+        find_feature_files(tmp_path)
