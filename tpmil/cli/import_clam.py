@@ -33,5 +33,12 @@ def import_clam(
         raise TPMILError(f"{out} already exists. Choose another name, or delete it first.")
     names = tuple(name.strip() for name in classes.split(","))
     recipe = recipe_from(encoder, mpp, patch_size, input_size)
-    write_checkpoint(clam.import_clam(checkpoint, names, recipe, description), out)
-    say(f"Wrote {out}, for features of {recipe.encoder} at {recipe.input_size} px.")
+    model = clam.import_clam(checkpoint, names, recipe, description)
+    write_checkpoint(model, out)
+    if model.recipe.encoder:
+        say(f"Wrote {out}, for features of {recipe.encoder} at {recipe.input_size} px.")
+    else:
+        say(
+            f"Wrote {out}, for feature files only: its features are not ResNet-50's. To analyse "
+            "slides, import it with --encoder."
+        )

@@ -11,7 +11,7 @@ from torch import Tensor
 from tpmil.errors import TPMILError
 from tpmil.features.recipe import Recipe
 from tpmil.files import replacing
-from tpmil.model.model import Description, Model, Reference
+from tpmil.model.model import METHOD_TITLES, Description, Model, Reference
 from tpmil.model.network import Network
 
 FORMAT_VERSION = 1
@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 def write_checkpoint(model: Model, path: Path) -> None:
     tensors = dict(model.network.state_dict())
     if model.reference:
-        tensors["reference.features"] = model.reference.features
+        tensors["reference.features"] = model.reference.features.contiguous()
         tensors["reference.spread"] = model.reference.spread.clone()
     header = {
         "format": FORMAT_VERSION,
@@ -56,7 +56,9 @@ def _read(path: Path) -> Model:
     if header["familiarity_limit"] is not None:
         features, spread = tensors.pop("reference.features"), tensors.pop("reference.spread")
         reference = Reference(features, spread, header["familiarity_limit"])
-    return Model(
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise TPMILError(f"{path.name} holds weights that are NaN or infinite. Train it again.")
+    model = Model(
         network_from(tensors),
         tuple(header["classes"]),
         header["method"],
@@ -65,6 +67,10 @@ def _read(path: Path) -> Model:
         reference,
         Description(**header["description"]),
     )
+    sizes = model.network.classifier.out_features, len(model.network.prototypes)
+    if sizes != (len(model.classes), len(model.prototypes)) or model.method not in METHOD_TITLES:
+        raise ValueError("the header does not describe these weights")
+    return model
 
 
 def network_from(tensors: dict[str, Tensor]) -> Network:

@@ -1,13 +1,14 @@
 """Bring in a checkpoint that CLAM trained."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from tpmil.errors import TPMILError
-from tpmil.features.recipe import Recipe
+from tpmil.features.recipe import DEFAULT_ENCODER, Recipe
 from tpmil.model.checkpoint import network_from
 from tpmil.model.model import Description, Model
 
@@ -19,6 +20,7 @@ _LAYERS = {
     r"attention_net\.[23]\.attention_c": "attention_w",
     r"classifiers": "classifier",
 }
+_RESNET_WIDTH = 1024
 
 
 def import_clam(path: Path, classes: tuple[str, ...], recipe: Recipe, text: str = "") -> Model:
@@ -40,19 +42,19 @@ def import_clam(path: Path, classes: tuple[str, ...], recipe: Recipe, text: str 
         for theirs, ours in _LAYERS.items()
         if (match := re.fullmatch(rf"{theirs}\.(weight|bias)", name))
     }
-    if len(tensors) != 2 * len(_LAYERS):
-        raise TPMILError(f"{not_clam}.")
-    count = len(tensors["classifier.bias"])
+    try:
+        hidden, width = tensors["projector.weight"].shape
+        unused = {"mean": torch.zeros(width), "std": torch.ones(width)}
+        network = network_from(tensors | unused | {"prototypes": torch.empty(0, hidden)})
+    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise TPMILError(f"{not_clam}.") from error
+    count = network.classifier.out_features
     if len(classes) != count or len(set(classes) - {""}) != count:
         raise TPMILError(
             f"{path.name} tells {count} classes apart, so --classes needs {count} different "
             "names, in CLAM's order."
         )
-    hidden, width = tensors["projector.weight"].shape
-    tensors |= {
-        "mean": torch.zeros(width),
-        "std": torch.ones(width),
-        "prototypes": torch.empty(0, hidden),
-    }
+    if recipe.encoder == DEFAULT_ENCODER and width != _RESNET_WIDTH:
+        recipe = replace(recipe, encoder=None, input_size=None)  # They came from another encoder.
     description = Description(text or f"Imported from CLAM's {path.name}.")
-    return Model(network_from(tensors), classes, "clam", recipe, description=description)
+    return Model(network, classes, "clam", recipe, description=description)

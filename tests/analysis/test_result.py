@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from scipy.special import softmax
+
+from tpmil.analysis.familiarity import strangeness
+from tpmil.analysis.result import analyse_bag
+from tpmil.errors import TPMILError
+from tpmil.features.bag import Bag
+from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
+from tpmil.model.model import Model, Reference
+from tpmil.model.network import Network
+
+FEATURES = torch.randn(30, 6, generator=torch.Generator().manual_seed(0))
+REFERENCE = Reference(FEATURES, torch.ones(6), limit=1)
+MODEL = Model(Network(6, 2, 3).eval(), ("A", "B"), "tpmil", DEFAULT_RECIPE, reference=REFERENCE)
+
+
+@pytest.mark.parametrize("count", [1, 30])
+def test_the_patches_votes_weighed_by_attention_are_the_slides_answer(count):
+    analysis = analyse_bag(Bag("a", FEATURES[:count]), MODEL)
+    assert analysis.attention.sum() == pytest.approx(1)
+    assert softmax(analysis.attention @ analysis.votes) == pytest.approx(
+        analysis.probabilities, 1e-5
+    )
+    assert analysis.distances.shape == (count, 3)
+
+
+@pytest.mark.parametrize(
+    ("shift", "lost", "status", "warnings"),
+    [(0, 0, "ok", 0), (0, 2, "partial", 1), (9, 0, "unfamiliar", 1), (9, 2, "unfamiliar", 2)],
+)
+def test_unfamiliar_outranks_partial_and_withholds_the_verdict(shift, lost, status, warnings):
+    analysis = analyse_bag(Bag("a", FEATURES + shift, lost=lost), MODEL)
+    assert (analysis.status, len(analysis.warnings)) == (status, warnings)
+    assert (analysis.prediction is None) == (status == "unfamiliar")
+
+
+def test_strangeness_is_the_median_standardised_distance_to_the_nearest_reference():
+    reference, spread = torch.tensor([[0.0, 0], [100, 0]]), torch.tensor([1.0, 2])
+    features = torch.tensor([[1.0, 0], [103, 8], [0, 900]])
+    assert strangeness(features, reference, spread) == pytest.approx(5)
+
+
+@pytest.mark.parametrize(
+    ("bag", "difference"),
+    [
+        (Bag("a", FEATURES, recipe=Recipe("uni")), "encoder uni against resnet50.tv_in1k"),
+        (Bag("a", FEATURES, recipe=Recipe(input_size=256)), "input size 256 against 224"),
+        (Bag("a", FEATURES, recipe=Recipe(mpp=0.25)), "µm per pixel 0.25 against 0.5"),
+        (Bag("a", FEATURES[:, :4]), "4 numbers per patch against 6"),
+    ],
+)
+def test_features_made_another_way_are_refused_with_the_difference(bag, difference):
+    with pytest.raises(TPMILError, match=difference):
+        analyse_bag(bag, MODEL)
+
+
+def test_scales_within_two_percent_count_as_the_same():
+    bag = Bag("a", FEATURES, recipe=replace(DEFAULT_RECIPE, mpp=0.504))
+    assert analyse_bag(bag, MODEL).status == "ok"
