@@ -44,6 +44,8 @@ def each_input(
                 summary = Summary("no_tissue", message=str(error))
             except (TPMILError, OSError) as error:
                 summary = Summary("failed", message=sentence(error))
+            except Exception as error:  # Such as a lack of memory, which must not cost the batch.
+                summary = Summary("failed", message=f"{path.name} failed with {error!r}.")
             _tell(slide_id(path), summary)
             summaries.append((slide_id(path), summary))
             bar.advance(whole)

@@ -40,6 +40,7 @@ def extract(
     if not paths:
         raise TPMILError(f"There are no slides in {', '.join(map(str, slides))}.")
     recipe = recipe_from(encoder, mpp, patch_size, input_size)
+    out.mkdir(parents=True, exist_ok=True)  # To fail now, and not after the first slide.
     network = Encoder(recipe, device=device, precision=precision, weights=weights)
     say(f"Encoding with {recipe.encoder} on {describe(network.device)} in {network.precision}.")
 

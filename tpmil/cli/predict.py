@@ -61,6 +61,7 @@ def predict(
         find_feature_files(features) if features else None,
         {} if rows is None else dict(zip(rows.slide_id, rows.case_id, strict=True)),
     )
+    out.mkdir(parents=True, exist_ok=True)  # To fail now, and not after the last slide.
     predictions = write_predictions(each_input(paths, predictor), run.model.classes, rows, out)
     if rows is not None:
         write_validation(predictions, run, inputs, features, out)

@@ -23,16 +23,24 @@ from tpmil.workspace.results import Summary
 from tpmil.workspace.reviews import reviews_of
 from tpmil.workspace.task import Task
 
+_PATCHES, _PROTOTYPES = "patches.csv", "prototypes.csv"
+_RESULTS = _PATCHES, _PROTOTYPES, *(output.file for output in OUTPUTS)
+
 
 def find_inputs(inputs: Sequence[Path]) -> list[Path]:
     """Files as given; from a folder its slides, and the feature files of slides that it lacks."""
-    paths = find_slides(inputs)
+    paths = [path for path in find_slides(inputs) if path in inputs or not _is_result(path)]
     slides = set(map(slide_id, paths))
     for folder in filter(Path.is_dir, inputs):
         paths += [path for path in list_feature_files(folder) if path.stem not in slides]
     if not paths:
         raise TPMILError(f"There are no slides or feature files in {', '.join(map(str, inputs))}.")
-    return paths
+    return list(dict.fromkeys(paths))
+
+
+def _is_result(path: Path) -> bool:
+    """An earlier run's pictures may lie below the slides, and would pass for slides."""
+    return path.name in _RESULTS and (path.parent / _PATCHES).exists()
 
 
 def check_folder(out: Path) -> None:
@@ -53,19 +61,20 @@ class Predictor:
     cases: dict[str, str]
 
     def __call__(self, path: Path, watch: Watch) -> Summary:
-        task, folder = self._task(path), self.out / slide_id(path)
+        folder = self.out / slide_id(path)
+        # Files left by an earlier model would pass for this one's, even if it fails.
+        for name in _RESULTS:
+            (folder / name).unlink(missing_ok=True)
+        task = self._task(path)
         with task.opened() as slide:
             bag = task.bag(slide, watch)
             analysis = task.analyse(slide, bag)
-            # Files left by an earlier model would pass for this one's.
-            for name in "prototypes.csv", *(output.file for output in OUTPUTS):
-                (folder / name).unlink(missing_ok=True)
             embedding = None
             if "umap" in self.exports:
                 watch(Progress("Laying out the patches"))
                 embedding = embed(bag, task.scorer()[0])
-                write_table(prototype_table(analysis, embedding), folder / "prototypes.csv")
-            write_table(patch_table(analysis, embedding), folder / "patches.csv")
+                write_table(prototype_table(analysis, embedding), folder / _PROTOTYPES)
+            write_table(patch_table(analysis, embedding), folder / _PATCHES)
             reviews = reviews_of(path) if "report" in self.exports else []
             skipped = self._export(Case(analysis, self.run, slide, *reviews[:1]), folder)
         summary = Summary.of(analysis)

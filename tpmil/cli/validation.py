@@ -62,8 +62,7 @@ def write_validation(
         value, low, high = metrics["by_slide"][key].values()
         if None not in (value, low, high):
             say(f"{name:<10}{value:.3f} (95% interval {low:.3f} to {high:.3f})")
-    if metrics["unfamiliar"] or metrics["unscored"]:
-        say(
-            f"{metrics['unfamiliar']} unfamiliar slides are included, and {metrics['unscored']} "
-            "that could not be scored are not."
-        )
+    if metrics["unfamiliar"]:
+        say(f"This includes {counted(metrics['unfamiliar'], 'unfamiliar slide')}.")
+    if metrics["unscored"]:
+        say(f"It leaves out {counted(metrics['unscored'], 'slide')} that could not be scored.")
