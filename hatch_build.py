@@ -1,4 +1,4 @@
-"""Put OpenSeadragon into the package when it is built, so that users need neither Node nor a CDN."""
+"""Put OpenSeadragon into the package at build time, so that users need neither Node nor a CDN."""
 
 import shutil
 from pathlib import Path

@@ -2,11 +2,12 @@
 
 import streamlit as st
 
+from tpmil.export import wording
 from tpmil.export.case import Case
 from tpmil.export.figures import umap_figure
 from tpmil.export.layers import layers
 from tpmil.ui import bar, markup, session
-from tpmil.ui.waiting import start, wait_for
+from tpmil.ui.waiting import finish
 from tpmil.workspace.models import cached_run
 from tpmil.workspace.results import AnalyseJob, EmbedJob, analysis_of, summary_of
 from tpmil.workspace.workspace import workspace
@@ -15,23 +16,28 @@ row = bar.folder_and_model()
 entry = bar.slide_picker(row, bar.entries())
 task = workspace().task(session.choice(), entry)
 
-if not (summary := summary_of(task)):
-    start(workspace().analyses, AnalyseJob(task))
-    wait_for(workspace().analyses, AnalyseJob(task), cancellable=True)
-    st.stop()
-if not (analysis := analysis_of(task)):
+summary = summary_of(task) or finish(workspace().analyses, AnalyseJob(task))
+analysis = analysis_of(task)
+if not analysis:
     markup.empty("Nothing to show", summary.message)
     st.stop()
-if not (embedding := EmbedJob(task).result()):
-    start(workspace().others, EmbedJob(task))
-    wait_for(workspace().others, EmbedJob(task))
-    st.stop()
-
+embedding = EmbedJob(task).result() or finish(workspace().others, EmbedJob(task))
 case = Case(analysis, cached_run(task.model))
-options = {layer.title: layer for layer in layers(case)[:-1]}
-layer = options[
-    row.selectbox(
-        "Colour by", options, min(1, len(options) - 1), width=240, label_visibility="collapsed"
+
+columns = st.container(horizontal=True, key="columns")
+plot, side = columns.container(key="plot"), columns.container(key="side", width=340)
+with side:
+    maps = {layer.title: layer for layer in layers(case) if layer.key != "tissue"}
+    layer = maps[st.selectbox("Colour by", maps, 1 if analysis.prototypes else 0)]
+    markup.show(
+        "umap.html",
+        analysis=analysis,
+        caption=layer.caption,
+        reference=len(embedding.reference),
+        absent=wording.NO_PROTOTYPES,
+        synthetic=wording.SYNTHETIC,
     )
-]
-st.plotly_chart(umap_figure(case, embedding, layer), theme=None, height=600)
+figure = umap_figure(case, embedding, layer)
+plot.plotly_chart(
+    figure, theme=None, height="stretch", config={"displaylogo": False, "scrollZoom": True}
+)

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from tpmil.analysis.embedding import Embedding
 from tpmil.export.case import Case
+from tpmil.export.colours import GREY, INK
 from tpmil.export.layers import Layer
 from tpmil.export.wording import title
-
-_INK = "#1B2733"
 
 
 def umap_figure(case: Case, embedding: Embedding, layer: Layer) -> go.Figure:
@@ -25,7 +24,7 @@ def umap_figure(case: Case, embedding: Embedding, layer: Layer) -> go.Figure:
         hoverinfo="skip",
         legendrank=2000,
         marker={"size": 4, "opacity": 0.2}
-        | {"color": colours[embedding.reference_nearest] if layer.names else "#9AA0A6"},
+        | {"color": colours[embedding.reference_nearest] if layer.names else GREY},
     )
     figure.add_traces(_patches(case, embedding, layer))
     figure.add_scattergl(
@@ -34,14 +33,14 @@ def umap_figure(case: Case, embedding: Embedding, layer: Layer) -> go.Figure:
         text=names,
         hovertemplate="Prototype: %{text}<extra></extra>",
         marker={"symbol": "diamond", "size": 18, "color": colours}
-        | {"line": {"color": _INK, "width": 2}},
+        | {"line": {"color": INK, "width": 2}},
     )
     for name, (x, y) in zip(names, embedding.prototypes.tolist(), strict=True):
         figure.add_annotation(x=x, y=y, text=name, showarrow=False, yshift=26, bgcolor="#FFFFFF")
     axis = {"visible": False}
     return figure.update_layout(
         template="plotly_white",
-        font={"color": _INK, "size": 13},
+        font={"color": INK, "size": 13},
         xaxis=axis,
         yaxis=axis | {"scaleanchor": "x"},
         margin={"l": 10, "r": 10, "t": 10, "b": 10},

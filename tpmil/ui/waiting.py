@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 import streamlit as st
 
 from tpmil.features.devices import choose_device, describe
 from tpmil.ui import markup
-from tpmil.workspace.jobs import Queue, State
+from tpmil.workspace.jobs import Queue
 from tpmil.workspace.worker import Job
 
 
@@ -17,14 +17,21 @@ def device_name() -> str:
     return describe(choose_device())
 
 
-def start(queue: Queue[Any], job: Job) -> State:
+def start(queue: Queue[Any], job: Job) -> None:
     """Put the job first, once: two tabs must not keep taking the place from each other."""
     state = queue.state(job.key)
     news = st.session_state.get(f"started-{id(queue)}") != job.key
     st.session_state[f"started-{id(queue)}"] = job.key
     if state is None or (news and state.active):
         queue.submit([job], first=True)
-    return queue.state(job.key) or State("waiting")
+
+
+def finish(queue: Queue[Any], job: Job) -> NoReturn:
+    """End the page with the job's progress, for a page that has nothing to show without it."""
+    start(queue, job)
+    with st.container(key="waiting"):
+        wait_for(queue, job, cancellable=True)
+    st.stop()
 
 
 def wait_for(

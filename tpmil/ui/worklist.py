@@ -24,7 +24,7 @@ def filters(model: Model) -> dict[str, Any]:
 
     def several(title: str, options: dict[str, str]) -> list[str]:
         return row.multiselect(
-            title, options, format_func=options.get, key=title, placeholder=title, **kept
+            title, options, format_func=options.__getitem__, key=title, placeholder=title, **kept
         )
 
     return {

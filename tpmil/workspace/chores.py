@@ -29,6 +29,7 @@ class DrawDemo:
         return not (demo_choice().slides.parent / "labels.csv").exists()
 
     def run(self, watch: Watch) -> None:
+        watch(Progress("Drawing"))
         folder = demo_choice().slides.parent
         slides = draw_cohort(folder, count=_DEMO_SLIDES, labels=SUBTYPES, size=(8192, 6144))
         for _ in slides:

@@ -2,6 +2,8 @@
 
 import hashlib
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -51,6 +53,16 @@ class Entry:
 def entries_of(choice: Choice) -> list[Entry]:
     """The folder's slides or, if it has none, its feature files."""
     return _entries(choice, int(time.monotonic() / _FRESH_SECONDS))
+
+
+def locate(choices: Iterable[Choice], name: str) -> tuple[Choice, Entry] | None:
+    """The first of these choices that has an entry of this name or key, and that entry."""
+    for choice in choices:
+        with suppress(TPMILError):
+            for entry in entries_of(choice):
+                if name in (entry.name, entry.key):
+                    return choice, entry
+    return None
 
 
 @lru_cache(maxsize=8)

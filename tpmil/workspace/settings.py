@@ -31,6 +31,13 @@ class Settings:
         self._set("recent", [asdict(each) for each in choices[:_RECENT]])
 
     @property
+    def evaluations(self) -> list[Path]:
+        return [Path(path) for path in self._values.get("evaluations", [])]
+
+    def add_evaluations(self, folders: list[Path]) -> None:
+        self._set("evaluations", list(dict.fromkeys([*self.evaluations, *folders])))
+
+    @property
     def reviewer(self) -> str:
         return self._values.get("reviewer", "")
 

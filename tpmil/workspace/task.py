@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -78,4 +78,6 @@ class Task:
 
     def analyse(self, slide: Slide | None, bag: Bag) -> Analysis:
         model, fold_note = self.scorer()
+        if slide and slide.synthetic:  # Other tools' feature files do not say so.
+            bag = replace(bag, synthetic=True)
         return analyse_bag(bag, model, (fold_note, slide.scale_note if slide else ""))

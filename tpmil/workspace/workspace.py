@@ -1,16 +1,16 @@
 """What one running app has: its queues, its settings, and what it has shown to browsers."""
 
 import os
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from tpmil.errors import TPMILError
 from tpmil.files import cache_dir, demo_model_path
+from tpmil.training.folder import METRICS
 from tpmil.workspace.chores import CompileUmap, DrawDemo, demo_choice
 from tpmil.workspace.jobs import Queue
-from tpmil.workspace.library import Choice, Entry, entries_of
+from tpmil.workspace.library import Choice, Entry, locate
 from tpmil.workspace.models import checkpoint_of, find_models, model_key
 from tpmil.workspace.results import AnalyseJob
 from tpmil.workspace.settings import Settings, keep_queue, kept_queue
@@ -59,6 +59,10 @@ class Workspace:
         paths = dict.fromkeys([*recent, *_environment_models(), demo_model_path()])
         return [path for path in paths if checkpoint_of(path).is_file()]
 
+    def known_evaluations(self) -> list[Path]:
+        paths = dict.fromkeys([*self.known_models(), *self.settings.evaluations])
+        return [path for path in paths if (path / METRICS).is_file()]
+
     def task(self, choice: Choice, entry: Entry) -> Task:
         mpp = self.settings.scale_of(entry.slide) if entry.slide else None
         return Task(choice.model, entry.slide, entry.features, entry.case_id or None, mpp)
@@ -76,11 +80,8 @@ class Workspace:
         wanted = choice.model if not model or choice.model in models else models[0]
         candidates = [choice, *self.settings.recent, demo_choice()]
         # A choice made with this model has the features that go with it.
-        for candidate in sorted(candidates, key=lambda each: each.model != wanted):
-            with suppress(TPMILError):
-                if any(entry.key == slide for entry in entries_of(candidate)):
-                    return replace(candidate, model=wanted)
-        return None
+        found = locate(sorted(candidates, key=lambda each: each.model != wanted), slide)
+        return replace(found[0], model=wanted) if found else None
 
     def _from_environment(self) -> Choice | None:
         slides, models = os.environ.get("TPMIL_SLIDES"), _environment_models()

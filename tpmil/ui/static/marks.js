@@ -15,8 +15,13 @@ export function outline(context, pane, corners, closed = true) {
   }
 }
 
-export function square(context, pane, { x, y }, side) {
+// Frame a patch, and lift the map off it so that its cells can be read.
+export function spotlight(context, pane, { x, y }, side) {
   outline(context, pane, [[x, y], [x + side, y], [x + side, y + side], [x, y + side]]);
+  context.globalCompositeOperation = "destination-out";
+  context.fill();
+  context.globalCompositeOperation = "source-over";
+  context.stroke();
 }
 
 export function tag(context, { x, y }, text) {

@@ -31,11 +31,14 @@ export class Pane {
       zoomPerScroll: 1.35,
       minZoomImageRatio: 0.05,
       visibilityRatio: 0.2,
-      preserveImageSizeOnResize: true,
+      autoResize: false,
       gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: true },
     });
     this.osd.canvas.append(this.canvas);
+    this.watcher = new ResizeObserver(() => this.resize());
+    this.watcher.observe(root);
     this.osd.addHandler("update-viewport", () => this.draw());
+    this.osd.addHandler("fully-loaded-change", (event) => (root.ariaBusy = !event.fullyLoaded));
     // Letters and digits are the viewer's keys. Arrows, + and - stay OpenSeadragon's.
     this.osd.addHandler("canvas-key", (event) => {
       event.preventDefaultAction = /^\w$/.test(event.originalEvent.key);
@@ -45,6 +48,7 @@ export class Pane {
   open(slide) {
     this.slide = slide;
     this.overlay = null;
+    this.root.ariaBusy = true;
     this.osd.viewport.maxZoomPixelRatio = Math.max(2, this.#zoomAt(80));
     this.osd.open({
       width: slide.width,
@@ -76,9 +80,20 @@ export class Pane {
     viewport.panTo(viewport.imageToViewportCoordinates(x, y), immediately);
   }
 
+  // OpenSeadragon's own resizing comes a frame late, and changes the magnification.
   resize() {
+    const { viewport } = this.osd;
     const size = new OpenSeadragon.Point(this.root.clientWidth, this.root.clientHeight);
-    this.osd.viewport.resize(size, true);
+    if (!size.x || !size.y || size.equals(viewport.getContainerSize())) return;
+    const view = this.ready && this.view(false);
+    viewport.resize(size, true);
+    if (view) this.go(view, true);
+    this.osd.forceRedraw();
+  }
+
+  destroy() {
+    this.watcher.disconnect();
+    this.osd.destroy();
   }
 
   // A 10× objective shows about one micron per pixel.

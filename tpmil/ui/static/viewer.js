@@ -3,7 +3,7 @@ import { readAddress, writeAddress } from "./address.js";
 import { glance, legend, patchCard, regionCard, strips } from "./cards.js";
 import { wireCommands } from "./commands.js";
 import { element } from "./dom.js";
-import { outline, square, tag, traceDrags } from "./marks.js";
+import { outline, spotlight, tag, traceDrags } from "./marks.js";
 import { Pane } from "./pane.js";
 import { PatchMap } from "./patch-map.js";
 import { length } from "./units.js";
@@ -46,7 +46,7 @@ export default class Viewer {
   destroy() {
     this.#ending.abort();
     clearTimeout(this.polling);
-    this.panes.forEach((pane) => pane.osd.destroy());
+    this.panes.forEach((pane) => pane.destroy());
   }
 
   async update({ slide, working, regions }) {
@@ -67,13 +67,11 @@ export default class Viewer {
 
   async split(on) {
     const [first] = this.panes;
-    const view = this.leader.view(false);
     this.leader = first;
     this.set({ split: on });
+    first.resize();
     if (on && !this.panes[1]) await this.#addPane().open(this.slide);
-    // A pane must learn its new width before a view can be set in it.
-    this.#shown.forEach((pane) => pane.resize());
-    this.#shown.forEach((pane) => pane.go(view, true));
+    this.panes[1]?.resize();
     this.#render();
   }
 
@@ -106,6 +104,8 @@ export default class Viewer {
     // Another model or scale on the same slide: stay on the same field.
     const kept = slide.key === this.slide?.key && this.leader.ready ? this.leader.view(false) : {};
     Object.assign(this, { slide, map: null, wantedPatch: patch });
+    document.activeElement.closest(".st-key-bar :focus")?.blur(); // The keys belong to the slide now.
+    this.root.dataset.slide = slide.key;
     this.$(".strips").replaceChildren();
     this.set({ regions, chosen: null, ruler: null, layers: [0, 1].map((i) => layers[i] ?? this.state.layers[i]) });
     await Promise.all(this.panes.map((pane) => pane.open(slide)));
@@ -142,7 +142,7 @@ export default class Viewer {
       this.set({ layers: this.state.layers.with(index, target.value), overlay: true });
       target.blur(); // Or the next key would pick another layer.
     };
-    root.onpointerenter = () => (this.leader = pane);
+    root.onpointerenter = () => pane.ready && (this.leader = pane);
     root.onpointerleave = () => (this.$(".tooltip").hidden = true);
     root.onpointermove = (event) => this.#hover(pane, event);
     pane.osd.addHandler("canvas-click", ({ quick, position }) => quick && this.#click(pane, position));
@@ -267,7 +267,7 @@ export default class Viewer {
   #decorate(context, pane) {
     const { map } = this;
     const { regions, sketch, ruler, chosen } = this.state;
-    if (map && chosen && "patch" in chosen) square(context, pane, map.corner(chosen.patch), map.size);
+    if (map && chosen && "patch" in chosen) spotlight(context, pane, map.corner(chosen.patch), map.size);
     if (pane.overlay) {
       // Once a patch is large on screen, its number moves to the corner and hides no cells.
       const place = (i) => (map.size * pane.view().zoom > 60 ? map.corner(i) : map.centre(i));

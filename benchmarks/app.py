@@ -1,0 +1,163 @@
+"""How long the app keeps a reader waiting, measured in Chromium on freshly drawn slides.
+
+python -m benchmarks.app
+"""
+
+import secrets
+import shutil
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from playwright.sync_api import expect
+
+from benchmarks.large_slides import BLOCK, TILE, tissue_block, write_large_slide
+from tests.browsing import App, chromium, go_to, new_page, type_path
+from tests.drawing import draw, write_slide
+from tpmil.features.bag import Bag
+from tpmil.features.encoder import Encoder
+from tpmil.features.files import write_bag
+from tpmil.slides.grid import PatchGrid
+
+RUNS = 3
+
+# Each resolves with the milliseconds from an action to the frame that shows its result.
+UNTIL = """async ([target, shown]) => {
+  const start = performance.now();
+  document.querySelector(target).click();
+  const frame = () => new Promise(requestAnimationFrame);
+  const holds = new Function(`return ${shown}`);
+  while (!holds()) await frame();
+  await frame();
+  return performance.now() - start;
+}"""
+CHANGE = """async ([target, value]) => {
+  const control = document.querySelector(target), start = performance.now();
+  control.value = value;
+  for (const type of ["input", "change"]) control.dispatchEvent(new Event(type));
+  await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+  return performance.now() - start;
+}"""
+TILES = """() => {
+  const tiles = performance.getEntriesByType("resource").filter((r) => r.name.includes("/tiles/"));
+  performance.clearResourceTimings();
+  performance.setResourceTimingBufferSize(5000);
+  return tiles.filter((r) => r.transferSize).map((r) => r.duration);
+}"""
+NEXT = ".st-key-next-slide button"
+
+
+def prepare(root, seed):
+    """A small slide, then three large ones with features, then three without; and 1,000 small."""
+    block, encoder = tissue_block(root, seed), Encoder()
+    side = BLOCK // TILE
+    patches = block.reshape(side, TILE, side, TILE, 3).swapaxes(1, 2).reshape(-1, TILE, TILE, 3)
+    features = encoder(patches).view(side, side, -1)
+    write_slide(root / "large" / "a.tiff", block)
+    for run in range(RUNS):
+        # Encoding 50,000 patches would take minutes, and the block's features are theirs.
+        name = f"b{run}"
+        corners = write_large_slide(
+            root / "large" / f"{name}.tiff", block, (100_000, 80_000), 50_000
+        )
+        columns, rows = torch.from_numpy(corners.T // TILE % side)
+        bag = Bag(name, features[rows, columns], PatchGrid(corners, TILE), encoder.recipe)
+        write_bag(bag, root / "features" / f"{name}.h5")
+        write_large_slide(root / "large" / f"c{run}.tiff", block, (64_000, 48_000 + run), 20_000)
+    small = write_slide(root / "many" / "0000.tiff", draw())
+    for number in range(1, 1000):
+        shutil.copy(small, root / "many" / f"{number:04}.tiff")
+
+
+def step(page, shown):
+    """The milliseconds from choosing the next slide until `shown` holds."""
+    return page.evaluate(UNTIL, [NEXT, shown])
+
+
+def wander(page, rng):
+    """Zoom in through the objectives, panning as a reader does. Returns each tile's wait."""
+    page.evaluate(TILES)
+    for key in "0123456":
+        page.keyboard.press(key)
+        page.wait_for_timeout(700)
+        page.mouse.move(500, 400)
+        page.mouse.down()
+        page.mouse.move(500 + rng.integers(-300, 300), 400 + rng.integers(-200, 200), steps=5)
+        page.mouse.up()
+        page.wait_for_timeout(700)
+    return page.evaluate(TILES)
+
+
+def report(title, milliseconds):
+    middle, worst = statistics.median(milliseconds), max(milliseconds)
+    print(f"{title:<52}{middle:7.0f} ms median{worst:7.0f} ms worst  (n={len(milliseconds)})")
+
+
+def main(root, page, app, rng):
+    page.goto(f"{app.url}/slides")
+    page.locator(".st-key-choose-features button").click()
+    type_path(page, root / "features")
+    page.get_by_role("button", name="Use these features").click()
+    expect(page.locator(".st-key-choose-features")).to_contain_text("features")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    go_to(page, "Feature space")  # Once it shows, the app has finished starting.
+    expect(page.locator(".js-plotly-plot")).to_be_visible()
+    go_to(page, "Viewer")
+    for run in range(RUNS):
+        page.locator(NEXT).first.click()
+        expect(page.get_by_role("combobox", name="Slide")).to_have_value(f"b{run}")
+        expect(page.locator(".verdict")).to_be_visible()
+
+    # A new tab, so that the browser has cached none of these slides' tiles.
+    page = new_page(page.context.browser)
+    page.goto(app.url)
+    openings = []
+    for _ in range(RUNS):
+        old = page.locator(".spot img").first.get_attribute("src")
+        shown = f"""document.querySelector('.spot img')
+            && document.querySelector('.spot img').getAttribute('src') !== '{old}'
+            && document.querySelector('.pane[aria-busy=false]')"""
+        page.wait_for_timeout(1000)
+        openings.append(step(page, shown))
+    report("An analysed slide of 50,000 patches opens", openings)
+    for title, target, values in (
+        ("Layer", ".legend select", ["prototypes", "closeness-0", "tissue", "attention"] * 3),
+        ("Opacity", "[name=opacity]", range(20, 80, 5)),
+        ("Threshold", "[name=threshold]", range(110, -1, -10)),
+    ):
+        report(f"{title} changes", [page.evaluate(CHANGE, [target, value]) for value in values])
+    report("A tile arrives", wander(page, rng))
+
+    firsts, busy = [], []
+    for _ in range(RUNS):
+        old = page.locator(".viewer").get_attribute("data-slide")
+        shown = f"""document.querySelector('.viewer').dataset.slide !== '{old}'
+            && !document.querySelector('.provisional').hidden"""
+        firsts.append(step(page, shown))
+        busy += wander(page, rng)
+    report("The first heatmap of 20,000 patches shows", firsts)
+    report("A tile arrives while an analysis runs", busy)
+
+    go_to(page, "Slides")
+    page.get_by_role("button", name="Stop").click()
+    page.locator(".st-key-choose-slides button").click()
+    type_path(page, root / "many")
+    page.wait_for_timeout(1000)
+    start = time.perf_counter()
+    page.get_by_role("button", name="Open this folder").click()
+    page.wait_for_function("document.querySelectorAll('.worklist button').length === 1000")
+    report(
+        "A worklist of 1,000 slides shows, the first time", [1000 * (time.perf_counter() - start)]
+    )
+
+
+if __name__ == "__main__":
+    seed = secrets.randbelow(10**6)
+    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+        root = Path(scratch)
+        prepare(root, seed)
+        with App(root / "home", "--slides", root / "large") as app:
+            main(root, new_page(browser), app, np.random.default_rng(seed))

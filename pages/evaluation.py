@@ -1,0 +1,31 @@
+"""How well a model did on slides that it had not seen, alone or beside others."""
+
+import streamlit as st
+
+from tpmil.export import curves
+from tpmil.ui import evaluation, markup
+
+evaluations = evaluation.picker()
+if not evaluations:
+    markup.empty(
+        "No results chosen",
+        "Add a folder that “tpmil train” or “tpmil predict --labels” wrote.",
+    )
+    st.stop()
+
+evaluation.scores(evaluations)
+
+plots = {"ROC": curves.roc_figure, "Calibration": curves.calibration_figure}
+if any(each.history is not None for each in evaluations.values()):
+    plots["Learning, mean of the folds"] = curves.learning_figure
+for column, (title, plot) in zip(st.columns(len(plots)), plots.items(), strict=True):
+    column.subheader(title)
+    column.plotly_chart(plot(evaluations), theme=None, height=380, config={"displaylogo": False})
+
+left, right = st.columns([2, 3], gap="large")
+with left:
+    st.subheader("Confusion")
+    markup.show("confusion.html", evaluations=evaluations)
+with right:
+    st.subheader("Most confident mistakes")
+    evaluation.mistakes(evaluations)

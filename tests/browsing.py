@@ -1,0 +1,110 @@
+"""Running the real app in a real browser, for tests and benchmarks."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from playwright.sync_api import expect, sync_playwright
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+PATIENCE_MS = 150_000
+
+
+class App:
+    """`tpmil app` on a free port, with a home folder of its own."""
+
+    def __init__(self, home, *options):
+        self.home, self.options = Path(home), [str(option) for option in options]
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        command = [sys.executable, "-m", "tpmil", "app", "--port", str(self.port), *self.options]
+        variables = {"TPMIL_HOME": str(self.home), "STREAMLIT_SERVER_HEADLESS": "true"}
+        self.home.mkdir(parents=True, exist_ok=True)
+        self.process = subprocess.Popen(command, cwd=self.home, env=os.environ | variables)
+        deadline = time.monotonic() + PATIENCE_MS / 1000
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return self
+            time.sleep(0.1)
+        self.process.kill()
+        raise RuntimeError("The app did not start.")
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait(60)
+
+    def restart(self):
+        self.__exit__()
+        self.__enter__()
+
+
+@contextmanager
+def chromium():
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        yield browser
+        browser.close()
+
+
+def new_page(browser, **options):
+    page = browser.new_page(viewport={"width": 1366, "height": 768}, **options)
+    page.set_default_timeout(PATIENCE_MS)
+    return page
+
+
+def go_to(page, title):
+    page.get_by_test_id("stHeader").get_by_role("link", name=title).click()
+
+
+def type_path(page, path):
+    """Enter a path in the open dialog."""
+    field = page.get_by_role("dialog").get_by_label("Path")
+    field.fill(str(path))
+    field.press("Enter")
+
+
+def open_folder(page, folder):
+    page.locator(".st-key-choose-slides button").click()
+    type_path(page, folder)
+    page.get_by_role("button", name="Open this folder").click()
+    expect(page.locator(".st-key-choose-slides")).to_contain_text(folder.name)
+
+
+def browse_for_model(page, path):
+    page.locator(".st-key-choose-model button").click()
+    pick(page, "Model", "Browse for another…")
+    type_path(page, path)
+
+
+def pick(page, label, option):
+    """Choose from one of Streamlit's lists."""
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option).click()
+
+
+def drag(page, *points):
+    page.mouse.move(*points[0])
+    page.mouse.down()
+    for point in points[1:]:
+        page.mouse.move(*point, steps=4)
+    page.mouse.up()
+
+
+def address(page):
+    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).query))
+
+
+def link(app, **query):
+    return f"{app.url}/?{urlencode(query)}"

@@ -1,0 +1,171 @@
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from playwright.sync_api import expect
+
+from tests.browsing import (
+    address,
+    browse_for_model,
+    go_to,
+    new_page,
+    open_folder,
+    pick,
+    type_path,
+)
+from tests.drawing import GLASS, write_slide
+from tpmil.cli.main import main
+from tpmil.demo.cohort import draw_slide
+from tpmil.export.wording import probability
+from tpmil.files import demo_model_path
+from tpmil.model.checkpoint import network_from, read_checkpoint, write_checkpoint
+from tpmil.tables import read_table
+from tpmil.workspace.cache import read_analysis
+
+
+@pytest.fixture
+def visit(app, page):
+    """Open a folder under the demo model, whatever the test before left open."""
+
+    def visit(folder):
+        page.goto(f"{app.url}/slides")
+        page.locator(".st-key-choose-model button").click()
+        pick(page, "Model", "Demo model")
+        page.get_by_role("button", name="Use this model").click()
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        open_folder(page, folder)
+        go_to(page, "Viewer")
+
+    return visit
+
+
+def test_a_link_shows_a_colleague_the_same_field(browser, page, visit, cohort):
+    visit(cohort / "slides")
+    pick(page, "Slide", "synthetic-7-01")
+    expect(page.locator(".verdict h2")).to_have_text("Squamous")
+    expect(page.locator(".spot").first).to_be_visible()
+    for key in "ls5..":
+        page.keyboard.press(key)
+    page.wait_for_function("new URL(location).searchParams.get('rotation') === '30'")
+    assert "synthetic" not in page.url
+
+    colleague = new_page(browser)
+    colleague.goto(page.evaluate("location.href"))
+    expect(colleague.locator(".verdict h2")).to_have_text("Squamous")
+    expect(colleague.locator(".power")).to_have_text("20× · 30°")
+    expect(colleague.get_by_label("Layer", exact=True)).to_have_value("prototypes")
+    expect(colleague.get_by_label("Second layer")).to_have_value("none")
+    expect(colleague.locator(".scale-bar")).to_have_text(["50 µm", "50 µm"])
+    assert address(colleague) == address(page)
+    colleague.close()
+
+
+def test_a_link_to_an_unknown_slide_says_so(app, page):
+    page.goto(f"{app.url}/?slide=0123456789ab")
+    expect(page.get_by_role("alert").first).to_contain_text("has not been opened here")
+
+
+def test_an_analysis_fills_in_outlives_a_reload_and_can_be_cancelled(page, visit, tmp_path):
+    draw_slide(tmp_path / "large.tiff", "Small cell", 1, size=(8192, 6144))
+    visit(tmp_path)
+    expect(page.get_by_text("Provisional map")).to_be_visible()
+    expect(page.locator(".verdict")).to_have_count(0)
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("Stopped.")).to_be_visible()
+    page.reload()
+    page.get_by_role("button", name="Go on").click()
+    expect(page.get_by_text(re.compile(r"Analysing · \d+%"))).to_be_visible()
+    page.reload()
+    expect(page.locator(".spot").first).to_be_visible()
+    expect(page.get_by_text("Provisional map")).to_be_hidden()
+    expect(page.locator(".probabilities .share, .unfamiliar").first).to_be_visible()
+
+
+def test_an_unfamiliar_slide_gets_no_verdict_until_asked_and_its_scale_is_asked_for(
+    page, visit, tmp_path
+):
+    write_slide(tmp_path / "<b>a*b*.tiff", mpp=None)
+    visit(tmp_path)
+    expect(page.get_by_role("combobox", name="Slide")).to_have_value("<b>a*b*")
+    expect(page.get_by_text("Give its scale")).to_be_visible()
+    expect(page.locator(".power")).to_have_text("No scale")
+    page.get_by_label("Microns per pixel", exact=True).fill("0.5")
+    page.get_by_role("button", name="Use this scale").click()
+    expect(page.locator(".verdict h2")).to_have_text("Unfamiliar slide")
+    expect(page.locator(".spot").first).to_be_visible()
+    assert not re.search("Adenocarcinoma|Squamous|Small cell", page.inner_text(".st-key-columns"))
+    page.get_by_text("Show anyway").click()
+    expect(page.locator(".probabilities .share")).to_have_count(3)
+    expect(page.locator(".verdict h2")).to_have_text("Unfamiliar slide")
+
+
+def test_what_is_no_slide_or_no_checkpoint_gets_one_sentence(page, visit, tmp_path):
+    (tmp_path / "a.svs").write_text("Minutes of the meeting")
+    (tmp_path / "b.safetensors").write_text("Minutes of the meeting")
+    write_slide(tmp_path / "blank.tiff", np.full((1024, 1024, 3), GLASS, np.uint8))
+    visit(tmp_path)
+    expect(page.get_by_role("alert")).to_have_text(re.compile(r"^a\.svs is not a slide[^.]*\.$"))
+    page.locator(".st-key-next-slide button").first.click()
+    expect(page.get_by_role("alert")).to_have_text("No tissue was found on blank.tiff.")
+    browse_for_model(page, tmp_path / "b.safetensors")
+    dialog = page.get_by_role("dialog")
+    expect(dialog.get_by_role("alert")).to_contain_text("b.safetensors is not a TPMIL checkpoint")
+    expect(dialog.get_by_role("button", name="Use this model")).to_have_count(0)
+
+
+def test_a_model_without_prototypes_says_what_is_absent(page, visit, cohort, tmp_path):
+    demo = read_checkpoint(demo_model_path())
+    network = network_from(demo.network.state_dict() | {"prototypes": torch.empty(0, 512)})
+    classes = "<i>A</i>", "*B*", ":red[C]"
+    model = replace(demo, network=network, classes=classes, method="abmil")
+    write_checkpoint(model, tmp_path / "plain.safetensors")
+    visit(cohort / "slides")
+    browse_for_model(page, tmp_path / "plain.safetensors")
+    expect(page.get_by_role("dialog")).to_contain_text("between <i>A</i>, *B* and :red[C]")
+    page.get_by_role("button", name="Use this model").click()
+    expect(page.locator(".verdict h2")).to_have_text("<i>A</i>")
+    expect(page.get_by_text("trained without prototypes")).to_be_visible()
+    layers = page.get_by_label("Layer", exact=True).locator("option")
+    expect(layers).to_have_text(["Attention", "Analysed tissue", "Slide alone"])
+    go_to(page, "Feature space")
+    expect(page.locator(".js-plotly-plot")).to_be_visible()
+    expect(page.get_by_text("trained without prototypes")).to_be_visible()
+
+
+def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(app, page, tmp_path):
+    features, runs, rng = tmp_path / "features", tmp_path / "runs", torch.Generator().manual_seed(0)
+    features.mkdir()
+    rows = ["slide_id,label"]
+    for n in range(24):
+        torch.save(torch.randn(12, 16, generator=rng) + 3 * (n % 2), features / f"s{n}.pt")
+        rows.append(f"s{n},{'AB'[n % 2 if n != 5 else 0]}")
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    train = f"train --features {features} --labels {tmp_path}/labels.csv --folds 2 --epochs 6"
+    with pytest.raises(SystemExit, match="0"):
+        main([*train.split(), "--workers", "1", "--out", str(runs / "first")])
+    shutil.copytree(runs / "first", runs / "second")
+    auc = json.loads((runs / "first" / "metrics.json").read_text())["auc"]["mean"]
+    mistake = read_table(runs / "first" / "predictions.csv").set_index("slide_id").loc["s5"]
+
+    page.goto(f"{app.url}/evaluation")
+    page.get_by_role("button", name="Add results").click()
+    type_path(page, runs)
+    page.get_by_role("button", name="Add what is in this folder").click()
+    expect(page.locator(".scores tbody tr").first).to_contain_text(f"{auc:.3f}")
+    expect(page.locator(".difference")).to_contain_text("+0.000 to +0.000")
+    expect(page.locator(".js-plotly-plot")).to_have_count(3)
+    page.locator(".mistakes button", has_text="s5").click()
+
+    expect(page.get_by_role("combobox", name="Slide")).to_have_value("s5")
+    expect(page.get_by_text(f"scored by fold {mistake.fold}")).to_be_visible()
+    if mistake.status == "unfamiliar":
+        page.get_by_text("Show anyway").click()
+    expect(page.locator(".probabilities .share").first).to_contain_text(probability(mistake.p_B))
+    results = (app.home / "cache" / "results").glob("*.json")
+    analyses = [path.with_suffix(".npz") for path in results if '"A"' in path.read_text()]
+    (in_app,) = [a for a in map(read_analysis, analyses) if a.slide_id == "s5"]
+    assert in_app.probabilities[1] == pytest.approx(mistake.p_B, abs=1e-6)

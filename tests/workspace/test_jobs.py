@@ -1,0 +1,73 @@
+import time
+
+import pytest
+
+from tests.workspace.chores import Chore
+from tpmil.workspace.jobs import Queue
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.fixture
+def kept():
+    return []
+
+
+@pytest.fixture
+def queue(kept):
+    queue = Queue(kept.append)
+    yield queue
+    queue.close()
+
+
+@pytest.fixture
+def slow(queue, tmp_path):
+    """A job that is running, and will be until its gate is made."""
+    job = Chore("slow", tmp_path / "log", tmp_path / "gate")
+    queue.submit([job])
+    wait_until(lambda: queue.state("slow").fraction == 0.25)
+    return job
+
+
+def test_the_open_slide_goes_first_and_the_interrupted_job_goes_on(queue, slow):
+    queue.submit([Chore("later", slow.log)])
+    queue.submit([Chore("open", slow.log)], first=True)
+    wait_until(lambda: queue.state("open") is None)
+    slow.gate.touch()
+    wait_until(lambda: not len(queue))
+    assert slow.log.read_text().split() == ["slow", "open", "slow", "later"]
+
+
+def test_a_job_asked_for_again_runs_once(queue, slow):
+    queue.submit([slow], first=True)
+    queue.submit([slow])
+    slow.gate.touch()
+    wait_until(lambda: not len(queue))
+    assert slow.log.read_text().split() == ["slow"]
+
+
+def test_a_cancelled_job_stops_and_the_next_runs(queue, slow):
+    queue.submit([Chore("next", slow.log)])
+    queue.cancel(["slow"])
+    wait_until(lambda: not len(queue))
+    assert queue.state("slow").phase == "cancelled"
+    assert slow.log.read_text().split() == ["slow", "next"]
+
+
+def test_a_crash_or_an_error_costs_one_job(queue, tmp_path):
+    queue.submit([Chore(key, tmp_path / "log") for key in ("crash", "fail", "fine")])
+    wait_until(lambda: not len(queue))
+    assert "stopped unexpectedly" in queue.state("crash").text
+    assert queue.state("fail").text == "It cannot be done."
+    assert queue.state("fine") is None
+
+
+def test_closing_keeps_the_unfinished_jobs_for_the_next_start(queue, slow, kept):
+    queue.submit([Chore("later", slow.log)])
+    queue.close()
+    assert [job.key for job in kept[-1]] == ["slow", "later"]

@@ -1,0 +1,119 @@
+import os
+import time
+
+import numpy as np
+import pytest
+
+from tests.drawing import draw, write_slide
+from tpmil.features.encoder import Encoder
+from tpmil.files import demo_model_path
+from tpmil.workspace import cache
+from tpmil.workspace.chores import demo_choice
+from tpmil.workspace.library import Choice, entries_of
+from tpmil.workspace.progress import Stopped, unwatched
+from tpmil.workspace.results import AnalyseJob, analysis_of, provisional_of, summary_of
+from tpmil.workspace.settings import Settings, keep_queue
+from tpmil.workspace.task import Task
+from tpmil.workspace.workspace import Workspace
+
+ALL_TISSUE = ((0.5, 0.5, 2, (226, 150, 190)),)
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The size of each batch that the encoder is given."""
+    sizes, call = [], Encoder.__call__
+    monkeypatch.setattr(Encoder, "__call__", lambda self, x: sizes.append(len(x)) or call(self, x))
+    return sizes
+
+
+def analysed(path):
+    task = Task(demo_model_path(), path)
+    AnalyseJob(task).run(unwatched)
+    return analysis_of(task)
+
+
+def test_a_stopped_analysis_shows_a_whole_map_and_goes_on_to_the_same_result(
+    tmp_path, encoded, monkeypatch
+):
+    path = write_slide(tmp_path / "a.tiff", draw((2560, 2048), blobs=ALL_TISSUE))
+    task = Task(demo_model_path(), path)
+
+    def stop_halfway(progress):
+        if progress.done >= 40:
+            raise Stopped
+
+    with pytest.raises(Stopped):
+        AnalyseJob(task).run(stop_halfway)
+    assert summary_of(task) is None
+    assert len(provisional_of(task)) == 80
+    assert 32 <= len(np.unique(provisional_of(task).scores)) <= 40
+
+    encoded.clear()
+    resumed = analysed(path)
+    assert sum(encoded) == 40
+    assert provisional_of(task) is None
+    monkeypatch.setenv("TPMIL_HOME", str(tmp_path / "another home"))
+    np.testing.assert_allclose(resumed.scores, analysed(path).scores, atol=1e-4)
+
+
+def test_a_slide_replaced_under_its_name_is_analysed_again(tmp_path):
+    path = write_slide(tmp_path / "a.tiff", draw(seed=1), compression=None)
+    before, stat = analysed(path), path.stat()
+    write_slide(path, draw(seed=2), compression=None)
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert path.stat().st_size == stat.st_size
+    assert not np.allclose(analysed(path).scores[:4], before.scores[:4])
+
+
+def test_a_renamed_slide_is_not_encoded_again(tmp_path, encoded):
+    path = write_slide(tmp_path / "a.tiff")
+    before = analysed(path)
+    encoded.clear()
+    after = analysed(path.rename(tmp_path / "b.tiff"))
+    assert (after.slide_id, encoded) == ("b", [])
+    np.testing.assert_array_equal(after.probabilities, before.probabilities)
+
+
+def test_the_cache_drops_the_features_used_longest_ago(monkeypatch):
+    monkeypatch.setattr(cache, "FEATURES_LIMIT", 25)
+    paths = [cache.features_path(name) for name in "bca"]
+    paths[0].parent.mkdir(parents=True)
+    for age, path in enumerate(paths):
+        path.write_bytes(bytes(10))
+        os.utime(path, (1000 - age, 1000 - age))
+    cache.trim_features()
+    assert [path.exists() for path in paths] == [True, True, False]
+
+
+def test_a_queue_goes_on_after_a_restart_without_the_slides_that_are_gone(tmp_path):
+    task = Task(demo_model_path(), write_slide(tmp_path / "a.tiff"))
+    Settings().remember(Choice(tmp_path, task.model))
+    keep_queue([Task(task.model, tmp_path / "gone.tiff"), task])
+    workspace = Workspace()
+    try:
+        workspace.others.close()
+        deadline = time.monotonic() + 120
+        while len(workspace.analyses) and time.monotonic() < deadline:
+            time.sleep(0.05)
+    finally:
+        workspace.close()
+    assert summary_of(task).status == "unfamiliar"
+    assert not demo_choice().slides.exists()
+
+
+def test_a_given_scale_follows_its_slide_and_no_other(tmp_path):
+    path = write_slide(tmp_path / "a.tiff", draw(seed=1), compression=None)
+    Settings().set_scale(path, 0.25)
+    moved = path.rename(tmp_path / "b.tiff")
+    write_slide(path, draw(seed=2), compression=None)
+    assert (Settings().scale_of(moved), Settings().scale_of(path)) == (0.25, None)
+
+
+def test_slides_that_share_an_id_are_listed_by_path_and_get_no_label(tmp_path):
+    for name in "x/a.svs", "y/a.svs", "y/b.svs":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "labels.csv").write_text("slide_id,label\na,A\nb,B\n")
+    entries = entries_of(Choice(tmp_path, demo_model_path(), tmp_path / "labels.csv"))
+    assert [(e.name, e.label) for e in entries] == [("x/a.svs", ""), ("y/a.svs", ""), ("b", "B")]

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import pytest
+
+from tpmil.workspace.library import Entry
+from tpmil.workspace.results import Summary
+from tpmil.workspace.worklist import Row, select
+
+
+def row(name, summary, label=""):
+    return Row(Entry(name, Path(name), label=label), None, summary, None)
+
+
+ROWS = [
+    row("a", Summary("new")),
+    row("b", Summary("ok", "X", {"X": 0.9, "Y": 0.1}), label="x"),
+    row("C", Summary("ok", "Y", {"X": 0.45, "Y": 0.55}), label="X"),
+    row("d", Summary("unfamiliar", None, {"X": 0.5, "Y": 0.5})),
+]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "names"),
+    [
+        ({}, "abCd"),
+        ({"order": "Least confident"}, "Cbad"),
+        ({"order": "Most confident"}, "bCad"),
+        ({"text": " c "}, "C"),
+        ({"text": "x"}, "bC"),
+        ({"predictions": ["X"]}, "b"),
+        ({"statuses": ["new", "unfamiliar"]}, "ad"),
+        ({"below": 0.6}, "C"),
+        ({"verdicts": ["agree"]}, ""),
+    ],
+)
+def test_filters_and_orders(wanted, names):
+    assert "".join(each.entry.name for each in select(ROWS, **wanted)) == names
+
+
+def test_only_a_prediction_against_its_label_is_a_mistake():
+    assert [each.mistaken for each in ROWS] == [False, False, True, False]

@@ -1,0 +1,128 @@
+"""The parts of the Evaluation page."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import streamlit as st
+
+from tpmil.export.curves import Named, run_colours
+from tpmil.export.wording import probability
+from tpmil.model.model import METHOD_TITLES
+from tpmil.training.evaluation import (
+    Difference,
+    Evaluation,
+    difference,
+    find_evaluations,
+    read_evaluation,
+)
+from tpmil.training.folder import METRICS, PREDICTIONS
+from tpmil.ui import components, markup, session
+from tpmil.ui.browse import browse
+from tpmil.workspace.cache import file_key
+from tpmil.workspace.library import Choice, locate
+from tpmil.workspace.workspace import workspace
+
+_MISTAKES = 12
+
+
+def picker() -> Named:
+    """The runs and validations to show, by name. The first is what the others are compared with."""
+    known = workspace().known_evaluations()
+    names = [path.name for path in known]
+    titles = {p: p.name if names.count(p.name) == 1 else str(p) for p in known}
+    model = session.choice().model
+    wanted = st.session_state.get("compared", [model] if model in known else known[:1])
+    st.session_state.compared = [path for path in wanted if path in known]
+    row = st.container(horizontal=True, gap="xsmall", key="bar")
+    if row.button("Add results", icon=":material/folder_open:"):
+        _add()
+    chosen = row.multiselect(
+        "Results",
+        known,
+        format_func=titles.__getitem__,
+        key="compared",
+        placeholder="Choose one, or several to compare",
+        label_visibility="collapsed",
+        persist_state="session",
+    )
+    return {titles[path]: _read(path, _version(path)) for path in chosen}
+
+
+def scores(evaluations: Named) -> None:
+    (first_name, first), *others = evaluations.items()
+    markup.show(
+        "scores.html",
+        evaluations=evaluations,
+        colours=run_colours(evaluations),
+        methods=METHOD_TITLES,
+        first=first_name,
+        differences={
+            name: _difference(other.path, first.path, _version(other.path), _version(first.path))
+            for name, other in others
+        },
+    )
+
+
+def mistakes(evaluations: Named) -> None:
+    name = next(iter(evaluations))
+    if len(evaluations) > 1:
+        name = st.selectbox("Of", evaluations, label_visibility="collapsed", width=300)
+    evaluation = evaluations[name]
+    wrong = evaluation.mistakes()
+    if wrong.empty:
+        markup.notice("Every slide was called right.")
+        return
+    template = markup.macros("mistakes.html")
+    items = [
+        template.row(slide, evaluation.classes[slide.answer], probability(slide.confidence))
+        for slide in wrong.head(_MISTAKES).itertuples()
+    ]
+    clicked = components.clickable("mistakes", "worklist mistakes", items, template.head())
+    st.caption(f"{len(items)} of {len(wrong):,}. Click one to open it in the viewer.")
+    if clicked:
+        _open(evaluation, clicked)
+
+
+@st.dialog("Add runs or validations", width="medium")
+def _add() -> None:
+    st.caption(
+        "Open a folder that `tpmil train` or `tpmil predict --labels` wrote, or one with several."
+    )
+    model = session.choice().model
+    folder = browse("results-path", model.parent if model.is_dir() else Path.home())
+    if st.button("Add what is in this folder", type="primary", disabled=not folder.is_dir()):
+        if found := find_evaluations(folder):
+            workspace().settings.add_evaluations(found)
+            earlier = st.session_state.get("compared", [])
+            st.session_state.compared = list(dict.fromkeys([*earlier, *found[:8]]))
+            st.rerun()
+        markup.notice("There is no finished run or validation in this folder.", "warning")
+
+
+def _open(evaluation: Evaluation, slide_id: str) -> None:
+    """Look for the slide where it was, then in the folders opened here, then as features alone."""
+    features = evaluation.features if evaluation.features and evaluation.features.is_dir() else None
+    # The predictions serve as the label sheet, and name the patient that selects the fold.
+    template = Choice(Path(), evaluation.model, evaluation.path / PREDICTIONS, "label", features)
+    folders = [path if path.is_dir() else path.parent for path in evaluation.inputs]
+    folders += [choice.slides for choice in (session.choice(), *workspace().settings.recent)]
+    choices = [replace(template, slides=f) for f in dict.fromkeys([*folders, features]) if f]
+    if found := locate(choices, slide_id):
+        session.choose(found[0])
+        session.open_in_viewer(found[1].key)
+    markup.notice(f"{slide_id} was not found. Open its folder on the Slides page first.", "warning")
+
+
+def _version(path: Path) -> str:
+    return file_key(path / METRICS)
+
+
+@lru_cache(maxsize=32)
+def _read(path: Path, version: str) -> Evaluation:
+    return read_evaluation(path)
+
+
+@lru_cache(maxsize=64)
+def _difference(one: Path, other: Path, *versions: str) -> Difference | None:
+    return difference(_read(one, versions[0]), _read(other, versions[1]))
