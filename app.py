@@ -12,6 +12,7 @@ def main() -> None:
             st.Page("pages/viewer.py", title="Viewer", icon=":material/biotech:", default=True),
             st.Page("pages/slides.py", title="Slides", icon=":material/list_alt:"),
             st.Page("pages/feature_space.py", title="Feature space", icon=":material/grain:"),
+            st.Page("pages/prototypes.py", title="Prototypes", icon=":material/category:"),
             st.Page("pages/evaluation.py", title="Evaluation", icon=":material/monitoring:"),
         ],
         position="top",

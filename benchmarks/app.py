@@ -93,7 +93,7 @@ def wander(page, rng):
 
 def report(title, milliseconds):
     middle, worst = statistics.median(milliseconds), max(milliseconds)
-    print(f"{title:<52}{middle:7.0f} ms median{worst:7.0f} ms worst  (n={len(milliseconds)})")
+    print(f"{title:<56}{middle:7.0f} ms median{worst:7.0f} ms worst  (n={len(milliseconds)})")
 
 
 def main(root, page, app, rng):

@@ -19,15 +19,16 @@ from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import read_checkpoint
 from tpmil.slides.slide import open_slide
 
-NEIGHBOURS = 30
 
+def purity(embedding, classes, neighbours=100):
+    """For each prototype, the share of the points around it in the picture that belong to it.
 
-def purity(embedding, nearest):
-    """For each prototype, the share of the points around it in the picture that belong to it."""
+    `classes` gives the patches'. A reference patch belongs to the prototype nearest to it.
+    """
     points = np.concatenate([embedding.patches, embedding.reference])
-    owners = np.concatenate([nearest, embedding.reference_nearest])
+    owners = np.concatenate([classes, embedding.reference_nearest])
     return [
-        float(np.mean(owners[np.hypot(*(points - place).T).argsort()[:NEIGHBOURS]] == index))
+        float(np.mean(owners[np.hypot(*(points - place).T).argsort()[:neighbours]] == index))
         for index, place in enumerate(embedding.prototypes)
     ]
 
@@ -42,7 +43,7 @@ def measure(folder, count, seed, size=SIZE):
         analysis = analyse_bag(bag, model)
         truth = true_classes(folder / "masks" / f"{path.stem}.png", bag.grid.coords, bag.grid.size)
         right = np.array(model.prototypes)[analysis.nearest] == truth
-        yield analysis, right, purity(embed(bag, model), analysis.nearest)
+        yield analysis, right, purity(embed(bag.features, model), analysis.nearest)
 
 
 if __name__ == "__main__":

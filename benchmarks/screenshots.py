@@ -20,7 +20,7 @@ if __name__ == "__main__":
 
         page.goto(app.url)
         expect(page.locator(".spot").first).to_be_visible()
-        expect(page.get_by_text("1 of 6")).to_be_visible()
+        expect(page.get_by_text("1 of 4")).to_be_visible()
         shoot("viewer")
         go_to(page, "Feature space")
         expect(page.locator(".js-plotly-plot")).to_be_visible()

@@ -19,8 +19,9 @@ plots = {"ROC": curves.roc_figure, "Calibration": curves.calibration_figure}
 if any(each.history is not None for each in evaluations.values()):
     plots["Learning, mean of the folds"] = curves.learning_figure
 for column, (title, plot) in zip(st.columns(len(plots)), plots.items(), strict=True):
-    column.subheader(title)
-    column.plotly_chart(plot(evaluations), theme=None, height=380, config={"displaylogo": False})
+    with column:
+        st.subheader(title)
+        markup.chart(plot(evaluations))
 
 left, right = st.columns([2, 3], gap="large")
 with left:

@@ -1,43 +1,25 @@
-"""A UMAP of the slide's patches around the prototypes."""
+"""A UMAP of patches around the prototypes, linked to their tissue."""
 
 import streamlit as st
 
-from tpmil.export import wording
-from tpmil.export.case import Case
-from tpmil.export.figures import umap_figure
-from tpmil.export.layers import layers
-from tpmil.ui import bar, markup, session
-from tpmil.ui.waiting import finish
+from tpmil.ui import bar, feature_space, markup, patches, session
+from tpmil.ui.explorer import explorer
 from tpmil.workspace.models import cached_run
-from tpmil.workspace.results import AnalyseJob, EmbedJob, analysis_of, summary_of
-from tpmil.workspace.workspace import workspace
 
 row = bar.folder_and_model()
-entry = bar.slide_picker(row, bar.entries())
-task = workspace().task(session.choice(), entry)
+entries = bar.entries()
+patches.answer_clicks(entries)
+chosen, run = feature_space.scope(row, entries), cached_run(session.choice().model)
+slides = list(chosen)
 
-summary = summary_of(task) or finish(workspace().analyses, AnalyseJob(task))
-analysis = analysis_of(task)
-if not analysis:
-    markup.empty("Nothing to show", summary.message)
-    st.stop()
-embedding = EmbedJob(task).result() or finish(workspace().others, EmbedJob(task))
-case = Case(analysis, cached_run(task.model))
+row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+colour, values = feature_space.colour_choice(row, run, slides)
+plots = feature_space.plots(feature_space.jobs(row, run, list(chosen.values())))
+feature_space.table_download(row, plots[0], slides)
+wanted = len(entries) if st.session_state.scope == "All slides" else len(slides)
+row.caption(markup.plain(feature_space.summary(plots[0], run, wanted)))
 
-columns = st.container(horizontal=True, key="columns")
-plot, side = columns.container(key="plot"), columns.container(key="side", width=340)
-with side:
-    maps = {layer.title: layer for layer in layers(case) if layer.key != "tissue"}
-    layer = maps[st.selectbox("Colour by", maps, 1 if analysis.prototypes else 0)]
-    markup.show(
-        "umap.html",
-        analysis=analysis,
-        caption=layer.caption,
-        reference=len(embedding.reference),
-        absent=wording.NO_PROTOTYPES,
-        synthetic=wording.SYNTHETIC,
-    )
-figure = umap_figure(case, embedding, layer)
-plot.plotly_chart(
-    figure, theme=None, height="stretch", config={"displaylogo": False, "scrollZoom": True}
-)
+# A column of the sheet is measured as it is coloured, which is how batch effects show.
+by_column = values and colour not in ("Slide", "True label")
+groups = (colour, values) if by_column else ("true label", [entry.label for entry in slides])
+explorer(plots, slides, feature_space.layer_of(colour, values, plots[0].cloud, run), groups)

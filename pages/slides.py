@@ -1,7 +1,5 @@
 """The worklist: every slide of the folder, with its prediction and its review."""
 
-import streamlit as st
-
 from tpmil.ui import bar, choosers, markup, session, worklist
 from tpmil.workspace.models import cached_run
 from tpmil.workspace.worklist import rows_of, select
@@ -18,18 +16,8 @@ if row.button(markup.plain(features), "choose-features", icon=":material/data_ar
 
 entries = bar.entries()
 model = cached_run(choice.model).model
-wanted = worklist.filters(model)
-working = bool(len(workspace().analyses))
-
-
-@st.fragment(run_every=2 if working else None)
-def listing() -> None:
-    if working and not len(workspace().analyses):
-        st.rerun()
-    rows = rows_of(workspace(), choice, entries)
-    shown = select(rows, **wanted)
-    worklist.queue_line(rows, len(shown))
-    worklist.table(shown, model, any(entry.label for entry in entries))
-
-
-listing()
+rows = rows_of(workspace(), choice, entries)
+shown = select(rows, **worklist.filters(model))
+worklist.queue_line(rows, len(shown))
+worklist.table(shown, model, any(entry.label for entry in entries))
+workspace().warm_up()

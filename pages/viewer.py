@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from tpmil.export.case import Case
-from tpmil.ui import bar, markup, panels, session
+from tpmil.ui import bar, markup, panels, patches, session
 from tpmil.ui.reviewing import review_form
 from tpmil.ui.routes import open_for_viewing
 from tpmil.ui.viewer import slide_viewer
@@ -17,6 +17,7 @@ from tpmil.workspace.workspace import workspace
 
 row = bar.folder_and_model()
 entries = bar.entries()
+patches.answer_clicks(entries)
 entry = bar.slide_picker(row, entries)
 row.caption(f"Runs on {markup.plain(device_name())}", text_alignment="right")
 
@@ -25,6 +26,7 @@ slide, job, summary = open_for_viewing(task), AnalyseJob(task), summary_of(task)
 needs_scale = bool(slide and slide.mpp is None and not entry.features)
 if not summary and not needs_scale:
     start(workspace().analyses, job)
+workspace().warm_up()
 analysis, reviews = analysis_of(task) if summary else None, reviews_of(entry.source)
 case = Case(analysis, cached_run(task.model), slide, *reviews[:1]) if analysis else None
 

@@ -1,1 +1,16 @@
 """See why a model calls a whole-slide image what it does."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tpmil.api import Result, TPMILError, analyse, load_model, open_slide
+
+__all__ = ["Result", "TPMILError", "analyse", "load_model", "open_slide"]
+
+
+def __getattr__(name: str) -> object:
+    # Importing torch takes seconds, which `tpmil --help` must not pay.
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(importlib.import_module("tpmil.api"), name)

@@ -5,7 +5,6 @@ import torch
 from benchmarks.demo_model import measure
 from tpmil.analysis.embedding import embed, layout
 from tpmil.demo.masks import SUBTYPES
-from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
 from tpmil.model.model import Model
 from tpmil.model.network import Network
@@ -31,7 +30,7 @@ def test_the_same_vectors_give_the_same_picture_with_their_clusters_apart():
 @pytest.mark.parametrize("prototypes", [0, 3])
 def test_one_patch_a_few_or_many_alike_are_embedded(features, prototypes):
     model = Model(Network(8, 2, prototypes).eval(), ("A", "B"), "tpmil", Recipe())
-    embedding = embed(Bag("s", features), model)
+    embedding = embed(features, model)
     assert embedding.patches.shape == (len(features), 2)
     assert embedding.prototypes.shape == (prototypes, 2)
     assert np.isfinite(embedding.patches).all()

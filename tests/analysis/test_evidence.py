@@ -29,7 +29,7 @@ def test_hotspots_are_apart_best_first_and_never_below_the_average():
     analysis = row_of([1, 8, 1, 1, 1, 1, 1, 19, 20, 18, 1, 1, 1, 1])
     assert evidence.hotspots(analysis) == [8, 1]
     assert evidence.hotspots(analysis, 1) == [8]
-    assert evidence.hotspots(replace(analysis, grid=None)) == []
+    assert evidence.hotspots(replace(analysis, grid=None)) == [8, 7, 9, 1]
 
 
 def test_evidence_for_the_runner_up_is_weighed_by_attention():

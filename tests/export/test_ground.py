@@ -9,7 +9,10 @@ from tpmil.slides.grid import PatchGrid
 
 def painted_pixels(case, side):
     ground = Ground.of(case, side)
-    return (np.asarray(ground.painted(prototype_layer(case))) != np.asarray(ground.image)).any(2)
+    return (
+        np.asarray(ground.painted(prototype_layer(case.analysis, case.colours)))
+        != np.asarray(ground.image)
+    ).any(2)
 
 
 def test_paint_covers_exactly_the_patches_though_they_share_no_grid(make_case):
@@ -32,7 +35,7 @@ def test_a_patch_smaller_than_a_pixel_is_still_painted(make_case):
 def test_without_a_slide_patches_lie_on_a_plain_ground_in_their_own_colours(make_case):
     case = make_case(slide=None)
     ground = Ground.of(case, 400)
-    image = ground.painted(prototype_layer(case))
+    image = ground.painted(prototype_layer(case.analysis, case.colours))
     centres = ground.place(case.analysis.grid.coords + 128).astype(int).tolist()
     colours = ["#{:02X}{:02X}{:02X}".format(*image.getpixel(tuple(at))) for at in centres]
     assert colours == [case.colours[name] for name in ("LUAD", "negative", "LUSC")]

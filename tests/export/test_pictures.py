@@ -29,24 +29,26 @@ def words(written):
 
 def test_a_picture_has_its_title_legend_and_scale_and_no_undue_warning(make_case, written):
     case = make_case()
-    pixels = np.asarray(Image.open(io.BytesIO(draw_picture(case, prototype_layer(case)))))
+    pixels = np.asarray(
+        Image.open(io.BytesIO(draw_picture(case, prototype_layer(case.analysis, case.colours))))
+    )
     for text in "Nearest prototype · a", "LUAD LUSC Other tissue", "100 µm", DISCLAIMER:
         assert text in words(written)
     assert SYNTHETIC not in words(written) and UNFAMILIAR not in words(written)
-    for colour in prototype_layer(case).colours:
+    for colour in prototype_layer(case.analysis, case.colours).colours:
         assert (pixels == colour[:3]).all(2).sum() > 500
 
 
 def test_a_picture_carries_the_warnings_that_are_due(make_case, written):
     case = make_case(synthetic=True, unfamiliar=True, scores=np.zeros(3, np.float32))
-    draw_picture(case, attention_layer(case))
+    draw_picture(case, attention_layer(case.analysis))
     for text in SYNTHETIC, UNFAMILIAR, "Attention is flat":
         assert text in words(written)
 
 
 def test_symbols_and_accents_have_glyphs_and_long_names_are_not_cut_off(make_case, written):
     case = make_case(slide_id="Łódź-e\u0301-β-" + "W" * 150)
-    draw_picture(case, attention_layer(case))
+    draw_picture(case, attention_layer(case.analysis))
     assert set("µ×≥éŁβ") <= set(words(written))
     assert words(written).count("W") == 150
     for text, font, width in written:

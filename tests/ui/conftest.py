@@ -1,6 +1,7 @@
 import pytest
+from playwright.sync_api import expect
 
-from tests.browsing import CHROMIUM, App, chromium, new_page
+from tests.browsing import CHROMIUM, App, chromium, go_to, new_page, open_folder, pick
 from tpmil.demo.cohort import draw_cohort
 from tpmil.demo.masks import SUBTYPES
 
@@ -38,3 +39,19 @@ def app(browser, cohort, tmp_path_factory):
     """Shared by the tests, so each opens the folder that it needs."""
     with App(tmp_path_factory.mktemp("home"), "--slides", cohort / "slides") as app:
         yield app
+
+
+@pytest.fixture
+def visit(app, page):
+    """Open a folder under the demo model, whatever the test before left open."""
+
+    def visit(folder):
+        page.goto(f"{app.url}/slides")
+        page.locator(".st-key-choose-model button").click()
+        pick(page, "Model", "Demo model")
+        page.get_by_role("button", name="Use this model").click()
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        open_folder(page, folder)
+        go_to(page, "Viewer")
+
+    return visit

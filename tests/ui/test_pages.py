@@ -13,34 +13,18 @@ from tests.browsing import (
     browse_for_model,
     go_to,
     new_page,
-    open_folder,
     pick,
     type_path,
 )
 from tests.drawing import GLASS, write_slide
+from tpmil.analysis.result import Analysis
 from tpmil.cli.main import main
 from tpmil.demo.cohort import draw_slide
 from tpmil.export.wording import probability
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import network_from, read_checkpoint, write_checkpoint
 from tpmil.tables import read_table
-from tpmil.workspace.cache import read_analysis
-
-
-@pytest.fixture
-def visit(app, page):
-    """Open a folder under the demo model, whatever the test before left open."""
-
-    def visit(folder):
-        page.goto(f"{app.url}/slides")
-        page.locator(".st-key-choose-model button").click()
-        pick(page, "Model", "Demo model")
-        page.get_by_role("button", name="Use this model").click()
-        expect(page.get_by_role("dialog")).to_have_count(0)
-        open_folder(page, folder)
-        go_to(page, "Viewer")
-
-    return visit
+from tpmil.workspace.cache import read_record
 
 
 def test_a_link_shows_a_colleague_the_same_field(browser, page, visit, cohort):
@@ -97,7 +81,8 @@ def test_an_unfamiliar_slide_gets_no_verdict_until_asked_and_its_scale_is_asked_
     page.get_by_role("button", name="Use this scale").click()
     expect(page.locator(".verdict h2")).to_have_text("Unfamiliar slide")
     expect(page.locator(".spot").first).to_be_visible()
-    assert not re.search("Adenocarcinoma|Squamous|Small cell", page.inner_text(".st-key-columns"))
+    shown = page.inner_text(".st-key-side") + page.inner_text(".strips")
+    assert not re.search("Adenocarcinoma|Squamous|Small cell", shown, re.I)
     page.get_by_text("Show anyway").click()
     expect(page.locator(".probabilities .share")).to_have_count(3)
     expect(page.locator(".verdict h2")).to_have_text("Unfamiliar slide")
@@ -167,5 +152,5 @@ def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(a
     expect(page.locator(".probabilities .share").first).to_contain_text(probability(mistake.p_B))
     results = (app.home / "cache" / "results").glob("*.json")
     analyses = [path.with_suffix(".npz") for path in results if '"A"' in path.read_text()]
-    (in_app,) = [a for a in map(read_analysis, analyses) if a.slide_id == "s5"]
+    (in_app,) = [a for path in analyses if (a := read_record(Analysis, path)).slide_id == "s5"]
     assert in_app.probabilities[1] == pytest.approx(mistake.p_B, abs=1e-6)

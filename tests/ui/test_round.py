@@ -32,10 +32,10 @@ def test_a_first_start_shows_a_demo_slide_with_its_prediction_and_its_umap(fresh
     go_to(page, "Feature space")
     names = ["Adenocarcinoma", "Small cell", "Squamous", "Other tissue"]
     expect(page.locator(".annotation-text")).to_have_text(names)
-    in_plot = page.locator(".js-plotly-plot").evaluate(
-        "plot => Object.fromEntries(plot.data.map(trace => [trace.name, trace.marker.color]))"
-    )
-    assert [in_plot[name] for name in names] == [colour.replace(" ", "") for colour in in_viewer]
+    diamonds = page.locator(".shapelayer path")
+    assert diamonds.evaluate_all("paths => paths.map(path => path.style.fill)") == in_viewer
+    dots = page.locator(".js-plotly-plot").evaluate("plot => plot.data[1].marker.colorscale")
+    assert [colour for _, colour in dots] == [colour.replace(" ", "") for colour in in_viewer]
 
 
 def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):

@@ -92,7 +92,6 @@ def test_a_queue_goes_on_after_a_restart_without_the_slides_that_are_gone(tmp_pa
     keep_queue([Task(task.model, tmp_path / "gone.tiff"), task])
     workspace = Workspace()
     try:
-        workspace.others.close()
         deadline = time.monotonic() + 120
         while len(workspace.analyses) and time.monotonic() < deadline:
             time.sleep(0.05)

@@ -1,4 +1,4 @@
-"""A UMAP of a slide's patches around the prototypes."""
+"""A UMAP of patches around the prototypes."""
 
 import warnings
 from dataclasses import dataclass
@@ -6,13 +6,30 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 
-from tpmil.features.bag import Bag
+from tpmil.errors import TPMILError
 from tpmil.model.model import Model
 
 _COMPONENTS = 50
-_NEIGHBOURS = 15
+
+
+@dataclass(frozen=True)
+class UmapSettings:
+    neighbours: int = 15
+    min_dist: float = 0.3
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not (2 <= self.neighbours <= 200 and 0 <= self.min_dist <= 1 and self.seed >= 0):
+            raise TPMILError(
+                "UMAP takes 2 to 200 neighbours, a minimum distance from 0 to 1, and a seed of 0 "
+                "or more."
+            )
+
+
+DEFAULT_UMAP = UmapSettings()
 
 
 @dataclass(frozen=True)
@@ -26,40 +43,49 @@ class Embedding:
 
 
 @torch.inference_mode()
-def embed(bag: Bag, model: Model) -> Embedding:
+def embed(
+    features: Tensor, model: Model, settings: UmapSettings = DEFAULT_UMAP, refined: bool = True
+) -> Embedding:
     """Lay out the projected patches, the prototypes and the reference patches together.
 
     UMAP ties every point to its nearest neighbours, however far they are. Without the reference
     patches, the prototype of a subtype that the slide lacks would land in another's cluster.
+    Unless `refined`, the encoder's own features are laid out, among which no prototype lies.
     """
     network = model.network
-    reference = network.project(model.reference.features if model.reference else bag.features[:0])
-    parts = [network.project(bag.features), network.prototypes, reference]
-    points = torch.from_numpy(layout(torch.cat(parts))).split([len(part) for part in parts])
-    nearest = network.distances(reference).argmin(1) if model.prototypes else torch.empty(0).long()
+    reference = model.reference.features if model.reference else features[:0]
+    projected = network.project(reference)
+    parts = [features, features[:0], reference]
+    if refined:
+        parts = [network.project(features), network.prototypes, projected]
+    points = torch.from_numpy(layout(torch.cat(parts), settings)).split(list(map(len, parts)))
+    nearest = network.distances(projected).argmin(1) if model.prototypes else torch.empty(0).long()
     return Embedding(points[0].numpy(), points[1].numpy(), points[2].numpy(), nearest.numpy())
 
 
-def layout(vectors: Tensor) -> NDArray[np.float32]:
-    """UMAP of vectors [n, D]. The same vectors give the same picture."""
-    reduced = _principal_components(vectors)
-    start = np.ascontiguousarray(reduced[:, :2].numpy())
-    if len(vectors) <= _NEIGHBOURS or not start.std(0).all():
+def layout(vectors: Tensor, settings: UmapSettings = DEFAULT_UMAP) -> NDArray[np.float32]:
+    """UMAP of vectors [n, D]. The same vectors and settings give the same picture."""
+    reduced = _principal_components(vectors).numpy()
+    start = reduced[:, :2].copy()
+    if len(vectors) <= settings.neighbours or not start.std(0).all():
         return start  # Too few or too alike to have neighbourhoods, so PCA says all there is.
     from umap import UMAP  # Compiles for many seconds, so only the process that needs it pays.
 
-    # Given exact neighbours, UMAP skips its own search, which takes far longer to compile than run.
     umap = UMAP(
-        _NEIGHBOURS,
-        min_dist=0.3,
+        settings.neighbours,
+        min_dist=settings.min_dist,
+        # Started from PCA, a large picture settles in fewer rounds than UMAP's default of 200.
         init=start,
-        precomputed_knn=_neighbours(reduced),
-        random_state=0,
+        n_epochs=int(np.clip(1_000_000 // len(vectors), 100, 500)),
+        # Exact neighbours take less time than UMAP's own search takes to compile.
+        precomputed_knn=_neighbours(reduced, settings.neighbours),
+        random_state=settings.seed,
         n_jobs=1,
+        compatibility_layout=True,  # Quicker on a few cores, and as faithful.
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "precomputed_knn")  # About transform(), never used.
-        return umap.fit_transform(reduced.numpy())
+        return umap.fit_transform(reduced)
 
 
 def _principal_components(vectors: Tensor) -> Tensor:
@@ -68,14 +94,11 @@ def _principal_components(vectors: Tensor) -> Tensor:
     return centred @ axes[:, -_COMPONENTS:].flip(1).float()
 
 
-def _neighbours(points: Tensor) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+def _neighbours(
+    points: NDArray[np.float32], count: int
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """Each point's nearest points and their distances, itself first as UMAP expects."""
-    lengths, indices, distances = points.square().sum(1), [], []
-    for rows in torch.arange(len(points)).split(256):
-        # |a − b|² less |a|², which is the same along a row and so does not change its order.
-        keys = torch.addmm(lengths, points[rows], points.T, alpha=-2)
-        keys[torch.arange(len(rows)), rows] = -torch.inf
-        nearest = keys.topk(_NEIGHBOURS, largest=False)
-        indices.append(nearest.indices.int())
-        distances.append((nearest.values + lengths[rows, None]).clamp_min(0).sqrt())
-    return torch.cat(indices).numpy(), torch.cat(distances).numpy()
+    search = NearestNeighbors(n_neighbors=count - 1, algorithm="brute").fit(points)
+    distances, indices = search.kneighbors()
+    own = np.arange(len(points))
+    return np.column_stack([own, indices]), np.pad(distances, ((0, 0), (1, 0))).astype(np.float32)

@@ -12,7 +12,7 @@ from tpmil.model.model import NEGATIVE
 def hotspots(analysis: Analysis, count: int = 8) -> list[int]:
     """The patches with most attention, each from another spot and none below the average."""
     relative = analysis.relative_attention
-    return _apart(analysis, np.where(relative > 0.999, relative, -np.inf), count)
+    return apart(analysis, np.where(relative > 0.999, relative, -np.inf), count)
 
 
 def runner_up(analysis: Analysis) -> str:
@@ -28,7 +28,7 @@ def lean_to_runner_up(analysis: Analysis) -> NDArray[np.float32]:
 def runner_up_spots(analysis: Analysis, count: int = 3) -> list[int]:
     """The patches that pull the slide hardest towards the runner-up, or else resist it least."""
     lean = lean_to_runner_up(analysis)
-    return _apart(analysis, np.where(lean > 0, lean * analysis.attention, lean), count)
+    return apart(analysis, np.where(lean > 0, lean * analysis.attention, lean), count)
 
 
 def composition(analysis: Analysis) -> dict[str, int]:
@@ -59,10 +59,11 @@ def is_flat(analysis: Analysis) -> bool:
     return bool(high < 2 * low)
 
 
-def _apart(analysis: Analysis, merit: NDArray[np.floating], count: int) -> list[int]:
-    """The best patch, then the best that is not near it, and so on."""
+def apart(analysis: Analysis, merit: NDArray[np.floating], count: int) -> list[int]:
+    """The best patch, then the best that is not near it, and so on. −∞ is never chosen."""
     if analysis.grid is None:
-        return []
+        best = np.argsort(-merit)[:count]
+        return best[np.isfinite(merit[best])].tolist()
     cells = analysis.grid.coords / analysis.grid.size
     reach = max(2.5, math.sqrt(len(cells)) / 8)
     chosen: list[int] = []

@@ -72,8 +72,8 @@ class Predictor:
             embedding = None
             if "umap" in self.exports:
                 watch(Progress("Laying out the patches"))
-                embedding = embed(bag, task.scorer()[0])
-                write_table(prototype_table(analysis, embedding), folder / _PROTOTYPES)
+                embedding = embed(bag.features, task.scorer()[0])
+                write_table(prototype_table(analysis.prototypes, embedding), folder / _PROTOTYPES)
             write_table(patch_table(analysis, embedding), folder / _PATCHES)
             reviews = reviews_of(path) if "report" in self.exports else []
             skipped = self._export(Case(analysis, self.run, slide, *reviews[:1]), folder)

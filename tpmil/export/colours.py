@@ -13,6 +13,7 @@ from tpmil.model.model import NEGATIVE
 # Okabe and Ito's palette, without the pink that eosin would swallow.
 _CLASSES = ("#E69F00", "#0072B2", "#009E73", "#F0E442", "#D55E00", "#56B4E9", "#332288", "#661100")
 INK = "#1B2733"
+FONT = {"color": INK, "size": 13, "family": "Source Sans, Helvetica, Arial, sans-serif"}
 GREY = "#9AA0A6"
 TISSUE = "#009E73"
 

@@ -7,7 +7,7 @@ from itertools import cycle
 import plotly.graph_objects as go
 from sklearn.metrics import roc_curve
 
-from tpmil.export.colours import GREY, INK, class_colours
+from tpmil.export.colours import FONT, GREY, class_colours
 from tpmil.training.evaluation import Evaluation
 
 Named = dict[str, Evaluation]
@@ -46,7 +46,7 @@ def calibration_figure(evaluations: Named) -> go.Figure:
 
 def learning_figure(evaluations: Named) -> go.Figure:
     """Means over the folds. Methods differ in their loss, so only the shapes compare."""
-    figure = _blank("Epoch", "Loss")
+    figure = blank_figure("Epoch", "Loss")
     for name, colour, evaluation in _coloured(evaluations):
         if evaluation.history is None:
             continue
@@ -75,15 +75,15 @@ def _coloured(evaluations: Named) -> Iterator[tuple[str, str, Evaluation]]:
 
 
 def _square(across: str, up: str) -> go.Figure:
-    figure = _blank(across, up)
+    figure = blank_figure(across, up)
     figure.add_shape(type="line", x0=0, y0=0, x1=1, y1=1, line={"color": GREY, "width": 1})
     return figure.update_xaxes(range=[-0.02, 1.02]).update_yaxes(range=[-0.02, 1.02])
 
 
-def _blank(across: str, up: str) -> go.Figure:
+def blank_figure(across: str, up: str) -> go.Figure:
     return go.Figure().update_layout(
         template="plotly_white",
-        font={"color": INK, "size": 12},
+        font=FONT,
         xaxis={"title": across, "automargin": True, "zeroline": False},
         yaxis={"title": up, "automargin": True, "zeroline": False},
         margin={"l": 10, "r": 10, "t": 10, "b": 10},

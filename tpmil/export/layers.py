@@ -1,11 +1,11 @@
 """The maps that can lie over a slide. The viewer and the exported pictures draw the same ones."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tpmil.export.case import Case
 from tpmil.export.colours import TISSUE, palette, ramp
 from tpmil.export.wording import title
 
@@ -21,24 +21,33 @@ class Layer:
     key: str
     title: str
     caption: str
-    levels: NDArray[np.uint8]
+    levels: NDArray[np.integer]
     colours: NDArray[np.uint8]
     ticks: tuple[tuple[float, str], ...] = ()
     names: tuple[str, ...] = ()
 
 
-def layers(case: Case) -> list[Layer]:
-    """Attention, the prototype maps if the model has prototypes, and the analysed tissue."""
-    count = len(case.analysis.prototypes)
-    maps = (
-        [prototype_layer(case), *(closeness_layer(case, i) for i in range(count))] if count else []
-    )
-    return [attention_layer(case), *maps, tissue_layer(case)]
+class PatchValues(Protocol):
+    """Those of one slide's analysis, or of a sample from many."""
+
+    @property
+    def prototypes(self) -> tuple[str, ...]: ...
+    @property
+    def relative_attention(self) -> NDArray[np.floating]: ...
+    @property
+    def distances(self) -> NDArray[np.float32]: ...
 
 
-def attention_layer(case: Case) -> Layer:
+def layers(values: PatchValues, colours: dict[str, str]) -> list[Layer]:
+    """Attention and, if the model has prototypes, the nearest one and the closeness to each."""
+    closeness = [closeness_layer(values, index) for index in range(len(values.prototypes))]
+    nearest = [prototype_layer(values, colours)] if values.prototypes else []
+    return [attention_layer(values), *nearest, *closeness]
+
+
+def attention_layer(values: PatchValues) -> Layer:
     """Coloured by value and not by rank, because ranks would make flat attention look focal."""
-    relative = case.analysis.relative_attention
+    relative = values.relative_attention
     # A few extreme patches should not darken all the rest; the root lifts the middle of the range.
     top = max(2.0, float(np.quantile(relative, 0.995)))
     average = ((top**-0.5, "1×"),) if top < 50 else ()
@@ -46,48 +55,48 @@ def attention_layer(case: Case) -> Layer:
         "attention",
         "Attention",
         "How much a patch weighed in the answer, as a multiple of this slide's average.",
-        _levels(np.sqrt(relative / top)),
+        to_levels(np.sqrt(relative / top)),
         ramp(),
         ticks=((0, "0"), *average, (1, f"≥{top:.1f}×")),
     )
 
 
-def prototype_layer(case: Case) -> Layer:
-    prototypes = case.analysis.prototypes
+def prototype_layer(values: PatchValues, colours: dict[str, str]) -> Layer:
+    prototypes = values.prototypes
     return Layer(
         "prototypes",
         "Nearest prototype",
         "Which of the patterns that the model learnt a patch most resembles.",
-        case.analysis.nearest.astype(np.uint8),
-        palette([case.colours[name] for name in prototypes]),
+        values.distances.argmin(1).astype(np.uint8),
+        palette([colours[name] for name in prototypes]),
         names=tuple(map(title, prototypes)),
     )
 
 
-def closeness_layer(case: Case, index: int) -> Layer:
+def closeness_layer(values: PatchValues, index: int) -> Layer:
     """All prototypes share one scale from zero, so that an absent subtype looks absent."""
-    distances, name = case.analysis.distances, title(case.analysis.prototypes[index])
+    distances, name = values.distances, title(values.prototypes[index])
     far = max(float(np.quantile(distances, 0.99)), 1e-6)
     return Layer(
         f"closeness-{index}",
         f"Closeness to {name}",
         f"A patch's distance from the prototype of {name}. Brighter is more alike.",
-        _levels(1 - distances[:, index] / far),
+        to_levels(1 - distances[:, index] / far),
         ramp(),
         ticks=((0, f"far ({far:.1f})"), (1, "near (0)")),
     )
 
 
-def tissue_layer(case: Case) -> Layer:
+def tissue_layer(values: PatchValues) -> Layer:
     return Layer(
         "tissue",
         "Analysed tissue",
         "The model saw only these patches. Glass, ink and dust are left out.",
-        np.zeros(len(case.analysis), np.uint8),
+        np.zeros(len(values.distances), np.uint8),
         palette([TISSUE]),
         names=("Analysed",),
     )
 
 
-def _levels(fractions: NDArray[np.floating]) -> NDArray[np.uint8]:
+def to_levels(fractions: NDArray[np.floating]) -> NDArray[np.uint8]:
     return np.rint(255 * fractions.clip(0, 1)).astype(np.uint8)

@@ -39,7 +39,7 @@ OUTPUTS: tuple[Output, ...] = (
         "png",
         "Attention map",
         "image/png",
-        lambda case: draw_picture(case, attention_layer(case)),
+        lambda case: draw_picture(case, attention_layer(case.analysis)),
         _needs_places,
     ),
     Output(
@@ -47,7 +47,7 @@ OUTPUTS: tuple[Output, ...] = (
         "png",
         "Prototype map",
         "image/png",
-        lambda case: draw_picture(case, prototype_layer(case)),
+        lambda case: draw_picture(case, prototype_layer(case.analysis, case.colours)),
         _needs_prototypes,
     ),
     Output(

@@ -41,7 +41,7 @@ def _ring(x: int, y: int, size: int) -> tuple[tuple[int, int], ...]:
 def _classifications(case: Case) -> list[dict[str, Any]]:
     """Each patch's nearest prototype or, for a model without them, its attention."""
     if case.analysis.prototypes:
-        layer = prototype_layer(case)
+        layer = prototype_layer(case.analysis, case.colours)
         names, colours, levels = layer.names, layer.colours, layer.levels
     else:
         names, colours = ("Attention below average", "Attention above average"), ramp()[[0, -1]]

@@ -8,6 +8,7 @@ from tpmil.ui.waiting import wait_for
 from tpmil.workspace.chores import DrawDemo
 from tpmil.workspace.library import Entry, entries_of
 from tpmil.workspace.models import cached_run
+from tpmil.workspace.task import Task
 from tpmil.workspace.workspace import workspace
 
 
@@ -32,10 +33,20 @@ def entries() -> list[Entry]:
     found = entries_of(choice)
     if not found and drawing:
         markup.empty("Drawing the demo slides", "This takes a few seconds, the first time only.")
-        wait_for(workspace().others, DrawDemo(), until=lambda: bool(entries_of(choice)))
+        with st.container(key="waiting"):
+            wait_for(workspace().others, DrawDemo(), every=1000)
         st.stop()
     if not found:
         markup.empty("No slides in this folder", "Choose another with the folder button above.")
+        st.stop()
+    return found
+
+
+def analysed(entries: list[Entry]) -> dict[Entry, Task]:
+    """The slides that a view of many can show. The page ends here if there are none."""
+    found = workspace().at_hand(session.choice(), entries)
+    if not found:
+        markup.empty("No slide has been analysed yet", "Press “Analyse all” on the Slides page.")
         st.stop()
     return found
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import jinja2
+import plotly.graph_objects as go
 import streamlit as st
 
 _templates = jinja2.Environment(
@@ -32,6 +33,10 @@ def notice(text: str, kind: Literal["note", "warning", "error"] = "note") -> Non
 def empty(heading: str, text: str) -> None:
     """What a page says in place of its content."""
     show("empty.html", heading=heading, text=text)
+
+
+def chart(figure: go.Figure) -> None:
+    st.plotly_chart(figure, theme=None, height=380, config={"displaylogo": False})
 
 
 def plain(text: str) -> str:

@@ -9,8 +9,20 @@ from numpy.typing import ArrayLike
 from tpmil.analysis import evidence
 from tpmil.export import wording
 from tpmil.export.case import Case
-from tpmil.export.layers import layers
+from tpmil.export.layers import layers, tissue_layer
 from tpmil.slides.coordinates import to_scan
+from tpmil.slides.slide import Slide
+from tpmil.slides.tiles import TILE_SIZE
+
+
+def slide_payload(slide: Slide) -> dict[str, Any]:
+    return {
+        "width": slide.bounds.width,
+        "height": slide.bounds.height,
+        "tileSize": TILE_SIZE,
+        "mpp": slide.mpp,
+        "synthetic": slide.synthetic,
+    }
 
 
 def map_payload(case: Case, final: bool) -> dict[str, Any]:
@@ -23,6 +35,7 @@ def map_payload(case: Case, final: bool) -> dict[str, Any]:
         strips.append({"title": heading, "patches": evidence.runner_up_spots(analysis)})
     return {
         "final": final,
+        "slide": slide_payload(case.slide),
         "size": analysis.grid.size,
         "patchArea": case.patch_area,
         "corners": packed(to_scan(analysis.grid.coords, case.slide.bounds), "<i4"),
@@ -34,7 +47,7 @@ def map_payload(case: Case, final: bool) -> dict[str, Any]:
         ],
         "layers": [
             vars(layer) | {"levels": packed(layer.levels, "u1"), "colours": layer.colours.tolist()}
-            for layer in layers(case)
+            for layer in (*layers(analysis, case.colours), tissue_layer(analysis))
         ],
         "strips": strips if final else [],
         "caveat": wording.AREA_CAVEAT,

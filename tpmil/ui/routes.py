@@ -1,4 +1,4 @@
-"""Pictures and maps for the browser. A route names a task by its key, never a file by its path."""
+"""Pictures, maps and progress for the browser. Routes take keys, and never a file's path."""
 
 import io
 import json
@@ -7,12 +7,13 @@ from functools import lru_cache
 from PIL import Image
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from tpmil.errors import TPMILError
 from tpmil.export.case import Case
 from tpmil.slides import tiles
 from tpmil.slides.slide import Slide, open_slide
+from tpmil.ui.markup import duration
 from tpmil.ui.payload import map_payload
 from tpmil.workspace.models import cached_run
 from tpmil.workspace.results import analysis_of, provisional_of
@@ -54,6 +55,19 @@ def patch_map(request: Request) -> Response:
     payload = map_payload(Case(analysis, cached_run(task.model), _slide(request)), bool(final))
     body = json.dumps(payload | {"version": version})
     return Response(body, media_type="application/json", headers=_headers("no-store"))
+
+
+def job(request: Request) -> Response:
+    key = request.path_params["key"]
+    state = workspace().analyses.state(key) or workspace().others.state(key)
+    if state is None or not state.active:
+        return JSONResponse({"active": False})
+    text = state.text or "Waiting for its turn"
+    if state.fraction:
+        text += f" · {state.fraction:.0%}"
+    if state.seconds_left is not None:
+        text += f" · {duration(state.seconds_left)} left"
+    return JSONResponse({"active": True, "text": text, "fraction": state.fraction})
 
 
 def open_for_viewing(task: Task) -> Slide | None:

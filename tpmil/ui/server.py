@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import torch
 from starlette.middleware import Middleware
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
@@ -15,10 +16,12 @@ from tpmil.workspace.workspace import workspace
 STATIC = Path(__file__).parent / "static"
 
 ROUTES = [
+    Route("/api/jobs/{key}", routes.job),
     Route("/api/{key}/tiles/{level:int}/{column:int}_{row:int}.jpg", routes.tile),
     Route("/api/{key}/thumbnail.jpg", routes.thumbnail),
     Route("/api/{key}/patches/{index:int}.jpg", routes.patch),
     Route("/api/{key}/map", routes.patch_map),
+    Mount("/api/static/plotly", StaticFiles(packages=[("plotly", "package_data")])),
     Mount("/api/static", StaticFiles(directory=STATIC)),
 ]
 MIDDLEWARE = [Middleware(LoopbackOnly)]
@@ -26,6 +29,8 @@ MIDDLEWARE = [Middleware(LoopbackOnly)]
 
 @asynccontextmanager
 async def lifespan(app: object) -> AsyncIterator[None]:
+    # The server's own sums are small, and a team of threads stalls when a worker has the cores.
+    torch.set_num_threads(1)
     workspace()
     try:
         yield

@@ -1,5 +1,7 @@
 """What one browser tab has open. The address holds it too, so that it can be sent as a link."""
 
+import time
+
 import streamlit as st
 
 from tpmil.ui import markup
@@ -20,7 +22,9 @@ def choose(new: Choice) -> None:
 def follow_address() -> None:
     """Open what the address names, if it came from a link or the back button."""
     slide, model = address = _address()
-    if not slide or address == st.session_state.get("address"):
+    # For a moment after we change the address, the browser may still report an earlier one.
+    settling = time.monotonic() < st.session_state.get("address-settles", 0)
+    if not slide or address == st.session_state.get("address") or settling:
         return
     if found := workspace().follow(choice(), slide, model):
         st.session_state.update(choice=found, slide=slide)
@@ -35,15 +39,21 @@ def open_entry(entries: list[Entry]) -> Entry:
     address = entry.key, model_key(choice().model)
     if address != _address():
         st.query_params.from_dict({"slide": address[0], "model": address[1]})
+        st.session_state["address-settles"] = time.monotonic() + 2
     st.session_state.update(slide=entry.key, address=address)
     return entry
 
 
-def open_in_viewer(key: str, **view: float) -> None:
-    """Go to the viewer, on the entry with this key. `view` may give x, y (scan pixels) and zoom."""
+def open_in_viewer(key: str, patch: int | None = None) -> None:
+    """Go to the viewer, on the entry with this key, and there fly to `patch`."""
     address = {"slide": key, "model": model_key(choice().model)}
-    st.session_state.update(slide=key, address=tuple(address.values()))
-    st.switch_page("pages/viewer.py", query_params=address | {k: str(v) for k, v in view.items()})
+    st.session_state.update(slide=key, address=tuple(address.values()), goal=(key, patch))
+    st.switch_page("pages/viewer.py", query_params=address)
+
+
+def ask_for_patch(request: dict[str, object]) -> None:
+    """Note a click on a patch: its `action`, `slide` and `patch`, for `patches.answer_clicks`."""
+    st.session_state.asked = request
 
 
 def in_order(entries: list[Entry]) -> list[Entry]:

@@ -8,8 +8,8 @@ import streamlit as st
 from tpmil.analysis.review import Region
 from tpmil.slides.coordinates import from_scan, to_scan
 from tpmil.slides.slide import Slide
-from tpmil.slides.tiles import TILE_SIZE
-from tpmil.ui import components
+from tpmil.ui import components, session
+from tpmil.ui.payload import slide_payload
 from tpmil.workspace.library import Entry
 from tpmil.workspace.reviews import reviews_of
 from tpmil.workspace.task import Task
@@ -25,28 +25,20 @@ def regions_of(entry: Entry) -> list[Region]:
     return st.session_state[name]
 
 
-def slide_data(entry: Entry, task: Task, slide: Slide) -> dict[str, Any]:
-    return {
-        "key": entry.key,
-        "url": f"api/{workspace().show(task)}",
-        "width": slide.bounds.width,
-        "height": slide.bounds.height,
-        "tileSize": TILE_SIZE,
-        "mpp": slide.mpp,
-        "synthetic": slide.synthetic,
-    }
-
-
 def slide_viewer(entry: Entry, task: Task, slide: Slide, step: Callable[[int], None]) -> None:
     def keep_regions(sent: dict[str, Any]) -> None:
         if sent["slide"] == entry.key:
             corners = (from_scan(region, slide.bounds).tolist() for region in sent["regions"])
             st.session_state[f"regions-{entry.key}"] = [list(map(tuple, c)) for c in corners]
 
+    key, patch = st.session_state.pop("goal", (None, None))
     state = workspace().analyses.state(task.key)
     data = {
-        "slide": slide_data(entry, task, slide),
+        "slide": {"key": entry.key, "url": f"api/{workspace().show(task)}", **slide_payload(slide)},
+        "patch": patch if key == entry.key else None,
         "working": bool(state and state.active),
         "regions": [to_scan(region, slide.bounds).tolist() for region in regions_of(entry)],
     }
-    components.mount("viewer", "viewer", data, step=step, regions=keep_regions)
+    components.mount(
+        "viewer", "viewer", data, step=step, regions=keep_regions, patch=session.ask_for_patch
+    )

@@ -1,13 +1,12 @@
 """Showing a background job until it is done."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any, NoReturn
 
 import streamlit as st
 
 from tpmil.features.devices import choose_device, describe
-from tpmil.ui import markup
+from tpmil.ui import components, markup
 from tpmil.workspace.jobs import Queue
 from tpmil.workspace.worker import Job
 
@@ -34,36 +33,20 @@ def finish(queue: Queue[Any], job: Job) -> NoReturn:
     st.stop()
 
 
-def wait_for(
-    queue: Queue[Any],
-    job: Job,
-    *,
-    cancellable: bool = False,
-    until: Callable[[], bool] = lambda: False,
-) -> None:
-    """A progress bar, which runs the page again when the job ends or `until` holds."""
+def wait_for(queue: Queue[Any], job: Job, *, cancellable: bool = False, every: int = 0) -> None:
+    """A progress bar, which runs the page again when the job ends, and `every` so many ms."""
     state = queue.state(job.key)
     if state and not state.active:
         stopped = state.phase == "cancelled"
-        markup.notice(
-            state.text or "Stopped. The work so far is kept.", "note" if stopped else "error"
-        )
+        markup.notice(state.text or "Stopped.", "note" if stopped else "error")
         label = "Go on" if stopped else "Try again"
         st.button(label, f"again-{job.key}", on_click=lambda: queue.submit([job], first=True))
         return
-
-    @st.fragment(run_every=0.5)
-    def progress() -> None:
-        now = queue.state(job.key)
-        if now is None or not now.active or until():
-            st.rerun()
-        text = now.text or "Waiting for its turn"
-        if now.fraction:
-            text += f" · {now.fraction:.0%}"
-        if now.seconds_left is not None:
-            text += f" · {markup.duration(now.seconds_left)} left"
-        st.progress(now.fraction, text)
-
-    progress()
+    progress(f"progress-{job.key}", url=f"api/jobs/{job.key}", every=every)
     if cancellable:
         st.button("Cancel", f"cancel-{job.key}", on_click=queue.cancel, args=([job.key],))
+
+
+def progress(key: str, **data: object) -> None:
+    """The browser does the polling: Streamlit's own timers can fire into a page that has gone."""
+    components.mount("progress", key, data, tick=lambda _: None)

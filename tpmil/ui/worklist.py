@@ -9,6 +9,7 @@ from tpmil.export.wording import probability
 from tpmil.model.model import Model
 from tpmil.tables import table_bytes
 from tpmil.ui import components, markup, session
+from tpmil.ui.waiting import progress
 from tpmil.workspace.results import AnalyseJob
 from tpmil.workspace.reviews import review_sheet
 from tpmil.workspace.worklist import ORDERS, REVIEWS, STATUSES, Row
@@ -58,13 +59,16 @@ def queue_line(rows: list[Row], shown: int) -> None:
         queue.submit(to_do)
         st.rerun()
     counts = f"{done:,} of {len(rows):,} analysed"
-    if len(queue):
+    # By the rows too, which may have been read a moment before the last slide finished.
+    if len(queue) or any(row.summary.status in ("waiting", "running") for row in rows):
         if line.button("Stop", icon=":material/stop:"):
             queue.cancel()
             st.rerun()
         left = queue.seconds_left()
         pace = "" if left is None else f" · about {markup.duration(left)} left"
-        line.progress(done / len(rows), f"{counts} · {len(queue):,} in the queue{pace}")
+        text = f"{counts} · {len(queue):,} in the queue{pace}"
+        with line.container():
+            progress("queue-progress", text=text, fraction=done / len(rows), every=2000)
     else:
         reviewed = sum(row.review is not None for row in rows)
         matching = "" if shown == len(rows) else f" · {shown:,} shown"

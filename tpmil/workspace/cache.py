@@ -4,19 +4,23 @@ import hashlib
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from tpmil.analysis.result import Analysis
+from tpmil.analysis.embedding import Embedding
 from tpmil.files import cache_dir, replacing
 from tpmil.slides.grid import PatchGrid
 
 FEATURES_LIMIT = 20 * 2**30
 _RELEASE = version("tpmil")
+_PARTS = {"grid": PatchGrid, "embedding": Embedding}
+
+Record = TypeVar("Record")
 
 
 def key_of(*parts: object) -> str:
@@ -41,31 +45,42 @@ def result_path(key: str, kind: str) -> Path:
 def trim_features() -> None:
     """Delete the oldest features past the limit. Results are a hundredth their size, and stay."""
     with suppress(FileNotFoundError):  # Another process may be trimming too.
-        files = sorted((cache_dir() / "features").glob("*.h5"), key=os.path.getmtime, reverse=True)
+        files = (cache_dir() / "features").glob("[!.]*")
         total = 0
-        for path in files:
+        for path in sorted(files, key=os.path.getmtime, reverse=True):
             total += path.stat().st_size
             if total > FEATURES_LIMIT:
                 path.unlink()
 
 
-def write_arrays(arrays: dict[str, Any], path: Path) -> None:
+def write_record(record: Any, path: Path) -> None:
+    """Write a dataclass as an .npz of its arrays, with JSON for the rest."""
+    arrays: dict[str, Any] = {}
+
+    def set_aside(array: object) -> dict[str, str]:
+        arrays[name := str(len(arrays))] = array
+        return {"array": name}
+
+    text = json.dumps(asdict(record), default=set_aside)
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)
+        np.savez(file, json=text, **arrays)
 
 
-def write_analysis(analysis: Analysis, path: Path) -> None:
-    values = {field.name: getattr(analysis, field.name) for field in fields(analysis)}
-    grid = values.pop("grid")
-    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-    plain = json.dumps({name: value for name, value in values.items() if name not in arrays})
-    write_arrays({"plain": plain, **arrays, **({} if grid is None else asdict(grid))}, path)
+def read_record(kind: type[Record], path: Path) -> Record | None:
+    """None if it is not there. The last few that were read stay in memory."""
+    try:
+        return _read_record(kind, path, file_key(path))  # type: ignore[arg-type]
+    except FileNotFoundError:
+        return None
 
 
-def read_analysis(path: Path) -> Analysis:
+@lru_cache(maxsize=24)
+def _read_record(kind: Any, path: Path, version: str) -> Any:
     with np.load(path) as file:
-        values: dict[str, Any] = dict(file)
-    for name, value in json.loads(values.pop("plain").item()).items():
-        values[name] = tuple(value) if isinstance(value, list) else value
-    grid = PatchGrid(values.pop("coords"), int(values.pop("size"))) if "coords" in values else None
-    return Analysis(grid=grid, **values)
+        fields = json.loads(
+            file["json"].item(), object_hook=lambda o: file[o["array"]] if "array" in o else o
+        )
+    for name, value in fields.items():
+        if isinstance(value, list | dict):
+            fields[name] = tuple(value) if isinstance(value, list) else _PARTS[name](**value)
+    return kind(**fields)

@@ -1,18 +1,22 @@
 """Jobs that get the app ready."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+import pandas as pd
 import torch
 
 from tpmil.analysis.embedding import layout
-from tpmil.demo.cohort import draw_cohort
+from tpmil.demo.cohort import draw_slide
 from tpmil.demo.masks import SUBTYPES
 from tpmil.files import cache_dir, demo_model_path
+from tpmil.tables import write_table
 from tpmil.workspace.cache import key_of
 from tpmil.workspace.library import Choice
 from tpmil.workspace.progress import Progress, Watch
 
-_DEMO_SLIDES = 6
+# Each slide's subtype and its share of the tissue. The last shows a small focus being found.
+_DEMO = *zip(SUBTYPES, (0.45, 0.55, 0.4), strict=True), (SUBTYPES[1], 0.08)
 
 
 def demo_choice() -> Choice:
@@ -25,15 +29,18 @@ class DrawDemo:
     key: str = "demo"
 
     @property
-    def due(self) -> bool:
-        return not (demo_choice().slides.parent / "labels.csv").exists()
+    def paths(self) -> list[Path]:
+        return [demo_choice().slides / f"synthetic-{n + 1}.tiff" for n in range(len(_DEMO))]
 
     def run(self, watch: Watch) -> None:
-        watch(Progress("Drawing"))
-        folder = demo_choice().slides.parent
-        slides = draw_cohort(folder, count=_DEMO_SLIDES, labels=SUBTYPES, size=(8192, 6144))
-        for _ in slides:
-            pass  # Never stopped: it would start from the first slide again.
+        sheet = demo_choice().sheet
+        assert sheet
+        labels = {"slide_id": [path.stem for path in self.paths], "label": [s for s, _ in _DEMO]}
+        write_table(pd.DataFrame(labels), sheet)
+        for number, (path, (label, share)) in enumerate(zip(self.paths, _DEMO, strict=True)):
+            watch(Progress("Drawing"))
+            if not path.exists():
+                draw_slide(path, label, (0, number), size=(8192, 6144), tumour_share=share)
 
 
 @dataclass(frozen=True)

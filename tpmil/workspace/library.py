@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import pandas as pd
+
 from tpmil.errors import TPMILError
 from tpmil.features.files import find_feature_files
 from tpmil.slides.finding import clashes, find_slides, slide_id
-from tpmil.training.sheets import read_sheet
+from tpmil.training.cells import column_key, read_cells, without_extension
+from tpmil.training.sheets import SLIDE_COLUMNS, column, read_sheet
 from tpmil.workspace.cache import file_key
 
 _FRESH_SECONDS = 3
@@ -85,13 +88,28 @@ def _entries(choice: Choice, moment: int) -> list[Entry]:
     ]
 
 
+def sheet_columns(choice: Choice) -> pd.DataFrame:
+    """The label sheet's other columns, as text by slide ID."""
+    return _columns(choice.sheet, _version(choice.sheet))
+
+
+@lru_cache(maxsize=2)
+def _columns(sheet: Path | None, version: str) -> pd.DataFrame:
+    if sheet is None or not version:
+        return pd.DataFrame()
+    table = read_cells(sheet, lambda keys: bool(keys & set(SLIDE_COLUMNS)), "a slide_id column")
+    table.index = pd.Index(column(table, SLIDE_COLUMNS).map(without_extension))
+    table = table.loc[~table.index.duplicated(), ~table.columns.duplicated()]
+    return table[[name for name in table if name and column_key(name) not in SLIDE_COLUMNS]]
+
+
 def _version(sheet: Path | None) -> str:
     return file_key(sheet) if sheet and sheet.is_file() else ""
 
 
 @lru_cache(maxsize=8)
-def _labels(sheet: Path | None, column: str | None, version: str) -> dict[str, tuple[str, str]]:
+def _labels(sheet: Path | None, name: str | None, version: str) -> dict[str, tuple[str, str]]:
     if sheet is None or not version:
         return {}
-    rows = read_sheet(sheet, column).rows
+    rows = read_sheet(sheet, name).rows
     return dict(zip(rows.slide_id, zip(rows.label, rows.case_id, strict=True), strict=True))

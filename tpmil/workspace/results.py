@@ -3,13 +3,9 @@
 import json
 import time
 from dataclasses import asdict, dataclass, field, replace
-from functools import lru_cache
-from pathlib import Path
 
-import numpy as np
 from scipy.spatial import KDTree
 
-from tpmil.analysis.embedding import Embedding, embed
 from tpmil.analysis.result import Analysis
 from tpmil.errors import NoTissue
 from tpmil.features.extraction import Extraction
@@ -17,7 +13,7 @@ from tpmil.files import write_json
 from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import Slide
 from tpmil.workspace import cache
-from tpmil.workspace.progress import Progress, Watch
+from tpmil.workspace.progress import Watch
 from tpmil.workspace.task import Task
 
 
@@ -52,7 +48,7 @@ class AnalyseJob:
             with self.task.opened() as slide:
                 bag = self.task.bag(slide, watch, _Sketcher(self.task, slide))
                 analysis = self.task.analyse(slide, bag)
-            cache.write_analysis(analysis, cache.result_path(self.key, "npz"))
+            cache.write_record(analysis, cache.result_path(self.key, "npz"))
             summary = Summary.of(analysis)
         except NoTissue as error:
             summary = Summary("no_tissue", message=str(error))
@@ -61,53 +57,18 @@ class AnalyseJob:
         cache.result_path(self.key, "provisional.npz").unlink(missing_ok=True)
 
 
-@dataclass(frozen=True)
-class EmbedJob:
-    task: Task
-
-    @property
-    def key(self) -> str:
-        return cache.key_of("embedding", self.task.key)
-
-    def run(self, watch: Watch) -> None:
-        with self.task.opened() as slide:
-            bag = self.task.bag(slide, watch)
-        watch(Progress("Laying out the patches"))
-        embedding = embed(bag, self.task.scorer()[0])
-        cache.write_arrays(asdict(embedding), cache.result_path(self.key, "npz"))
-
-    def result(self) -> Embedding | None:
-        path = cache.result_path(self.key, "npz")
-        if not path.exists():
-            return None
-        with np.load(path) as file:
-            return Embedding(**file)
-
-
 def summary_of(task: Task) -> Summary | None:
     path = cache.result_path(task.key, "json")
     return Summary(**json.loads(path.read_bytes())) if path.exists() else None
 
 
 def analysis_of(task: Task) -> Analysis | None:
-    return _read(cache.result_path(task.key, "npz"))
+    return cache.read_record(Analysis, cache.result_path(task.key, "npz"))
 
 
 def provisional_of(task: Task) -> Analysis | None:
     """The map so far, in which a patch not yet encoded shows its nearest encoded neighbour."""
-    return _read(cache.result_path(task.key, "provisional.npz"))
-
-
-def _read(path: Path) -> Analysis | None:
-    try:
-        return _read_version(path, cache.file_key(path))
-    except FileNotFoundError:
-        return None
-
-
-@lru_cache(maxsize=16)
-def _read_version(path: Path, version: str) -> Analysis:
-    return cache.read_analysis(path)
+    return cache.read_record(Analysis, cache.result_path(task.key, "provisional.npz"))
 
 
 class _Sketcher:
@@ -123,7 +84,7 @@ class _Sketcher:
         if start < self._due or extraction.encoded < self._FIRST_PATCHES:
             return
         analysis = _spread(self._task.analyse(self._slide, extraction.bag()), extraction.grid)
-        cache.write_analysis(analysis, cache.result_path(self._task.key, "provisional.npz"))
+        cache.write_record(analysis, cache.result_path(self._task.key, "provisional.npz"))
         self._due = start + max(1, 30 * (time.monotonic() - start))
 
 

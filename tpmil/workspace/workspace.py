@@ -9,6 +9,7 @@ from tpmil.errors import TPMILError
 from tpmil.files import cache_dir, demo_model_path
 from tpmil.training.folder import METRICS
 from tpmil.workspace.chores import CompileUmap, DrawDemo, demo_choice
+from tpmil.workspace.cohort import in_shared_space, is_at_hand
 from tpmil.workspace.jobs import Queue
 from tpmil.workspace.library import Choice, Entry, locate
 from tpmil.workspace.models import checkpoint_of, find_models, model_key
@@ -30,12 +31,18 @@ class Workspace:
         if environment := self._from_environment():
             self.settings.remember(environment)
         self.prepare(self.last_choice())
-        self.others.submit([CompileUmap()])
+        self._warm = False
         self.analyses.submit([AnalyseJob(task) for task in kept_queue() if _is_there(task)])
 
     def close(self) -> None:
         self.analyses.close()
         self.others.close()
+
+    def warm_up(self) -> None:
+        """Get UMAP ready, once, when no slide is waiting: it takes a core for half a minute."""
+        if not self._warm and not len(self.analyses):
+            self._warm = True
+            self.others.submit([CompileUmap()])
 
     def last_choice(self) -> Choice:
         """Where the user left off, or the demo."""
@@ -47,7 +54,7 @@ class Workspace:
     def prepare(self, choice: Choice) -> bool:
         """Start drawing the demo slides if they are chosen and missing, and say if they are."""
         job = DrawDemo()
-        due = choice.slides == demo_choice().slides and job.due
+        due = choice.slides == demo_choice().slides and not all(map(Path.exists, job.paths))
         if due:
             choice.slides.mkdir(parents=True, exist_ok=True)
             if not self.others.state(job.key):
@@ -66,6 +73,11 @@ class Workspace:
     def task(self, choice: Choice, entry: Entry) -> Task:
         mpp = self.settings.scale_of(entry.slide) if entry.slide else None
         return Task(choice.model, entry.slide, entry.features, entry.case_id or None, mpp)
+
+    def at_hand(self, choice: Choice, entries: list[Entry]) -> dict[Entry, Task]:
+        """The slides that need no encoding, as tasks that share one feature space."""
+        tasks = {entry: self.task(choice, entry) for entry in entries}
+        return {entry: in_shared_space(task) for entry, task in tasks.items() if is_at_hand(task)}
 
     def show(self, task: Task) -> str:
         """Let browsers ask for this task's pictures and maps, and return the key to ask by."""

@@ -9,7 +9,6 @@ export function readAddress(slideKey) {
   return {
     view: Object.fromEntries(numbers.filter(usable)),
     layers: query.get("layer")?.split(",").slice(0, 2) ?? [],
-    patch: parseInt(query.get("patch")),
   };
 }
 
@@ -20,6 +19,5 @@ export function writeAddress(slideKey, { x, y, zoom, rotation }, layers) {
   for (const [name, value] of Object.entries({ layer: layers.join(), ...rounded })) {
     url.searchParams.set(name, value);
   }
-  url.searchParams.delete("patch");
   history.replaceState(history.state, "", url);
 }

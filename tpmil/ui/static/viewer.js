@@ -49,10 +49,12 @@ export default class Viewer {
     this.panes.forEach((pane) => pane.destroy());
   }
 
-  async update({ slide, working, regions }) {
+  async update({ slide, working, regions, patch }) {
     this.working = working;
-    if (slide.url !== this.slide?.url) await this.#open(slide, regions);
-    this.#fetchMap();
+    if (slide.url !== this.slide?.url) this.opening = this.#open(slide, regions);
+    await this.opening;
+    await this.#fetchMap();
+    if (patch !== null && patch < this.map?.count) this.#flyTo(patch);
   }
 
   set(change) {
@@ -100,11 +102,12 @@ export default class Viewer {
   }
 
   async #open(slide, regions) {
-    const { view, layers, patch } = readAddress(slide.key);
+    const { view, layers } = readAddress(slide.key);
     // Another model or scale on the same slide: stay on the same field.
     const kept = slide.key === this.slide?.key && this.leader.ready ? this.leader.view(false) : {};
-    Object.assign(this, { slide, map: null, wantedPatch: patch });
-    document.activeElement.closest(".st-key-bar :focus")?.blur(); // The keys belong to the slide now.
+    Object.assign(this, { slide, map: null });
+    // The keys belong to the slide now, and not to the list that it was chosen from.
+    document.querySelector(".st-key-bar [aria-expanded=false]:focus")?.blur();
     this.root.dataset.slide = slide.key;
     this.$(".strips").replaceChildren();
     this.set({ regions, chosen: null, ruler: null, layers: [0, 1].map((i) => layers[i] ?? this.state.layers[i]) });
@@ -126,8 +129,6 @@ export default class Viewer {
       this.map = new PatchMap(payload);
       this.$(".strips").replaceChildren(...strips(this.map, url, (i) => this.#flyTo(i)));
       this.#render();
-      if (this.wantedPatch < this.map.count) this.#flyTo(this.wantedPatch);
-      this.wantedPatch = undefined;
     }
     clearTimeout(this.polling);
     if (this.working) this.polling = setTimeout(() => this.#fetchMap(), POLL_MS);
@@ -199,6 +200,11 @@ export default class Viewer {
     else this.#keepRegions([...regions, path], { region: regions.length });
   }
 
+  #findSimilar(patch) {
+    if (document.fullscreenElement) document.exitFullscreen(); // The answer is a dialog of the page.
+    this.send("patch", { action: "similar", slide: this.slide.key, patch });
+  }
+
   #keepRegions(regions, chosen) {
     this.set({ regions, chosen, sketch: null, tool: null });
     this.send("regions", { slide: this.slide.key, regions });
@@ -255,7 +261,9 @@ export default class Viewer {
     if ("patch" in chosen) {
       const spot = this.map.strips[0]?.patches.indexOf(chosen.patch) ?? -1;
       heading.textContent = spot < 0 ? "Patch" : `Hotspot ${spot + 1}`;
-      body.replaceChildren(...patchCard(this.map, chosen.patch, this.slide.url));
+      const onclick = () => this.#findSimilar(chosen.patch);
+      const similar = element("button", { className: "link", onclick, hidden: !this.map.final }, "Find similar");
+      body.replaceChildren(...patchCard(this.map, chosen.patch, this.slide.url), similar);
     } else {
       const onclick = () => this.#keepRegions(regions.toSpliced(chosen.region, 1), null);
       const remove = element("button", { className: "link", onclick }, "Remove this region");

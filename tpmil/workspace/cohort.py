@@ -1,0 +1,142 @@
+"""Jobs that look at several slides at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from tpmil.analysis.cloud import Cloud, gather
+from tpmil.analysis.embedding import DEFAULT_UMAP, UmapSettings
+from tpmil.analysis.result import Analysis
+from tpmil.analysis.search import closest, searchable
+from tpmil.analysis.survey import Survey, survey
+from tpmil.errors import TPMILError
+from tpmil.files import replacing
+from tpmil.workspace import cache
+from tpmil.workspace.models import checkpoint_of
+from tpmil.workspace.progress import Progress, Watch
+from tpmil.workspace.results import AnalyseJob, analysis_of, summary_of
+from tpmil.workspace.task import Task
+
+
+def in_shared_space(task: Task) -> Task:
+    """Each fold of a run has a feature space of its own, so slides meet in the final model's."""
+    return replace(task, model=checkpoint_of(task.model))
+
+
+def is_at_hand(task: Task) -> bool:
+    """Whether the slide can join a view of many without being encoded first."""
+    summary = summary_of(task)
+    return bool(summary.probabilities) if summary else task.features is not None
+
+
+@dataclass(frozen=True)
+class CloudJob:
+    tasks: tuple[Task, ...]
+    limit: int = 20_000
+    settings: UmapSettings = DEFAULT_UMAP
+    refined: bool = True
+
+    @cached_property
+    def key(self) -> str:
+        slides = [(task.key, task.case_id) for task in self.tasks]
+        return cache.key_of("cloud", slides, self.limit, self.settings, self.refined)
+
+    def run(self, watch: Watch) -> None:
+        analyses = dict(_analyses(self.tasks, watch))
+
+        def features() -> Iterator[Tensor]:
+            for done, number in enumerate(analyses):
+                watch(Progress("Reading features", done, len(analyses)))
+                yield _features(self.tasks[number], watch)
+            watch(Progress("Laying out the patches"))
+
+        patients = [task.case_id or task.key for task in self.tasks]
+        model = self.tasks[0].scorer()[0]
+        cloud = gather(
+            analyses, features(), patients, model, self.limit, self.settings, self.refined
+        )
+        cache.write_record(cloud, cache.result_path(self.key, "npz"))
+
+    def result(self) -> Cloud | None:
+        return cache.read_record(Cloud, cache.result_path(self.key, "npz"))
+
+
+@dataclass(frozen=True)
+class SurveyJob:
+    tasks: tuple[Task, ...]
+
+    @cached_property
+    def key(self) -> str:
+        return cache.key_of("survey", [task.key for task in self.tasks])
+
+    def run(self, watch: Watch) -> None:
+        found = survey(_analyses(self.tasks, watch), len(self.tasks), self.tasks[0].scorer()[0])
+        cache.write_record(found, cache.result_path(self.key, "npz"))
+
+    def result(self) -> Survey | None:
+        return cache.read_record(Survey, cache.result_path(self.key, "npz"))
+
+
+@dataclass(frozen=True)
+class IndexJob:
+    """Keeps each slide's projected patches on disk, from where a search maps them."""
+
+    tasks: tuple[Task, ...]
+
+    @cached_property
+    def key(self) -> str:
+        return cache.key_of("index", [task.key for task in self.tasks])
+
+    @property
+    def done(self) -> bool:
+        return all(_index_path(task).exists() for task in self.tasks)
+
+    def run(self, watch: Watch) -> None:
+        found = dict.fromkeys(number for number, _ in _analyses(self.tasks, watch))
+        for number, task in enumerate(self.tasks):
+            watch(Progress("Indexing slides", number, len(self.tasks)))
+            if not _index_path(task).exists():
+                # A slide that cannot be read gets an empty index, so that it is not tried forever.
+                vectors = np.empty((0, 0), np.float16)
+                if number in found:
+                    vectors = searchable(_features(task, watch), task.scorer()[0])
+                with replacing(_index_path(task)) as draft, draft.open("wb") as file:
+                    np.save(file, vectors)
+
+    def search(self, slide: int, patch: int, count: int) -> pd.DataFrame:
+        """`closest` to a patch of slide number `slide`, without that patch."""
+        # Copy-on-write only because torch will not take a read-only array. Nothing is written.
+        slides = (np.load(_index_path(task), mmap_mode="c") for task in self.tasks)
+        query = np.load(_index_path(self.tasks[slide]), mmap_mode="r")[patch]
+        found = closest(query, slides, count + 1)
+        return found[(found.slide != slide) | (found.patch != patch)]
+
+
+def _index_path(task: Task) -> Path:
+    return cache.features_path(task.key).with_suffix(".npy")
+
+
+def _features(task: Task, watch: Watch) -> Tensor:
+    with task.opened() as slide:
+        return task.bag(slide, watch).features
+
+
+def _analyses(tasks: Sequence[Task], watch: Watch) -> Iterator[tuple[int, Analysis]]:
+    """The slides that can be scored, with their numbers. One that cannot does not stop the rest."""
+    errors, scored = [TPMILError("None of these slides has any tissue.")], 0
+    for number, task in enumerate(tasks):
+        watch(Progress("Reading slides", number, len(tasks)))
+        try:
+            AnalyseJob(task).run(watch)
+        except TPMILError as error:
+            errors.append(error)
+        if analysis := analysis_of(task):
+            scored += 1
+            yield number, analysis
+    if not scored:
+        raise errors[-1]
