@@ -112,7 +112,14 @@ def test_a_cohort_of_thirty_flags_other_tissue_and_rarely_its_own_kind(tmp_path)
     assert flagged(patches("C", 16, rng))
 
 
-def test_the_limit_passes_99_new_slides_in_100_however_small_the_cohort():
+@pytest.mark.parametrize("size", [30, 1000])
+@pytest.mark.parametrize("low_tail", [0, 4])
+def test_the_limit_flags_about_one_new_slide_in_a_hundred(size, low_tail):
     rng = np.random.default_rng(0)
-    limits = [familiarity_limit(rng.normal(20, 1, 15)) for _ in range(300)]
-    assert np.mean(rng.normal(20, 1, (500, 1)) > limits) == pytest.approx(0.01, abs=0.006)
+
+    def draw(count):
+        values = rng.normal(size=count)
+        return 20 + values + low_tail * values.clip(max=-0.5)
+
+    limits = [familiarity_limit(draw(size)) for _ in range(200)]
+    assert 0.005 < np.mean(draw(20_000)[:, None] > limits) < 0.025

@@ -35,12 +35,15 @@ def familiarity_limit(distances: Sequence[float]) -> float:
     """The distance that one new slide in a hundred will exceed.
 
     A small cohort does not reach its own 99th percentile: one new slide in 31 lies beyond all of
-    30. So the limit is never below the prediction bound of a normal distribution.
+    30. Its limit is raised to the prediction bound of a normal curve, fitted to the upper half
+    alone because the lower half often has a long tail.
     """
-    count = len(distances)
-    margin = stats.t.ppf(_PERCENTILE, count - 1) * np.sqrt(1 + 1 / count)
-    bound = np.mean(distances) + margin * np.std(distances, ddof=1)
-    return float(np.fmax(np.quantile(distances, _PERCENTILE), bound))
+    limit, count = np.quantile(distances, _PERCENTILE), len(distances)
+    if 2 <= count < 100:
+        median = np.median(distances)
+        spread = np.sqrt(2 * np.mean(np.maximum(np.subtract(distances, median), 0) ** 2))
+        limit = max(limit, median + stats.t.ppf(_PERCENTILE, count / 2) * spread)
+    return float(limit)
 
 
 @torch.no_grad()
