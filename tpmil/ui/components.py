@@ -1,6 +1,7 @@
 """The app's own widgets. Each is a script in static/, which `mount.js` loads."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -17,10 +18,12 @@ def mount(script: str, key: str, data: dict[str, Any], **handlers: Callable[[Any
     name gets the value before the page runs again.
     """
 
-    def relay(name: str) -> Callable[[], None]:
-        return lambda: handlers[name](st.session_state[key][name])
+    def relay(name: str) -> None:
+        # A message can arrive just after its widget has left the page.
+        if (value := st.session_state.get(key, {}).get(name)) is not None:
+            handlers[name](value)
 
-    callbacks: dict[str, Any] = {f"on_{name}_change": relay(name) for name in handlers}
+    callbacks: dict[str, Any] = {f"on_{name}_change": partial(relay, name) for name in handlers}
     component = st.components.v2.component("tpmil", js=_LOADER, isolate_styles=False)
     component(key=key, data={"script": script, **data}, **callbacks)
 

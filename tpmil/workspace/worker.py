@@ -25,6 +25,8 @@ class Worker:
     """The server's end. The process ends when the server does, even if that is killed."""
 
     def __init__(self) -> None:
+        # Threads that spin while they wait crawl as soon as another process wants their core.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
