@@ -9,21 +9,23 @@ from tpmil.export import charts, wording
 from tpmil.export.colours import class_colours
 from tpmil.ui import bar, markup, patches, session
 from tpmil.ui.waiting import finish
-from tpmil.workspace.cohort import SurveyJob
+from tpmil.workspace.cohort import SurveyJob, flattery
 from tpmil.workspace.models import cached_run
 from tpmil.workspace.workspace import workspace
 
 row = bar.folder_and_model()
 entries = bar.entries()
 patches.answer_clicks(entries)
-model = cached_run(session.choice().model).model
+run = cached_run(session.choice().model)
+model = run.model
 if not model.prototypes:
     markup.empty("No prototypes", wording.NO_PROTOTYPES)
     st.stop()
 slides = list(bar.analysed(entries).items())
 job = SurveyJob(tuple(task for _, task in slides))
 survey = job.result() or finish(workspace().others, job)
-row.caption(f"Drawn from the analysed slides: {len(survey.slides):,} of {len(entries):,}.")
+count = f"{len(survey.slides):,} of {len(entries):,}"
+row.caption(f"Drawn from the analysed slides: {count}. {flattery(run, job.tasks)}")
 titles = [wording.title(name) for name in model.prototypes]
 colours = class_colours(model.classes, model.normal_class)
 

@@ -6,10 +6,12 @@ import streamlit as st
 
 from tpmil.export.case import Case
 from tpmil.ui import bar, markup, panels, patches, session
+from tpmil.ui.drafts import draft_of
 from tpmil.ui.reviewing import review_form
 from tpmil.ui.routes import open_for_viewing
 from tpmil.ui.viewer import slide_viewer
 from tpmil.ui.waiting import device_name, start, wait_for
+from tpmil.workspace.cohort import forget
 from tpmil.workspace.models import cached_run
 from tpmil.workspace.results import AnalyseJob, analysis_of, summary_of
 from tpmil.workspace.reviews import reviews_of
@@ -28,12 +30,13 @@ if not summary and not needs_scale:
     start(workspace().analyses, job)
 workspace().warm_up()
 analysis, reviews = analysis_of(task) if summary else None, reviews_of(entry.source)
+draft = draft_of(entry)
 case = Case(analysis, cached_run(task.model), slide, *reviews[:1]) if analysis else None
 
 columns = st.container(horizontal=True, key="columns")
 with columns.container(key="stage"):
     if slide:
-        slide_viewer(entry, task, slide, partial(session.step, entries))
+        slide_viewer(entry, task, slide, draft, reviews, partial(session.step, entries))
     else:
         markup.empty("No picture", "This slide is known only by its features.")
 
@@ -42,7 +45,9 @@ evidence, review, export = columns.container(key="side", width=340).tabs(
 )
 with evidence:
     if case:
-        panels.evidence(case, entry)
+        panels.evidence(case, entry, draft)
+        if case.analysis.lost:
+            st.button("Try the damaged patches again", on_click=forget, args=(task,))
     elif summary:
         markup.notice(summary.message, "warning")
     elif slide and needs_scale:
@@ -54,8 +59,8 @@ with evidence:
         with st.expander(f"Scale: {slide.mpp:.4g} µm per pixel", type="compact"):
             panels.scale_form(slide)
 with review:
-    shown = case.analysis.likeliest if case and panels.is_revealed(case, entry) else None
-    review_form(entry, task, shown, reviews)
+    shown = case.analysis.likeliest if case and panels.is_revealed(case, draft) else ""
+    review_form(draft, task, shown, reviews)
 with export:
     if case:
         panels.downloads(case)

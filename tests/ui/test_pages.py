@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from tests.browsing import (
     address,
     browse_for_model,
+    drag,
     go_to,
     new_page,
     pick,
@@ -46,6 +47,34 @@ def test_a_link_shows_a_colleague_the_same_field(browser, page, visit, cohort):
     expect(colleague.locator(".scale-bar")).to_have_text(["50 µm", "50 µm"])
     assert address(colleague) == address(page)
     colleague.close()
+
+
+def test_a_draft_outlasts_a_look_at_the_next_slide_and_a_second_tab_keeps_the_regions(
+    browser, page, visit, cohort
+):
+    visit(cohort / "slides")
+    expect(page.locator(".spot").first).to_be_visible()
+    other = new_page(browser)
+    other.goto(page.evaluate("location.href"))
+    for tab in other, page:
+        expect(tab.locator(".verdict")).to_be_visible()
+        tab.get_by_role("tab", name="Review").click()
+        tab.get_by_text("Agree", exact=True).click()
+        tab.get_by_label("Your name").fill("Reader")
+    page.get_by_label("Note").fill("Half a thought")
+    page.get_by_role("button", name="Draw a region").click()
+    drag(page, (400, 300), (600, 300), (600, 500))
+    expect(page.get_by_text("Regions marked on the slide: 1. Not saved yet.")).to_be_visible()
+    page.keyboard.press("n")
+    expect(page.get_by_label("Note")).to_have_value("")
+    page.keyboard.press("p")
+    expect(page.get_by_label("Note")).to_have_value("Half a thought")
+    for tab, count in (page, 1), (other, 2):
+        tab.get_by_role("button", name="Save review").click()
+        expect(tab.locator(".reviews article")).to_have_count(count)
+    for article in other.locator(".reviews article").all():
+        expect(article).to_contain_text(re.compile("Agreed: Adenocarcinoma.*1 marked", re.S))
+    other.close()
 
 
 def test_a_link_to_an_unknown_slide_says_so(app, page):

@@ -1,3 +1,4 @@
+import errno
 import time
 
 import pytest
@@ -65,6 +66,17 @@ def test_a_crash_or_an_error_costs_one_job(queue, tmp_path):
     assert "stopped unexpectedly" in queue.state("crash").text
     assert queue.state("fail").text == "It cannot be done."
     assert queue.state("fine") is None
+
+
+def test_a_full_disk_does_not_stop_the_queue(tmp_path):
+    def keep(jobs):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    queue = Queue(keep)
+    queue.submit([Chore(key, tmp_path / "log") for key in "ab"])
+    wait_until(lambda: not len(queue))
+    queue.close()
+    assert (tmp_path / "log").read_text() == "a b "
 
 
 def test_closing_keeps_the_unfinished_jobs_for_the_next_start(queue, slow, kept):

@@ -5,11 +5,15 @@ import numpy as np
 import pytest
 
 from tests.drawing import draw, write_slide
+from tpmil.errors import TPMILError, UnreadableRegion
 from tpmil.features.encoder import Encoder
+from tpmil.features.files import write_bag
 from tpmil.files import demo_model_path
+from tpmil.slides.slide import Slide, open_slide
 from tpmil.workspace import cache
 from tpmil.workspace.chores import demo_choice
-from tpmil.workspace.library import Choice, entries_of
+from tpmil.workspace.cohort import IndexJob, forget
+from tpmil.workspace.library import Choice, entries_of, sheet_problem
 from tpmil.workspace.progress import Stopped, unwatched
 from tpmil.workspace.results import AnalyseJob, analysis_of, provisional_of, summary_of
 from tpmil.workspace.settings import Settings, keep_queue
@@ -73,6 +77,54 @@ def test_a_renamed_slide_is_not_encoded_again(tmp_path, encoded):
     after = analysed(path.rename(tmp_path / "b.tiff"))
     assert (after.slide_id, encoded) == ("b", [])
     np.testing.assert_array_equal(after.probabilities, before.probabilities)
+
+
+def test_features_of_another_scan_with_the_same_name_are_refused(tmp_path):
+    path = write_slide(tmp_path / "a.tiff", draw(seed=1))
+    with open_slide(path) as slide:
+        write_bag(Task(demo_model_path(), path).bag(slide), tmp_path / "a.h5")
+    AnalyseJob(Task(demo_model_path(), path, tmp_path / "a.h5")).run(unwatched)
+    write_slide(path, draw(seed=2))
+    with pytest.raises(TPMILError, match=r"a\.h5 was made from another scan"):
+        AnalyseJob(Task(demo_model_path(), path, tmp_path / "a.h5")).run(unwatched)
+
+
+def test_patches_lost_for_a_while_keep_the_others_numbers_until_tried_again(tmp_path, monkeypatch):
+    task, read = Task(demo_model_path(), write_slide(tmp_path / "a.tiff")), Slide.read
+
+    def flaky(slide, box, size):
+        if box.y == 256:
+            raise UnreadableRegion("The share went away.")
+        return read(slide, box, size)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Slide, "read", flaky)
+        partial = analysed(task.slide)
+    index = IndexJob((task,))
+    index.run(unwatched)
+    assert partial.lost
+    assert len(index.search(0, 0, 100)) == len(partial) - 1
+    forget(task)
+    assert not index.done
+    assert len(analysed(task.slide)) == len(partial) + partial.lost
+
+
+def test_a_slide_of_several_files_gets_a_new_key_when_any_changes(tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a.mrxs").write_bytes(b"thumbnail")
+    before = cache.file_key(tmp_path / "a.mrxs")
+    (tmp_path / "a" / "Data0000.dat").write_bytes(b"tiles")
+    assert cache.file_key(tmp_path / "a.mrxs") != before
+
+
+@pytest.mark.parametrize("text", [None, "nothing,useful\n1,2\n"])
+def test_a_missing_or_bad_sheet_is_named_and_the_slides_still_open(tmp_path, text):
+    (tmp_path / "a.svs").touch()
+    if text:
+        (tmp_path / "labels.csv").write_text(text)
+    choice = Choice(tmp_path, demo_model_path(), tmp_path / "labels.csv")
+    assert [entry.name for entry in entries_of(choice)] == ["a"]
+    assert "labels.csv" in sheet_problem(choice)
 
 
 def test_the_cache_drops_the_features_used_longest_ago(monkeypatch):

@@ -1,4 +1,6 @@
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -35,6 +37,12 @@ ROWS = [
 )
 def test_filters_and_orders(wanted, names):
     assert "".join(each.entry.name for each in select(ROWS, **wanted)) == names
+
+
+def test_a_review_of_another_models_answer_is_judged_against_this_ones():
+    agreed = SimpleNamespace(verdict="agree", label="X")
+    verdicts = [replace(each, review=agreed).verdict for each in ROWS]
+    assert verdicts == ["labelled", "agree", "disagree", "labelled"]
 
 
 def test_only_a_prediction_against_its_label_is_a_mistake():

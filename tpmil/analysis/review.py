@@ -28,3 +28,12 @@ class Review:
     model: str
     model_key: str
     prediction: str
+
+
+def verdict_on(prediction: str | None, label: str) -> Verdict:
+    """What a reviewer's class, or their lack of one, says of a prediction."""
+    if not label:
+        return "unsure"
+    if not prediction:
+        return "labelled"
+    return "agree" if label.casefold() == prediction.casefold() else "disagree"

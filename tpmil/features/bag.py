@@ -13,7 +13,8 @@ class Bag:
     """One feature vector per patch: `features` is float32 [M, D], in the order of `grid`.
 
     `grid` is None where a feature file does not say where its patches lie. `lost` counts the
-    patches that could not be read, and `precision` is what the encoder computed in.
+    patches that could not be read, and `precision` is what the encoder computed in. `slide_key`
+    is the `content_key` of the slide that was encoded, if that is known.
     """
 
     slide_id: str
@@ -23,6 +24,7 @@ class Bag:
     lost: int = 0
     precision: str = ""
     synthetic: bool = False
+    slide_key: str = ""
 
     def __len__(self) -> int:
         return len(self.features)

@@ -15,6 +15,7 @@ from tpmil.features.bag import Bag
 from tpmil.features.devices import core_count
 from tpmil.features.download import Report
 from tpmil.features.encoder import Encoder
+from tpmil.slides.finding import content_key
 from tpmil.slides.grid import PatchGrid, cut_grid
 from tpmil.slides.slide import Slide
 
@@ -40,6 +41,7 @@ class Extraction:
 
     def __init__(self, slide: Slide, encoder: Encoder, earlier: Bag | None = None) -> None:
         self._slide, self._encoder = slide, encoder
+        self._slide_key = content_key(slide.path)
         self.grid = cut_grid(slide, encoder.mpp, encoder.patch_size)
         self._done = np.zeros(len(self.grid), bool)
         self._features: Tensor | None = None
@@ -90,6 +92,7 @@ class Extraction:
             self._lost,
             self._encoder.precision,
             self._slide.synthetic,
+            self._slide_key,
         )
 
     def _encode(self, batch: NDArray[np.intp]) -> Encoded:

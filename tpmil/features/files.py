@@ -44,6 +44,7 @@ def write_bag(bag: Bag, path: Path) -> None:
             lost=bag.lost,
             precision=bag.precision,
             synthetic=bag.synthetic,
+            slide_key=bag.slide_key,
         )
 
 
@@ -104,6 +105,7 @@ def _read(path: Path, slide_mpp: float | None) -> Bag:
             int(file.attrs["lost"]),
             file.attrs["precision"],
             bool(file.attrs["synthetic"]),
+            file.attrs["slide_key"],
         )
 
 

@@ -56,7 +56,7 @@ def clashes(paths: Iterable[Path]) -> dict[str, list[Path]]:
 def content_key(path: Path) -> str:
     """A hash of sizes and sampled bytes, which survives a move or a copy."""
     digest = hashlib.sha256()
-    for part in _parts(path):
+    for part in slide_parts(path):
         size = part.stat().st_size
         digest.update(str(size).encode())
         last = max(0, size - _KEY_CHUNK_BYTES)
@@ -67,7 +67,7 @@ def content_key(path: Path) -> str:
     return digest.hexdigest()[:20]
 
 
-def _parts(path: Path) -> list[Path]:
+def slide_parts(path: Path) -> list[Path]:
     """The files that hold a slide's pixels."""
     if path.suffix.lower() == ".mrxs":
         return [path, *sorted(_walk(path.with_suffix(""), (".dat",)))]

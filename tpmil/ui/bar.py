@@ -6,7 +6,7 @@ from streamlit.delta_generator import DeltaGenerator
 from tpmil.ui import choosers, markup, session
 from tpmil.ui.waiting import wait_for
 from tpmil.workspace.chores import DrawDemo
-from tpmil.workspace.library import Entry, entries_of
+from tpmil.workspace.library import Entry, entries_of, sheet_problem
 from tpmil.workspace.models import cached_run
 from tpmil.workspace.task import Task
 from tpmil.workspace.workspace import workspace
@@ -39,6 +39,8 @@ def entries() -> list[Entry]:
     if not found:
         markup.empty("No slides in this folder", "Choose another with the folder button above.")
         st.stop()
+    if problem := sheet_problem(choice):
+        markup.notice(problem, "warning")
     return found
 
 

@@ -14,7 +14,7 @@ from tpmil.ui import markup, session
 from tpmil.ui.browse import browse
 from tpmil.workspace.chores import demo_choice
 from tpmil.workspace.library import Choice
-from tpmil.workspace.models import cached_run, encoder_note
+from tpmil.workspace.models import cached_run, encoder_note, features_fit
 from tpmil.workspace.workspace import workspace
 
 
@@ -69,8 +69,12 @@ def choose_model() -> None:
         facts=wording.provenance(model),
     )
     markup.notice(encoder_note(model.recipe))
+    features = choice.features
+    if features and not model.recipe.gaps and not features_fit(features, model):
+        features = None
+        markup.notice("It cannot use the chosen features, so it will encode the slides.", "warning")
     if st.button("Use this model", type="primary"):
-        _take(replace(choice, model=path))
+        _take(replace(choice, model=path, features=features))
 
 
 @st.dialog("Choose a label sheet", width="medium")

@@ -1,6 +1,5 @@
 """The parts of the Evaluation page."""
 
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -103,11 +102,14 @@ def _add() -> None:
 def _open(evaluation: Evaluation, slide_id: str) -> None:
     """Look for the slide where it was, then in the folders opened here, then as features alone."""
     features = evaluation.features if evaluation.features and evaluation.features.is_dir() else None
-    # The predictions serve as the label sheet, and name the patient that selects the fold.
-    template = Choice(Path(), evaluation.model, evaluation.path / PREDICTIONS, "label", features)
+    known = [*reversed(workspace().settings.recent), session.choice()]
+    sheets = {
+        choice.slides: (choice.sheet, choice.label_column) for choice in known if choice.sheet
+    }
+    own = evaluation.path / PREDICTIONS, "label"  # The labels of a folder that has no sheet.
     folders = [path if path.is_dir() else path.parent for path in evaluation.inputs]
-    folders += [choice.slides for choice in (session.choice(), *workspace().settings.recent)]
-    choices = [replace(template, slides=f) for f in dict.fromkeys([*folders, features]) if f]
+    folders += [*(choice.slides for choice in reversed(known)), *([features] if features else [])]
+    choices = (Choice(f, evaluation.model, *sheets.get(f, own), features) for f in folders)
     if found := locate(choices, slide_id):
         session.choose(found[0])
         session.open_in_viewer(found[1].key)

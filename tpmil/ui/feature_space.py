@@ -22,7 +22,7 @@ from tpmil.ui import bar, markup, session
 from tpmil.ui.choosers import model_name
 from tpmil.ui.explorer import Plot
 from tpmil.ui.waiting import finish
-from tpmil.workspace.cohort import CloudJob, in_shared_space
+from tpmil.workspace.cohort import CloudJob, flattery, in_shared_space
 from tpmil.workspace.library import Entry, sheet_columns
 from tpmil.workspace.models import cached_run, checkpoint_of
 from tpmil.workspace.results import AnalyseJob, analysis_of, summary_of
@@ -112,9 +112,11 @@ def jobs(row: DeltaGenerator, run: Run, tasks: list[Task]) -> dict[str, CloudJob
         found[_ENCODER] = replace(job, refined=False)
     elif isinstance(beside, Path):
         theirs = [replace(task, model=beside) for task in tasks]
-        shared = theirs if len(theirs) == 1 else map(in_shared_space, theirs)
+        shared = theirs if st.session_state.scope == "This slide" else map(in_shared_space, theirs)
         title = f"Refined by {model_name(beside)}"
-        found[str(beside) if title in found else title] = replace(job, tasks=tuple(shared))
+        found[f"{beside if title in found else title}, in the first one's colours"] = replace(
+            job, tasks=tuple(shared)
+        )
     return found
 
 
@@ -151,8 +153,7 @@ def summary(plot: Plot, run: Run, wanted: int) -> str:
     results = [summary_of(tasks[number]) for number in slides]
     if strange := sum(bool(result and result.status == "unfamiliar") for result in results):
         parts.append(f"Unfamiliar to the model: {f'{strange:,}' if wanted > 1 else 'this slide'}.")
-    if wanted > 1 and (seen := sum(bool(run.model_for(t.slide_id, t.case_id)[1]) for t in tasks)):
-        parts.append(f"The model was trained on {seen:,} of them, which flatters it.")
+    parts.append(tasks[0].scorer()[1] or flattery(run, tasks))
     return " ".join([*parts, *[wording.NO_PROTOTYPES] * (not cloud.prototypes)])
 
 

@@ -11,21 +11,22 @@ from tpmil.export.tables import patch_table
 from tpmil.slides.slide import Slide
 from tpmil.tables import table_bytes
 from tpmil.ui import markup
+from tpmil.ui.drafts import Draft
 from tpmil.workspace.library import Entry
 from tpmil.workspace.workspace import workspace
 
 
-def is_revealed(case: Case, entry: Entry) -> bool:
+def is_revealed(case: Case, draft: Draft) -> bool:
     """Whether the model's answer is on screen: an unfamiliar slide's is only if asked for."""
-    return not case.analysis.unfamiliar or st.session_state.get(f"anyway-{entry.key}", False)
+    return not case.analysis.unfamiliar or draft.shown_anyway
 
 
-def evidence(case: Case, entry: Entry) -> None:
+def evidence(case: Case, entry: Entry, draft: Draft) -> None:
     analysis = case.analysis
     if analysis.unfamiliar:
         markup.show("unfamiliar.html", text=analysis.warnings[0])
-        st.toggle("Show anyway", key=f"anyway-{entry.key}")
-    if is_revealed(case, entry):
+        draft.shown_anyway = st.toggle("Show anyway", draft.shown_anyway, f"anyway-{draft.key}")
+    if is_revealed(case, draft):
         markup.show(
             "evidence.html",
             analysis=analysis,
@@ -40,6 +41,8 @@ def evidence(case: Case, entry: Entry) -> None:
         markup.notice("Its feature file does not say where the patches lie, so there is no map.")
     for note in analysis.notes:
         markup.notice(note)
+    if entry.features and entry.slide:
+        st.caption(markup.plain(f"From the features in {entry.features.name}."))
 
 
 def scale_form(slide: Slide) -> None:

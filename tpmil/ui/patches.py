@@ -28,6 +28,8 @@ def gallery(
 
 def answer_clicks(entries: list[Entry]) -> None:
     """Do what a click on a patch asked for. Every page with patches on it calls this."""
+    if st.session_state.get("asked_on") != st.context.url:
+        _forget()  # The user has left that page.
     asked = st.session_state.get("asked")
     if asked and asked["action"] == "open":
         del st.session_state.asked

@@ -4,11 +4,10 @@ from datetime import datetime
 
 import streamlit as st
 
-from tpmil.analysis.review import Review, Verdict
+from tpmil.analysis.review import Review, Verdict, verdict_on
 from tpmil.ui import markup
 from tpmil.ui.choosers import model_name
-from tpmil.ui.viewer import regions_of
-from tpmil.workspace.library import Entry
+from tpmil.ui.drafts import Draft
 from tpmil.workspace.models import cached_run, model_key
 from tpmil.workspace.reviews import save_review
 from tpmil.workspace.task import Task
@@ -22,60 +21,64 @@ _CHOICES: dict[Verdict, str] = {
 }
 
 
-def review_form(entry: Entry, task: Task, prediction: str | None, earlier: list[Review]) -> None:
+def review_form(draft: Draft, task: Task, prediction: str, earlier: list[Review]) -> None:
     """`prediction` is what the reader has been shown, if anything."""
-    # A new key after each saved review empties the form.
-    key, settings = f"{entry.key}-{st.session_state.get('saved', 0)}", workspace().settings
+    settings = workspace().settings
+    _ask_for_class(draft, prediction, cached_run(task.model).model.classes)
+    draft.note = st.text_area("Note", draft.note, key=f"note-{draft.key}", height=80)
+    name = st.text_input("Your name", st.session_state.get("reviewer", settings.reviewer)).strip()
+    regions = draft.marked(earlier)
+    marks = f"Regions marked on the slide: {len(regions)}." if regions else "No region is marked."
+    st.caption(f"{marks} {'**Not saved yet.**' if draft.unsaved else ''}")
+    if st.button("Save review", f"save-{draft.key}", type="primary", width="stretch"):
+        if not (draft.label or draft.unsure):
+            markup.notice("The review needs an answer, with its class if you disagree.", "warning")
+        elif not name:
+            markup.notice("The review needs your name.", "warning")
+        else:
+            review = Review(
+                task.slide_id,
+                task.case_id or "",
+                verdict_on(prediction, draft.label),
+                draft.label,
+                draft.note.strip(),
+                regions,
+                name,
+                datetime.now().astimezone(),
+                model_name(task.model),
+                model_key(task.model),
+                prediction,
+            )
+            save_review(task.source, review)
+            st.session_state.reviewer = settings.reviewer = name
+            draft.clear()
+            st.rerun()
+    if earlier:
+        markup.show("reviews.html", reviews=earlier)
+
+
+def _ask_for_class(draft: Draft, prediction: str, classes: tuple[str, ...]) -> None:
+    """The draft keeps the class, so the answer stays true when a prediction comes or changes."""
+    key = f"{draft.key}-{prediction}"
     verdicts: list[Verdict] = ["agree", "disagree"] if prediction else ["labelled"]
     verdict = st.segmented_control(
         markup.plain(f"The model says {prediction}" if prediction else "There is no prediction"),
         [*verdicts, "unsure"],
+        default=verdict_on(prediction, draft.label) if draft.label or draft.unsure else None,
         format_func=_CHOICES.__getitem__,
-        key=f"verdict-{key}-{prediction}",
+        key=f"verdict-{key}",
         width="stretch",
     )
-    label = prediction if verdict == "agree" else ""
+    label = prediction if verdict == "agree" else None
     if verdict in ("disagree", "labelled"):
-        others = [name for name in cached_run(task.model).model.classes if name != prediction]
+        others = [n for n in dict.fromkeys([*classes, draft.label]) if n not in (prediction, "")]
+        only = 0 if len(others) == 1 else None
         label = st.selectbox(
             "The right class",
             others,
-            0 if len(others) == 1 else None,
+            others.index(draft.label) if draft.label in others else only,
             key=f"label-{key}",
             placeholder="Choose one, or type another",
             accept_new_options=True,
         )
-    note = st.text_area("Note", key=f"note-{key}", height=80)
-    reviewer = st.text_input("Your name", st.session_state.get("reviewer", settings.reviewer))
-    regions = regions_of(entry)
-    st.caption(
-        f"Regions marked on the slide: {len(regions)}. They are saved with the review."
-        if regions
-        else "Regions that you draw on the slide are saved with the review."
-    )
-    if st.button("Save review", type="primary", width="stretch"):
-        if verdict is None or label is None or not reviewer.strip():
-            missing = (
-                "an answer" if not verdict else "the right class" if label is None else "a name"
-            )
-            markup.notice(f"The review needs {missing}.", "warning")
-        else:
-            review = Review(
-                task.slide_id,
-                entry.case_id,
-                verdict,
-                label.strip(),
-                note.strip(),
-                regions,
-                reviewer.strip(),
-                datetime.now().astimezone(),
-                model_name(task.model),
-                model_key(task.model),
-                prediction or "",
-            )
-            save_review(entry.source, review)
-            st.session_state.reviewer = settings.reviewer = review.reviewer
-            st.session_state.saved = st.session_state.get("saved", 0) + 1
-            st.rerun()
-    if earlier:
-        markup.show("reviews.html", reviews=earlier)
+    draft.label, draft.unsure = (label or "").strip(), verdict == "unsure"

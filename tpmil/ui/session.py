@@ -36,11 +36,14 @@ def follow_address() -> None:
 def open_entry(entries: list[Entry]) -> Entry:
     """The open slide, which is the first until another is chosen. It goes into the address."""
     entry = next((e for e in entries if e.key == st.session_state.get("slide")), entries[0])
+    opened = st.session_state.get("opened")
+    if opened and opened.key == st.session_state.slide != entry.key and not opened.source.exists():
+        markup.notice(f"{opened.name} is no longer there, so {entry.name} is shown.", "warning")
     address = entry.key, model_key(choice().model)
     if address != _address():
         st.query_params.from_dict({"slide": address[0], "model": address[1]})
-        st.session_state["address-settles"] = time.monotonic() + 2
-    st.session_state.update(slide=entry.key, address=address)
+        st.session_state["address-settles"] = time.monotonic() + 0.7
+    st.session_state.update(slide=entry.key, address=address, opened=entry)
     return entry
 
 
@@ -53,7 +56,7 @@ def open_in_viewer(key: str, patch: int | None = None) -> None:
 
 def ask_for_patch(request: dict[str, object]) -> None:
     """Note a click on a patch: its `action`, `slide` and `patch`, for `patches.answer_clicks`."""
-    st.session_state.asked = request
+    st.session_state.update(asked=request, asked_on=st.context.url)
 
 
 def in_order(entries: list[Entry]) -> list[Entry]:

@@ -5,40 +5,44 @@ from typing import Any
 
 import streamlit as st
 
-from tpmil.analysis.review import Region
+from tpmil.analysis.review import Review
+from tpmil.export.wording import probability
 from tpmil.slides.coordinates import from_scan, to_scan
 from tpmil.slides.slide import Slide
 from tpmil.ui import components, session
+from tpmil.ui.drafts import Draft
 from tpmil.ui.payload import slide_payload
 from tpmil.workspace.library import Entry
-from tpmil.workspace.reviews import reviews_of
+from tpmil.workspace.results import summary_of
 from tpmil.workspace.task import Task
+from tpmil.workspace.worklist import STATUSES
 from tpmil.workspace.workspace import workspace
 
 
-def regions_of(entry: Entry) -> list[Region]:
-    """What is marked on a slide in this tab: at first, what its last review marked."""
-    name = f"regions-{entry.key}"
-    if name not in st.session_state:
-        reviews = reviews_of(entry.source)
-        st.session_state[name] = reviews[0].regions if reviews else []
-    return st.session_state[name]
-
-
-def slide_viewer(entry: Entry, task: Task, slide: Slide, step: Callable[[int], None]) -> None:
+def slide_viewer(
+    entry: Entry,
+    task: Task,
+    slide: Slide,
+    draft: Draft,
+    reviews: list[Review],
+    step: Callable[[int], None],
+) -> None:
     def keep_regions(sent: dict[str, Any]) -> None:
         if sent["slide"] == entry.key:
             corners = (from_scan(region, slide.bounds).tolist() for region in sent["regions"])
-            st.session_state[f"regions-{entry.key}"] = [list(map(tuple, c)) for c in corners]
+            draft.regions = [[(x, y) for x, y in region] for region in corners]
 
     key, patch = st.session_state.pop("goal", (None, None))
-    state = workspace().analyses.state(task.key)
+    state, summary = workspace().analyses.state(task.key), summary_of(task)
+    verdict = STATUSES[summary.status if summary else "new"]
+    if summary and summary.prediction:
+        verdict = f"{summary.prediction}, {probability(summary.probabilities[summary.prediction])}"
     data = {
         "slide": {"key": entry.key, "url": f"api/{workspace().show(task)}", **slide_payload(slide)},
+        "caption": f"{entry.name} · {verdict}",
         "patch": patch if key == entry.key else None,
         "working": bool(state and state.active),
-        "regions": [to_scan(region, slide.bounds).tolist() for region in regions_of(entry)],
+        "regions": [to_scan(region, slide.bounds).tolist() for region in draft.marked(reviews)],
     }
-    components.mount(
-        "viewer", "viewer", data, step=step, regions=keep_regions, patch=session.ask_for_patch
-    )
+    handlers: dict[str, Any] = {"step": step, "regions": keep_regions}
+    components.mount("viewer", "viewer", data, patch=session.ask_for_patch, **handlers)

@@ -73,7 +73,7 @@ def queue_line(rows: list[Row], shown: int) -> None:
         reviewed = sum(row.review is not None for row in rows)
         matching = "" if shown == len(rows) else f" · {shown:,} shown"
         line.caption(f"{counts} · {reviewed:,} reviewed{matching}")
-    reviews = {row.task.slide_id: row.review for row in rows if row.review}
+    reviews = {row.entry.name: row.review for row in rows if row.review}
     line.download_button(
         "Reviews as a label sheet",
         lambda: table_bytes(review_sheet(reviews)),

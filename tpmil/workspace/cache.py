@@ -14,6 +14,7 @@ import numpy as np
 
 from tpmil.analysis.embedding import Embedding
 from tpmil.files import cache_dir, replacing
+from tpmil.slides.finding import slide_parts
 from tpmil.slides.grid import PatchGrid
 
 FEATURES_LIMIT = 20 * 2**30
@@ -29,9 +30,9 @@ def key_of(*parts: object) -> str:
 
 
 def file_key(path: Path) -> str:
-    """Changes when the file is replaced or edited. It reads nothing, so it suits a worklist."""
-    stat = path.stat()
-    return key_of(path.name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    """Changes when the file, or another of its slide's, does. It reads no pixels, so is quick."""
+    stats = (part.stat() for part in slide_parts(path))
+    return key_of(path.name, [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats])
 
 
 def features_path(key: str) -> Path:

@@ -16,16 +16,35 @@ from tpmil.analysis.search import closest, searchable
 from tpmil.analysis.survey import Survey, survey
 from tpmil.errors import TPMILError
 from tpmil.files import replacing
+from tpmil.model.run import Run
 from tpmil.workspace import cache
 from tpmil.workspace.models import checkpoint_of
 from tpmil.workspace.progress import Progress, Watch
 from tpmil.workspace.results import AnalyseJob, analysis_of, summary_of
 from tpmil.workspace.task import Task
 
+_VIEW = "view.npz"
+
 
 def in_shared_space(task: Task) -> Task:
     """Each fold of a run has a feature space of its own, so slides meet in the final model's."""
     return replace(task, model=checkpoint_of(task.model))
+
+
+def flattery(run: Run, tasks: Sequence[Task]) -> str:
+    """A warning if the run's final model, which views of many slides use, was trained on some."""
+    seen = sum(bool(run.model_for(task.slide_id, task.case_id)[1]) for task in tasks)
+    return f"The model was trained on {seen:,} of them, which flatters it." if seen else ""
+
+
+def forget(task: Task) -> None:
+    """Drop a slide's results, and every view of many slides, whose patch numbers may now shift."""
+    for each in task, in_shared_space(task):
+        for kind in "json", "npz":
+            cache.result_path(each.key, kind).unlink(missing_ok=True)
+        _index_path(each).unlink(missing_ok=True)
+    for view in cache.result_path("", "").parent.glob(f"*.{_VIEW}"):
+        view.unlink(missing_ok=True)
 
 
 def is_at_hand(task: Task) -> bool:
@@ -60,10 +79,10 @@ class CloudJob:
         cloud = gather(
             analyses, features(), patients, model, self.limit, self.settings, self.refined
         )
-        cache.write_record(cloud, cache.result_path(self.key, "npz"))
+        cache.write_record(cloud, cache.result_path(self.key, _VIEW))
 
     def result(self) -> Cloud | None:
-        return cache.read_record(Cloud, cache.result_path(self.key, "npz"))
+        return cache.read_record(Cloud, cache.result_path(self.key, _VIEW))
 
 
 @dataclass(frozen=True)
@@ -76,10 +95,10 @@ class SurveyJob:
 
     def run(self, watch: Watch) -> None:
         found = survey(_analyses(self.tasks, watch), len(self.tasks), self.tasks[0].scorer()[0])
-        cache.write_record(found, cache.result_path(self.key, "npz"))
+        cache.write_record(found, cache.result_path(self.key, _VIEW))
 
     def result(self) -> Survey | None:
-        return cache.read_record(Survey, cache.result_path(self.key, "npz"))
+        return cache.read_record(Survey, cache.result_path(self.key, _VIEW))
 
 
 @dataclass(frozen=True)
@@ -122,8 +141,13 @@ def _index_path(task: Task) -> Path:
 
 
 def _features(task: Task, watch: Watch) -> Tensor:
+    """Those of the analysis's patches. Some that were lost to it may have been read since."""
     with task.opened() as slide:
-        return task.bag(slide, watch).features
+        bag, analysis = task.bag(slide, watch), analysis_of(task)
+    if not (analysis and analysis.lost and analysis.grid and bag.grid):
+        return bag.features
+    rows = {(x, y): row for row, (x, y) in enumerate(bag.grid.coords.tolist())}
+    return bag.features[[rows[x, y] for x, y in analysis.grid.coords.tolist()]]
 
 
 def _analyses(tasks: Sequence[Task], watch: Watch) -> Iterator[tuple[int, Analysis]]:

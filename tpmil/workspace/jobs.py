@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
@@ -94,7 +95,8 @@ class Queue(Generic[J]):
 
     def _note_change(self) -> None:
         self._changed.notify()
-        self._keep(list(self._jobs.values()))
+        with suppress(OSError):  # On a full disk the jobs fail and say so. The queue must live.
+            self._keep(list(self._jobs.values()))
 
     def _work(self) -> None:
         while True:

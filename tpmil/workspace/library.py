@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tpmil.errors import TPMILError
+from tpmil.errors import TPMILError, sentence
 from tpmil.features.files import find_feature_files
 from tpmil.slides.finding import clashes, find_slides, slide_id
 from tpmil.training.cells import column_key, read_cells, without_extension
@@ -75,7 +75,7 @@ def _entries(choice: Choice, moment: int) -> list[Entry]:
     slides = [path for path in find_slides([choice.slides]) if path.exists()]
     folder = choice.features or (None if slides else choice.slides)
     features = find_feature_files(folder) if folder else {}
-    labels = _labels(choice.sheet, choice.label_column, _version(choice.sheet))
+    labels = {} if sheet_problem(choice) else _labels_of(choice)
     if not slides:
         return [Entry(name, None, path, *labels.get(name, ())) for name, path in features.items()]
     twins = {path for group in clashes(slides).values() for path in group}
@@ -90,26 +90,34 @@ def _entries(choice: Choice, moment: int) -> list[Entry]:
 
 def sheet_columns(choice: Choice) -> pd.DataFrame:
     """The label sheet's other columns, as text by slide ID."""
-    return _columns(choice.sheet, _version(choice.sheet))
+    if not choice.sheet or sheet_problem(choice):
+        return pd.DataFrame()
+    return _columns(choice.sheet, file_key(choice.sheet))
 
 
 @lru_cache(maxsize=2)
-def _columns(sheet: Path | None, version: str) -> pd.DataFrame:
-    if sheet is None or not version:
-        return pd.DataFrame()
+def _columns(sheet: Path, version: str) -> pd.DataFrame:
     table = read_cells(sheet, lambda keys: bool(keys & set(SLIDE_COLUMNS)), "a slide_id column")
     table.index = pd.Index(column(table, SLIDE_COLUMNS).map(without_extension))
     table = table.loc[~table.index.duplicated(), ~table.columns.duplicated()]
     return table[[name for name in table if name and column_key(name) not in SLIDE_COLUMNS]]
 
 
-def _version(sheet: Path | None) -> str:
-    return file_key(sheet) if sheet and sheet.is_file() else ""
+def sheet_problem(choice: Choice) -> str:
+    """Why the chosen sheet cannot be used, if so. The slides can be read without it."""
+    try:
+        _labels_of(choice)
+    except (TPMILError, OSError) as error:
+        return f"There are no labels. {sentence(error)}"
+    return ""
+
+
+def _labels_of(choice: Choice) -> dict[str, tuple[str, str]]:
+    sheet = choice.sheet
+    return _labels(sheet, choice.label_column, file_key(sheet)) if sheet else {}
 
 
 @lru_cache(maxsize=8)
-def _labels(sheet: Path | None, name: str | None, version: str) -> dict[str, tuple[str, str]]:
-    if sheet is None or not version:
-        return {}
+def _labels(sheet: Path, name: str | None, version: str) -> dict[str, tuple[str, str]]:
     rows = read_sheet(sheet, name).rows
     return dict(zip(rows.slide_id, zip(rows.label, rows.case_id, strict=True), strict=True))

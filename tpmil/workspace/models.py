@@ -3,9 +3,13 @@
 from functools import lru_cache
 from pathlib import Path
 
+from tpmil.analysis.result import check_fit
+from tpmil.errors import TPMILError
 from tpmil.features.catalogue import CATALOGUE
 from tpmil.features.download import on_disk, supplied_path
+from tpmil.features.files import list_feature_files, read_bag
 from tpmil.features.recipe import Recipe
+from tpmil.model.model import Model
 from tpmil.model.run import FINAL_MODEL, ROLES, Run, load_model
 from tpmil.slides.finding import content_key, find_files
 from tpmil.workspace.cache import file_key
@@ -55,6 +59,16 @@ def encoder_note(recipe: Recipe) -> str:
             f"{needs}. Save its weights as {supplied_path(blueprint.repository, blueprint.file)}."
         )
     return f"{needs}, which is downloaded from Hugging Face the first time it is used."
+
+
+def features_fit(folder: Path, model: Model) -> bool:
+    """Judged by the folder's first file."""
+    try:
+        for path in list_feature_files(folder)[:1]:
+            check_fit(read_bag(path), model)
+    except TPMILError:
+        return False
+    return True
 
 
 @lru_cache(maxsize=256)

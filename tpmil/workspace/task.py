@@ -12,7 +12,7 @@ from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
 from tpmil.model.model import Model
 from tpmil.slides.coordinates import to_scan
-from tpmil.slides.finding import slide_id
+from tpmil.slides.finding import content_key, slide_id
 from tpmil.slides.slide import Slide, open_slide
 from tpmil.workspace import cache
 from tpmil.workspace.encoding import Hardware, Preview, encode
@@ -67,13 +67,11 @@ class Task:
             assert slide
             return encode(slide, self.scorer()[0].recipe, self.hardware, watch, preview)
         bag = read_bag(self.features, slide.mpp if slide else self.mpp or self.fallback_mpp)
-        if slide and bag.grid is not None:
-            far = to_scan(bag.grid.coords, slide.bounds).max(0)
-            if far[0] > slide.bounds.width or far[1] > slide.bounds.height:
-                raise TPMILError(
-                    f"The patches in {self.features.name} lie outside {slide.path.name}: "
-                    "they were cut from another scan."
-                )
+        if slide and not _belongs(bag, slide):
+            raise TPMILError(
+                f"{self.features.name} was made from another scan than {slide.path.name}, or from "
+                "this one before it was changed. Extract it again, or use no features."
+            )
         return bag
 
     def analyse(self, slide: Slide | None, bag: Bag) -> Analysis:
@@ -81,3 +79,12 @@ class Task:
         if slide and slide.synthetic:  # Other tools' feature files do not say so.
             bag = replace(bag, synthetic=True)
         return analyse_bag(bag, model, (fold_note, slide.scale_note if slide else ""))
+
+
+def _belongs(bag: Bag, slide: Slide) -> bool:
+    if bag.slide_key:
+        return bag.slide_key == content_key(slide.path)
+    if bag.grid is None:
+        return True
+    x, y = to_scan(bag.grid.coords, slide.bounds).max(0).tolist()
+    return x <= slide.bounds.width and y <= slide.bounds.height

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from tpmil.analysis.review import Review
+from tpmil.analysis.review import Review, verdict_on
 from tpmil.workspace.library import Choice, Entry
 from tpmil.workspace.results import Summary, summary_of
 from tpmil.workspace.reviews import latest_reviews
@@ -43,7 +43,8 @@ class Row:
 
     @property
     def verdict(self) -> str:
-        return self.review.verdict if self.review else "none"
+        """What the review says of this prediction, though it may have answered another model."""
+        return verdict_on(self.summary.prediction, self.review.label) if self.review else "none"
 
     @property
     def mistaken(self) -> bool:

@@ -15,7 +15,7 @@ export default class Progress {
   }
 
   update(data) {
-    Object.assign(this, { data, since: performance.now() });
+    Object.assign(this, { data, since: performance.now(), quietUntil: 0 });
     if (data.text) this.#show(data);
     this.polling ??= this.#poll();
   }
@@ -31,7 +31,10 @@ export default class Progress {
       const state = url && (await fetch(url).then((response) => response.json()).catch(() => null));
       if (state?.active) this.#show(state);
       const due = state?.active === false || (every && performance.now() > this.since + every);
-      if (due && this.#mayRerun()) this.send("tick", performance.now());
+      if (due && performance.now() > this.quietUntil && this.root.isConnected && this.#mayRerun()) {
+        this.quietUntil = performance.now() + 3000; // The run that this asks for is on its way.
+        this.send("tick", performance.now());
+      }
       await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     }
   }

@@ -49,9 +49,15 @@ export default class Viewer {
     this.panes.forEach((pane) => pane.destroy());
   }
 
-  async update({ slide, working, regions, patch }) {
+  async update({ slide, working, regions, patch, caption }) {
     this.working = working;
+    this.$(".caption").textContent = caption;
     if (slide.url !== this.slide?.url) this.opening = this.#open(slide, regions);
+    // Another tab's review may have changed them. What is drawn here reaches the server a moment later.
+    else if (`${regions}` !== this.served && `${regions}` !== `${this.state.regions}`) {
+      this.set({ regions, chosen: null });
+    }
+    this.served = `${regions}`;
     await this.opening;
     await this.#fetchMap();
     if (patch !== null && patch < this.map?.count) this.#flyTo(patch);
