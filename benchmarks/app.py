@@ -30,7 +30,10 @@ UNTIL = """async ([target, shown]) => {
   document.querySelector(target).click();
   const frame = () => new Promise(requestAnimationFrame);
   const holds = new Function(`return ${shown}`);
-  while (!holds()) await frame();
+  while (!holds()) {
+    if (performance.now() > start + 30000) throw new Error(`Never true: ${shown}`);
+    await frame();
+  }
   await frame();
   return performance.now() - start;
 }"""
@@ -85,7 +88,7 @@ def wander(page, rng):
         page.wait_for_timeout(700)
         page.mouse.move(500, 400)
         page.mouse.down()
-        page.mouse.move(500 + rng.integers(-300, 300), 400 + rng.integers(-200, 200), steps=5)
+        page.mouse.move(rng.uniform(200, 800), rng.uniform(200, 600), steps=5)
         page.mouse.up()
         page.wait_for_timeout(700)
     return page.evaluate(TILES)

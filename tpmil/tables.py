@@ -35,7 +35,8 @@ def read_table(path: Path) -> pd.DataFrame:
         keep_default_na=False,
         na_values=[""],
     )
-    frame = frame.fillna(dict.fromkeys(_TEXT_COLUMNS, ""))
+    names = frame.columns.intersection(_TEXT_COLUMNS)
+    frame[names] = frame[names].astype(object).fillna("").astype(str)
     return _map_text(frame, lambda t: t[1:] if t[:1] == "'" and _FORMULA.match(t[1:]) else t)
 
 

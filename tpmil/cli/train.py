@@ -41,7 +41,7 @@ def train(
     description: Annotated[str, Option(help="What the model is for; shown with it.")] = "",
     device: Device = "auto",
     workers: Annotated[
-        int | None, Option(min=1, help="Folds at once. By default one per core, or 1 on a GPU.")
+        int | None, Option(min=1, help="Folds at once. By default about one per core, or 1 on a GPU.")
     ] = None,
     encoder: EncoderName = None,
     mpp: Mpp = None,
@@ -63,6 +63,7 @@ def train(
     from tpmil.training.sheets import read_sheet
     from tpmil.training.split_files import read_splits
     from tpmil.training.splits import make_splits
+    from tpmil.training.workers import workers_for
 
     chosen_device = choose_device(device)
     recipe = Recipe(canonical(encoder) if encoder else None, mpp, patch_size, input_size)
@@ -82,7 +83,7 @@ def train(
     if claim(plan):
         say(f"{out} already holds this run. Whatever is finished is kept.")
     _say_plan(plan)
-    workers = workers or (core_count() if chosen_device.type == "cpu" else 1)
+    workers = workers or (workers_for(len(parts), core_count()) if chosen_device.type == "cpu" else 1)
     with _progress("Training", logged=True) as report:
         metrics = train_run(plan, str(chosen_device), workers, report)
     _say_results(metrics)

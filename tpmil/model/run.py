@@ -59,32 +59,34 @@ class Run:
 
     def model_for(self, slide_id: str, case_id: str | None = None) -> tuple[Model, str]:
         """The model that gives this slide a fair score, and a sentence if that needs saying."""
-        known = self._patient_rows(slide_id, case_id)
-        if known.empty:
+        patients, tests = self._index
+        barcode = barcode_patient(slide_id) or ""
+        names = ("slide", slide_id), ("case", (case_id or "").upper()), ("barcode", barcode)
+        patient = next((patients[name] for name in names if name in patients), None)
+        if patient is None:
             return self.model, ""
-        held_out = known[known.role == "test"]
-        if held_out.empty:
+        if ("case", patient) not in tests:
             return self.model, _TRAINED_ON
         # Fixed splits may test a patient more than once, and on different slides.
-        itself = held_out[held_out.slide_id == slide_id]
-        fold = int((held_out if itself.empty else itself).fold.min())
+        fold = tests.get(("slide", slide_id), tests["case", patient])
         return self._fold(fold), (
             f"This patient is in the training cohort, so the slide was scored by fold {fold}, "
             "which never saw them."
         )
 
-    def _patient_rows(self, slide_id: str, case_id: str | None) -> pd.DataFrame:
-        roles = self.roles
-        cases = roles.case_id.str.upper()
-        barcode = barcode_patient(slide_id)
-        for match in (
-            roles.slide_id == slide_id,
-            cases == (case_id or "").upper(),
-            roles.slide_id.str[:12].str.upper().eq(barcode) | cases.eq(barcode),
-        ):
-            if match.any():
-                return roles[cases == cases[match].iloc[0]]
-        return roles.iloc[:0]
+    @cached_property
+    def _index(self) -> tuple[dict[tuple[str, str], str], dict[tuple[str, str], int]]:
+        """The patient behind each name, and the first fold that tested each slide and patient."""
+        patients: dict[tuple[str, str], str] = {}
+        tests: dict[tuple[str, str], int] = {}
+        for slide, case, fold, role in self.roles.sort_values("fold").itertuples(index=False):
+            names = ("slide", slide), ("case", case.upper())
+            barcode = barcode_patient(slide) or barcode_patient(case)
+            for name in (*names, ("barcode", barcode)) if barcode else names:
+                patients.setdefault(name, case.upper())
+            for name in names if role == "test" else ():
+                tests.setdefault(name, int(fold))
+        return patients, tests
 
     def _fold(self, fold: int) -> Model:
         if fold not in self._folds:

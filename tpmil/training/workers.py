@@ -26,6 +26,11 @@ Task = Callable[[Report], None]
 _shares: Any = None  # In a worker: the parent's array of how far each task has come.
 
 
+def workers_for(tasks: int, cores: int) -> int:
+    """One for each core, or a few more where the last task would otherwise run alone."""
+    return -(-tasks // max(1, tasks // cores))
+
+
 def run_tasks(tasks: Sequence[Task], workers: int, report: Report) -> None:
     """Run every task, and report the share of the whole that is done."""
     if min(workers, len(tasks)) > 1:

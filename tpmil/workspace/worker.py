@@ -61,6 +61,8 @@ class Worker:
             ) from error
 
     def close(self) -> None:
+        self._pipe.close()  # An idle worker now ends by itself, and tidies up.
+        self._process.join(2)
         self._process.terminate()
         self._process.join()
 

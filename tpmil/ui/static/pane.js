@@ -38,7 +38,9 @@ export class Pane {
     this.watcher = new ResizeObserver(() => this.resize());
     this.watcher.observe(root);
     this.osd.addHandler("update-viewport", () => this.draw());
-    this.osd.addHandler("fully-loaded-change", (event) => (root.ariaBusy = !event.fullyLoaded));
+    this.osd.world.addHandler("add-item", ({ item }) => {
+      item.addHandler("fully-loaded-change", (event) => (root.ariaBusy = !event.fullyLoaded));
+    });
     // Letters and digits are the viewer's keys. Arrows, + and - stay OpenSeadragon's.
     this.osd.addHandler("canvas-key", (event) => {
       event.preventDefaultAction = /^\w$/.test(event.originalEvent.key);
