@@ -110,5 +110,10 @@ def _jpeg(content: bytes) -> Response:
 
 
 def _headers(caching: str) -> dict[str, str]:
-    # Naming an encoding keeps Streamlit from gzipping, which takes longer than the sending.
-    return {"Cache-Control": caching, "Content-Encoding": "identity"}
+    return {
+        "Cache-Control": caching,
+        # Naming an encoding keeps Streamlit from gzipping, which takes longer than the sending.
+        "Content-Encoding": "identity",
+        # Streamlit's socket leaves Nagle's algorithm on, so a reused connection waits 40 ms.
+        "Connection": "close",
+    }
