@@ -86,6 +86,16 @@ def test_a_pan_moves_the_points_with_the_mouse(page, plotted):
     assert moved.median().tolist() == pytest.approx([10, -12], abs=1)
 
 
+def test_another_seed_gives_another_picture_while_its_settings_stay_open(page, plotted):
+    old = page.locator(".explorer").get_attribute("data-sample")
+    page.get_by_role("button", name="UMAP").click()
+    page.get_by_label("Seed", exact=True).fill("1")
+    page.keyboard.press("Enter")
+    expect(page.locator(f".explorer[aria-busy=false]:not([data-sample='{old}'])")).to_be_visible()
+    page.keyboard.press("Escape")
+    assert not np.allclose(points_of(page).umap_x, plotted.umap_x)
+
+
 def test_a_region_on_the_slide_lights_its_points(page, plotted, cohort):
     expect(page.locator(".explorer .pane[aria-busy=false]")).to_be_visible()
     drag(page, *around(*on_slide(page, cohort, 1024, 768), *on_slide(page, cohort, 2304, 1536)))

@@ -1,6 +1,8 @@
 """The patches that look most alike to the model."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
@@ -8,10 +10,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from tpmil.features.devices import core_count
 from tpmil.model.model import Model
 
 Vectors = NDArray[np.float16]
 """A slide's projected patches [M, H]. Half precision halves what a search must read."""
+
+Match = tuple[int, int, float]
 
 
 @torch.inference_mode()
@@ -21,15 +26,23 @@ def searchable(features: Tensor, model: Model) -> Vectors:
 
 def closest(query: Vectors, slides: Iterable[Vectors], count: int) -> pd.DataFrame:
     """Each slide's `count` nearest patches to `query` [H]: slide, patch and distance, sorted."""
-    target, found = torch.from_numpy(query.astype(np.float32)), []
-    for number, vectors in enumerate(slides):
+    target = torch.from_numpy(query.astype(np.float32))
+
+    def search(number: int, vectors: Vectors) -> list[Match]:
         if not len(vectors):
-            continue
+            return []
         # Blocks this small stay in the processor's cache between the steps.
-        blocks = torch.from_numpy(vectors).split(512)
-        distances = torch.cat([block.float().sub_(target).norm(dim=1) for block in blocks])
-        best = distances.topk(min(count, len(distances)), largest=False)
-        rows = zip(best.indices.tolist(), best.values.tolist(), strict=True)
-        found += [(number, patch, distance) for patch, distance in rows]
+        blocks = torch.from_numpy(vectors).split(256)
+        squared = torch.cat([block.float().sub_(target).square_().sum(1) for block in blocks])
+        best = squared.topk(min(count, len(squared)), largest=False)
+        rows = zip(best.indices.tolist(), best.values.sqrt().tolist(), strict=True)
+        return [(number, patch, distance) for patch, distance in rows]
+
+    found: list[Match] = []
+    numbered, workers = enumerate(slides), core_count()
+    with ThreadPoolExecutor(workers) as pool:
+        # A few slides at a time, because each mapped one holds a file open.
+        while some := list(islice(numbered, 8 * workers)):
+            found += chain.from_iterable(pool.map(search, *zip(*some, strict=True)))
     table = pd.DataFrame(found, columns=["slide", "patch", "distance"])
     return table.sort_values("distance", kind="stable", ignore_index=True)

@@ -41,7 +41,8 @@ def train(
     description: Annotated[str, Option(help="What the model is for; shown with it.")] = "",
     device: Device = "auto",
     workers: Annotated[
-        int | None, Option(min=1, help="Folds at once. By default about one per core, or 1 on a GPU.")
+        int | None,
+        Option(min=1, help="Folds at once. By default about one per core, or 1 on a GPU."),
     ] = None,
     encoder: EncoderName = None,
     mpp: Mpp = None,
@@ -83,7 +84,9 @@ def train(
     if claim(plan):
         say(f"{out} already holds this run. Whatever is finished is kept.")
     _say_plan(plan)
-    workers = workers or (workers_for(len(parts), core_count()) if chosen_device.type == "cpu" else 1)
+    workers = workers or (
+        workers_for(len(parts), core_count()) if chosen_device.type == "cpu" else 1
+    )
     with _progress("Training", logged=True) as report:
         metrics = train_run(plan, str(chosen_device), workers, report)
     _say_results(metrics)

@@ -41,7 +41,7 @@ export default class Progress {
 
   // A rerun would close an open dialog or list, and cut short a run that is under way.
   #mayRerun() {
-    const open = [...document.querySelectorAll("[role=dialog], [role=listbox]")];
+    const open = [...document.querySelectorAll("[data-testid=stDialog], [role=listbox]")];
     const idle = document.querySelector("[data-test-script-state=notRunning]");
     return idle && open.every((layer) => layer.contains(this.root));
   }
