@@ -10,7 +10,8 @@ const css = ([r, g, b, a]) => `rgb(${r} ${g} ${b} / ${a / 255})`;
 export function legend(layer) {
   if (!layer) return [];
   const entries = layer.names.map((name, i) => named({ name, colour: css(layer.colours[i]) }));
-  if (entries.length) return [element("div", { className: "names" }, ...entries), small(layer.caption)];
+  if (entries.length)
+    return [element("div", { className: "names" }, ...entries), small(layer.caption)];
   const stops = layer.colours.filter((_, i) => i % 15 === 0).map(css);
   const ticks = layer.ticks.map(([at, text]) =>
     element("span", { style: `left: ${100 * at}%; translate: ${-100 * at}%` }, text),
@@ -62,7 +63,11 @@ export function strips(map, url, onChoose) {
     const spots = patches.map((i, n) => {
       const spot = element(
         "button",
-        { className: "spot", title: `Attention ${times(map.attention[i])}`, onclick: () => onChoose(i) },
+        {
+          className: "spot",
+          title: `Attention ${times(map.attention[i])}`,
+          onclick: () => onChoose(i),
+        },
         element("img", { src: `${url}/patches/${i}.jpg`, alt: `${title} ${n + 1}` }),
         ...(numbered ? [element("b", {}, n + 1)] : []),
       );

@@ -34,7 +34,8 @@ export function wireCommands(viewer, signal) {
     left: () => turn(-TURN),
     right: () => turn(TURN),
     fit: () => viewer.fit(),
-    fullscreen: () => (document.fullscreenElement ? document.exitFullscreen() : root.requestFullscreen()),
+    fullscreen: () =>
+      document.fullscreenElement ? document.exitFullscreen() : root.requestFullscreen(),
     help: () => (help.open ? help.close() : help.show()),
     escape: () => (help.close(), viewer.set({ tool: null, ruler: null, chosen: null })),
     nextLayer: () => viewer.nextLayer(),
@@ -58,7 +59,9 @@ export function wireCommands(viewer, signal) {
     const typing = event.target.matches("textarea, input:not([type=range]), [role=dialog] *");
     if (typing || event.ctrlKey || event.metaKey || event.altKey || !viewer.leader.ready) return;
     const power = POWERS[event.key - 1];
-    const command = power ? () => viewer.leader.magnify(power) : commands[KEYS[event.key.toLowerCase()]];
+    const command = power
+      ? () => viewer.leader.magnify(power)
+      : commands[KEYS[event.key.toLowerCase()]];
     if (!command) return;
     event.preventDefault();
     command(event);

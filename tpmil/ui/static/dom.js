@@ -18,6 +18,8 @@ export function unpack(base64, Type) {
 
 export function loadScript(url) {
   return new Promise((onload, onerror) => {
-    document.head.append(element("script", { src: new URL(url, import.meta.url), onload, onerror }));
+    document.head.append(
+      element("script", { src: new URL(url, import.meta.url), onload, onerror }),
+    );
   });
 }

@@ -42,7 +42,12 @@ export default class Explorer {
     const look = JSON.stringify(data.look);
     if (look === this.look) return;
     const fresh = data.sample !== this.sample;
-    Object.assign(this, { look, sample: data.sample, slides: data.slides, prototypes: data.prototypes });
+    Object.assign(this, {
+      look,
+      sample: data.sample,
+      slides: data.slides,
+      prototypes: data.prototypes,
+    });
     this.root.ariaBusy = true;
     this.root.dataset.sample = data.sample;
     this.slideOf = unpack(data.slideOf, Int32Array);
@@ -67,7 +72,12 @@ export default class Explorer {
   #addScatter() {
     const scatter = new Scatter({
       hover: (row, event) => this.#hover(row, event),
-      click: (row) => this.send("patch", { action: "open", slide: this.#spot(row).key, patch: this.patchOf[row] }),
+      click: (row) =>
+        this.send("patch", {
+          action: "open",
+          slide: this.#spot(row).key,
+          patch: this.patchOf[row],
+        }),
       select: (rows) => this.#select(rows.length ? rows : null),
     });
     scatter.pictureOf = this.#pictureOf;
@@ -101,7 +111,9 @@ export default class Explorer {
     if (command === "reset") this.#select(null);
     for (const button of this.root.querySelectorAll(".group button")) {
       const { dataset } = button;
-      button.ariaPressed = dataset.drag ? dataset.drag === this.drag : Boolean(dataset.mosaic) === this.mosaic;
+      button.ariaPressed = dataset.drag
+        ? dataset.drag === this.drag
+        : Boolean(dataset.mosaic) === this.mosaic;
     }
     this.$("[data-mosaic=on]").disabled = !this.pictures;
     this.$(".panes").classList.toggle("tracing", this.slide.drawing);
@@ -111,7 +123,10 @@ export default class Explorer {
     const tooltip = this.$(".tooltip");
     tooltip.hidden = !Number.isInteger(row);
     if (tooltip.hidden) return;
-    const lines = [`Attention ${times(this.attention[row])}`, this.prototypes[this.nearest[row]] ?? ""];
+    const lines = [
+      `Attention ${times(this.attention[row])}`,
+      this.prototypes[this.nearest[row]] ?? "",
+    ];
     tooltip.replaceChildren(
       ...(this.#picture(row) ? [element("img", { src: this.#picture(row), alt: "" })] : []),
       element("b", {}, this.#spot(row).name),
@@ -126,7 +141,9 @@ export default class Explorer {
 
   #selectPatches(patches) {
     const [wanted, slide] = [new Set(patches), Number(this.list.value)];
-    const rows = [...this.slideOf.keys()].filter((row) => this.slideOf[row] === slide && wanted.has(this.patchOf[row]));
+    const rows = [...this.slideOf.keys()].filter(
+      (row) => this.slideOf[row] === slide && wanted.has(this.patchOf[row]),
+    );
     this.#select(rows.length ? rows : null);
   }
 
@@ -138,18 +155,30 @@ export default class Explorer {
     for (const row of rows ?? this.slideOf.keys()) {
       counts.set(this.slideOf[row], (counts.get(this.slideOf[row]) ?? 0) + 1);
     }
-    const options = [...counts].sort((a, b) => (rows ? b[1] - a[1] : 0)).map(([slide, count]) => {
-      const { name } = this.slides[slide];
-      return new Option(rows ? `${name} (${count})` : name, slide, false, !rows && `${slide}` === this.list.value);
-    });
+    const options = [...counts]
+      .sort((a, b) => (rows ? b[1] - a[1] : 0))
+      .map(([slide, count]) => {
+        const { name } = this.slides[slide];
+        return new Option(
+          rows ? `${name} (${count})` : name,
+          slide,
+          false,
+          !rows && `${slide}` === this.list.value,
+        );
+      });
     this.list.replaceChildren(...options);
     this.#lightSlide();
 
     const count = Math.min(GALLERY, rows?.length ?? 0);
-    const shown = Array.from({ length: count }, (_, i) => rows[Math.floor((i * rows.length) / count)]);
+    const shown = Array.from(
+      { length: count },
+      (_, i) => rows[Math.floor((i * rows.length) / count)],
+    );
     this.$(".gallery").replaceChildren(...shown.map((row) => tile(this.#spot(row), this.send)));
     const invitation = `Lasso some points${this.$(".pane").hidden ? "" : ", or draw on the slide"}`;
-    const tally = rows && `${rows.length.toLocaleString("en")} selected${count < rows.length ? `, ${count} shown` : ""}`;
+    const tally =
+      rows &&
+      `${rows.length.toLocaleString("en")} selected${count < rows.length ? `, ${count} shown` : ""}`;
     this.$("footer h4").textContent = tally ?? invitation;
   }
 
@@ -157,6 +186,9 @@ export default class Explorer {
     if (this.$(".pane").hidden) return;
     const slide = Number(this.list.value);
     const rows = this.selection?.filter((row) => this.slideOf[row] === slide);
-    this.slide.show(this.slides[slide].url, rows?.map((row) => this.patchOf[row]));
+    this.slide.show(
+      this.slides[slide].url,
+      rows?.map((row) => this.patchOf[row]),
+    );
   }
 }

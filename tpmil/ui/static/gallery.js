@@ -11,8 +11,21 @@ export function tile({ key, name, url, patch }, send) {
   const node = element(
     "figure",
     { className: "tile", title: `${name}, patch ${patch}` },
-    element("button", { className: "face", onclick: ask("open"), ariaLabel: "Open in the viewer" }, face),
-    element("button", { className: "like", onclick: ask("similar"), title: "Find similar", ariaLabel: "Find similar" }, "≈"),
+    element(
+      "button",
+      { className: "face", onclick: ask("open"), ariaLabel: "Open in the viewer" },
+      face,
+    ),
+    element(
+      "button",
+      {
+        className: "like",
+        onclick: ask("similar"),
+        title: "Find similar",
+        ariaLabel: "Find similar",
+      },
+      "≈",
+    ),
     element("figcaption", {}, name),
   );
   Object.assign(node.dataset, { slide: name, patch });
@@ -29,6 +42,8 @@ export default class Gallery {
     if (JSON.stringify(tiles) === this.shown) return;
     this.shown = JSON.stringify(tiles);
     const none = element("p", { className: "small" }, "There are none in the analysed slides.");
-    this.root.replaceChildren(...(tiles.length ? tiles.map((each) => tile(each, this.send)) : [none]));
+    this.root.replaceChildren(
+      ...(tiles.length ? tiles.map((each) => tile(each, this.send)) : [none]),
+    );
   }
 }

@@ -24,7 +24,8 @@ export default class List {
     this.head.innerHTML = head;
     const slots = this.body.children;
     items.forEach((html, i) => {
-      if (html !== this.items[i]) (slots[i] ?? this.body.appendChild(element("div"))).innerHTML = html;
+      if (html !== this.items[i])
+        (slots[i] ?? this.body.appendChild(element("div"))).innerHTML = html;
     });
     while (slots.length > items.length) this.body.lastChild.remove();
     this.items = items;

@@ -5,7 +5,10 @@ import { Pane } from "./pane.js";
 import { PatchMap } from "./patch-map.js";
 
 // Lit patches show as they are, and the rest are dimmed.
-const SHADES = [[27, 39, 51, 170], [0, 0, 0, 0]];
+const SHADES = [
+  [27, 39, 51, 170],
+  [0, 0, 0, 0],
+];
 
 export class LitSlide {
   // `onRegion(patches)` is told which patches a drawn region holds.
@@ -14,11 +17,15 @@ export class LitSlide {
     this.path = null;
     this.pane = new Pane(root, (context, pane) => this.path && outline(context, pane, this.path));
     this.message = root.appendChild(element("p", { className: "small absent" }));
-    traceDrags(this.pane, () => this.drawing && this.map, (path, finished) => {
-      this.path = finished ? null : path;
-      if (finished) onRegion(this.map.within(path));
-      else this.pane.draw();
-    });
+    traceDrags(
+      this.pane,
+      () => this.drawing && this.map,
+      (path, finished) => {
+        this.path = finished ? null : path;
+        if (finished) onRegion(this.map.within(path));
+        else this.pane.draw();
+      },
+    );
   }
 
   // `patches` are those to light; null dims none.

@@ -10,14 +10,22 @@ export function outline(context, pane, corners, closed = true) {
   }
   if (closed) context.closePath();
   context.lineJoin = context.lineCap = "round";
-  for (const [strokeStyle, lineWidth] of [["#fff", 4.5], [INK, 2]]) {
+  for (const [strokeStyle, lineWidth] of [
+    ["#fff", 4.5],
+    [INK, 2],
+  ]) {
     Object.assign(context, { strokeStyle, lineWidth }).stroke();
   }
 }
 
 // Frame a patch, and lift the map off it so that its cells can be read.
 export function spotlight(context, pane, { x, y }, side) {
-  outline(context, pane, [[x, y], [x + side, y], [x + side, y + side], [x, y + side]]);
+  outline(context, pane, [
+    [x, y],
+    [x + side, y],
+    [x + side, y + side],
+    [x, y + side],
+  ]);
   context.globalCompositeOperation = "destination-out";
   context.fill();
   context.globalCompositeOperation = "source-over";
@@ -25,7 +33,11 @@ export function spotlight(context, pane, { x, y }, side) {
 }
 
 export function tag(context, { x, y }, text) {
-  Object.assign(context, { font: "600 12px sans-serif", textAlign: "center", textBaseline: "middle" });
+  Object.assign(context, {
+    font: "600 12px sans-serif",
+    textAlign: "center",
+    textBaseline: "middle",
+  });
   const width = Math.max(20, context.measureText(text).width + 12);
   context.beginPath();
   context.roundRect(x - width / 2, y - 10, width, 20, 10);
@@ -43,7 +55,10 @@ export function traceDrags(pane, active, onPath) {
     const { x, y } = pane.toSlide(position);
     return [Math.round(x), Math.round(y)];
   };
-  pane.osd.addHandler("canvas-press", (event) => (path = active() ? [place(event.position)] : null));
+  pane.osd.addHandler(
+    "canvas-press",
+    (event) => (path = active() ? [place(event.position)] : null),
+  );
   pane.osd.addHandler("canvas-drag", (event) => {
     if (!path) return;
     event.preventDefaultAction = true;

@@ -124,7 +124,8 @@ export class Pane {
     const { canvas } = this;
     const size = this.osd.viewport.getContainerSize();
     const [width, height] = [size.x, size.y].map((side) => Math.round(side * devicePixelRatio));
-    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    if (canvas.width !== width || canvas.height !== height)
+      Object.assign(canvas, { width, height });
     const context = canvas.getContext("2d");
     context.reset();
     context.scale(devicePixelRatio, devicePixelRatio);

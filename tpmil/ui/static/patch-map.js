@@ -68,7 +68,10 @@ export class PatchMap {
     const split = this.size / this.cell;
     if (!smooth || split === 1) return canvas;
     // Smoothing blends neighbouring pixels, so it needs one pixel to a patch.
-    const small = new OffscreenCanvas(Math.ceil(this.columns / split), Math.ceil(this.rows / split));
+    const small = new OffscreenCanvas(
+      Math.ceil(this.columns / split),
+      Math.ceil(this.rows / split),
+    );
     const context = Object.assign(small.getContext("2d"), { imageSmoothingQuality: "high" });
     context.drawImage(canvas, 0, 0, small.width, small.height);
     return small;
@@ -83,7 +86,9 @@ export class PatchMap {
     const most = (values) => values.reduce((a, b) => Math.max(a, b));
     // A margin of one patch lets a smooth map fade at its outer edge as it does everywhere else.
     [this.left, this.top] = [least(xs) - this.size, least(ys) - this.size];
-    const [width, height] = [most(xs) - this.left, most(ys) - this.top].map((n) => n + 2 * this.size);
+    const [width, height] = [most(xs) - this.left, most(ys) - this.top].map(
+      (n) => n + 2 * this.size,
+    );
     const onGrid =
       xs.every((x) => (x - this.left) % this.size === 0) &&
       ys.every((y) => (y - this.top) % this.size === 0);

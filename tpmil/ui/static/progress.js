@@ -28,7 +28,11 @@ export default class Progress {
   async #poll() {
     while (this.root.isConnected) {
       const { url, every } = this.data;
-      const state = url && (await fetch(url).then((response) => response.json()).catch(() => null));
+      const state =
+        url &&
+        (await fetch(url)
+          .then((response) => response.json())
+          .catch(() => null));
       if (state?.active) this.#show(state);
       const due = state?.active === false || (every && performance.now() > this.since + every);
       if (due && performance.now() > this.quietUntil && this.root.isConnected && this.#mayRerun()) {

@@ -4,7 +4,14 @@ import { element, loadScript, unpack } from "./dom.js";
 await loadScript("plotly/plotly.min.js");
 const { Plotly } = window;
 
-const TYPES = { f4: Float32Array, f8: Float64Array, i4: Int32Array, i2: Int16Array, i1: Int8Array, u1: Uint8Array };
+const TYPES = {
+  f4: Float32Array,
+  f8: Float64Array,
+  i4: Int32Array,
+  i2: Int16Array,
+  i1: Int8Array,
+  u1: Uint8Array,
+};
 const CONFIG = { displayModeBar: false, scrollZoom: true, responsive: true, doubleClick: "reset" };
 const TILE_PIXELS = 40;
 const PATCHES = 1; // The trace after the reference patches.
@@ -21,11 +28,20 @@ export class Scatter {
   }
 
   async show({ title, note, figure }, keepView) {
-    this.heading.replaceChildren(element("b", {}, title), element("span", { className: "small" }, note));
-    this.heading.title = note && "Of each patch's ten nearest patches from other patients, in the full space.";
-    const traces = figure.data.map((trace) => ({ ...trace, x: numbers(trace.x), y: numbers(trace.y) }));
+    this.heading.replaceChildren(
+      element("b", {}, title),
+      element("span", { className: "small" }, note),
+    );
+    this.heading.title =
+      note && "Of each patch's ten nearest patches from other patients, in the full space.";
+    const traces = figure.data.map((trace) => ({
+      ...trace,
+      x: numbers(trace.x),
+      y: numbers(trace.y),
+    }));
     this.patches = traces[PATCHES];
-    for (const trace of traces) trace.unselected = { marker: { opacity: trace.marker.opacity ?? 1 } };
+    for (const trace of traces)
+      trace.unselected = { marker: { opacity: trace.marker.opacity ?? 1 } };
     Object.assign(this.patches, {
       customdata: Array.from(numbers(this.patches.customdata)),
       hovertemplate: null,
@@ -33,7 +49,12 @@ export class Scatter {
       unselected: { marker: { opacity: 0.12 } },
     });
     const first = !this.plot.data;
-    await Plotly.react(this.plot, traces, { ...figure.layout, dragmode: "lasso", uirevision: keepView }, CONFIG);
+    await Plotly.react(
+      this.plot,
+      traces,
+      { ...figure.layout, dragmode: "lasso", uirevision: keepView },
+      CONFIG,
+    );
     if (first) this.#listen();
     this.#layMosaic();
   }
@@ -67,14 +88,19 @@ export class Scatter {
   save(filename) {
     const data = this.plot.data.map((trace) => ({ ...trace, type: "scatter" }));
     const layout = { ...this.plot.layout, selections: [] };
-    return Plotly.downloadImage({ data, layout }, { format: "svg", width: 900, height: 720, filename });
+    return Plotly.downloadImage(
+      { data, layout },
+      { format: "svg", width: 900, height: 720, filename },
+    );
   }
 
   #listen() {
     const { plot, events } = this;
     plot.addEventListener("mousedown", (event) => this.#pan(event), { capture: true });
     const rows = (points) => points.map((point) => point.customdata).filter(Number.isInteger);
-    plot.on("plotly_hover", ({ points, event }) => events.hover((this.hovered = rows(points)[0]), event));
+    plot.on("plotly_hover", ({ points, event }) =>
+      events.hover((this.hovered = rows(points)[0]), event),
+    );
     plot.on("plotly_unhover", () => events.hover((this.hovered = undefined)));
     plot.on("plotly_click", ({ points }) => rows(points).length && events.click(rows(points)[0]));
     plot.on("plotly_selected", (event) => {
@@ -83,7 +109,8 @@ export class Scatter {
       Plotly.relayout(plot, { selections: [] }).then(() => events.select(rows(event.points)));
     });
     plot.on("plotly_relayout", (change) => {
-      if (this.pictureOf && Object.keys(change).some((name) => /axis|autosize/.test(name))) this.#layMosaic();
+      if (this.pictureOf && Object.keys(change).some((name) => /axis|autosize/.test(name)))
+        this.#layMosaic();
     });
   }
 
@@ -95,12 +122,16 @@ export class Scatter {
     start.stopPropagation();
     const drag = new AbortController();
     const moved = ({ clientX, clientY }) => [clientX - start.clientX, clientY - start.clientY];
-    const slide = (event) => (plot.style.translate = moved(event).map((n) => `${n}px`).join(" "));
+    const slide = (event) =>
+      (plot.style.translate = moved(event)
+        .map((n) => `${n}px`)
+        .join(" "));
     const release = async (event) => {
       drag.abort();
       const [across, down] = moved(event);
       const { xaxis, yaxis } = plot.layout;
-      const unit = (xaxis.range[1] - xaxis.range[0]) / plot.querySelector(".nsewdrag").getAttribute("width");
+      const unit =
+        (xaxis.range[1] - xaxis.range[0]) / plot.querySelector(".nsewdrag").getAttribute("width");
       if (!across && !down && this.hovered !== undefined) return this.events.click(this.hovered);
       await Plotly.relayout(plot, {
         "xaxis.range": xaxis.range.map((x) => x - across * unit),
@@ -130,7 +161,11 @@ export class Scatter {
     });
     const images = [...cells.values()].map(({ middle: [x, y], row }) => ({
       ...{ x, y, xref: "x", yref: "y", xanchor: "center", yanchor: "middle", layer: "below" },
-      ...{ source: new URL(pictureOf(row), location.href).href, sizex: 0.96 * side, sizey: 0.96 * side },
+      ...{
+        source: new URL(pictureOf(row), location.href).href,
+        sizex: 0.96 * side,
+        sizey: 0.96 * side,
+      },
     }));
     plot.classList.toggle("mosaic", images.length > 0);
     Plotly.relayout(plot, { images });

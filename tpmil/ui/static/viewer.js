@@ -116,7 +116,12 @@ export default class Viewer {
     document.querySelector(".st-key-bar [aria-expanded=false]:focus")?.blur();
     this.root.dataset.slide = slide.key;
     this.$(".strips").replaceChildren();
-    this.set({ regions, chosen: null, ruler: null, layers: [0, 1].map((i) => layers[i] ?? this.state.layers[i]) });
+    this.set({
+      regions,
+      chosen: null,
+      ruler: null,
+      layers: [0, 1].map((i) => layers[i] ?? this.state.layers[i]),
+    });
     await Promise.all(this.panes.map((pane) => pane.open(slide)));
     this.leader.go({ rotation: 0 }, true);
     this.leader.osd.viewport.goHome(true);
@@ -152,9 +157,16 @@ export default class Viewer {
     root.onpointerenter = () => pane.ready && (this.leader = pane);
     root.onpointerleave = () => (this.$(".tooltip").hidden = true);
     root.onpointermove = (event) => this.#hover(pane, event);
-    pane.osd.addHandler("canvas-click", ({ quick, position }) => quick && this.#click(pane, position));
+    pane.osd.addHandler(
+      "canvas-click",
+      ({ quick, position }) => quick && this.#click(pane, position),
+    );
     pane.osd.addHandler("viewport-change", () => pane === this.leader && this.#follow());
-    traceDrags(pane, () => this.state.tool, (path, finished) => this.#trace(path, finished));
+    traceDrags(
+      pane,
+      () => this.state.tool,
+      (path, finished) => this.#trace(path, finished),
+    );
     return pane;
   }
 
@@ -182,7 +194,10 @@ export default class Viewer {
     const [tooltip, box] = [this.$(".tooltip"), pane.root.getBoundingClientRect()];
     const position = { x: event.clientX - box.left, y: event.clientY - box.top };
     const free = this.map && pane.ready && !event.buttons && !this.state.tool;
-    const patch = free && event.target.closest(".openseadragon-canvas") ? this.map.at(pane.toSlide(position)) : -1;
+    const patch =
+      free && event.target.closest(".openseadragon-canvas")
+        ? this.map.at(pane.toSlide(position))
+        : -1;
     tooltip.hidden = patch < 0;
     if (patch < 0) return;
     tooltip.replaceChildren(...glance(this.map, patch));
@@ -219,7 +234,14 @@ export default class Viewer {
   #render() {
     const { state, map, $ } = this;
     const { overlay, split, smooth, tool } = state;
-    const pressed = { overlay, split, smooth, blocks: !smooth, ruler: tool === "ruler", region: tool === "region" };
+    const pressed = {
+      overlay,
+      split,
+      smooth,
+      blocks: !smooth,
+      ruler: tool === "ruler",
+      region: tool === "region",
+    };
     for (const [name, on] of Object.entries(pressed)) $(`[data-do=${name}]`).ariaPressed = on;
     $(".pane + .pane").hidden = !split;
     $(".panes").classList.toggle("tracing", Boolean(tool));
@@ -248,12 +270,14 @@ export default class Viewer {
       const [select, body] = box.children;
       const titles = [...(map?.layers ?? []), BARE].map((each) => [each.title, each.key]);
       // Rebuilding the list would close it under a reader who has it open.
-      if (select.titles !== `${titles}`) select.replaceChildren(...titles.map((t) => new Option(...t)));
+      if (select.titles !== `${titles}`)
+        select.replaceChildren(...titles.map((t) => new Option(...t)));
       Object.assign(select, { titles: `${titles}`, value: layer?.key ?? BARE.key });
       body.replaceChildren(...legend(layer));
       box.hidden = !map;
     }
-    pane.overlay = overlay && layer ? { map, picture: pane.painted.picture, opacity, smooth } : null;
+    pane.overlay =
+      overlay && layer ? { map, picture: pane.painted.picture, opacity, smooth } : null;
     pane.draw();
   }
 
@@ -268,7 +292,11 @@ export default class Viewer {
       const spot = this.map.strips[0]?.patches.indexOf(chosen.patch) ?? -1;
       heading.textContent = spot < 0 ? "Patch" : `Hotspot ${spot + 1}`;
       const onclick = () => this.#findSimilar(chosen.patch);
-      const similar = element("button", { className: "link", onclick, hidden: !this.map.final }, "Find similar");
+      const similar = element(
+        "button",
+        { className: "link", onclick, hidden: !this.map.final },
+        "Find similar",
+      );
       body.replaceChildren(...patchCard(this.map, chosen.patch, this.slide.url), similar);
     } else {
       const onclick = () => this.#keepRegions(regions.toSpliced(chosen.region, 1), null);
@@ -281,7 +309,8 @@ export default class Viewer {
   #decorate(context, pane) {
     const { map } = this;
     const { regions, sketch, ruler, chosen } = this.state;
-    if (map && chosen && "patch" in chosen) spotlight(context, pane, map.corner(chosen.patch), map.size);
+    if (map && chosen && "patch" in chosen)
+      spotlight(context, pane, map.corner(chosen.patch), map.size);
     if (pane.overlay) {
       // Once a patch is large on screen, its number moves to the corner and hides no cells.
       const place = (i) => (map.size * pane.view().zoom > 60 ? map.corner(i) : map.centre(i));
