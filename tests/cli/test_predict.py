@@ -135,7 +135,7 @@ def test_given_features_nothing_is_encoded(predict, tmp_path, out, monkeypatch):
     write_features(tmp_path / "features/other.h5", [(9000, 0)])
     _, table = predict(*slides, "--features", tmp_path / "features")
     assert read_table(out / "a/patches.csv").x.tolist() == [7, 263]
-    assert "cut from another scan" in table.message["other"]
+    assert "made from another scan" in table.message["other"]
     assert "no file for lacking" in table.message["lacking"]
 
 

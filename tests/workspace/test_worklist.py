@@ -4,13 +4,16 @@ from types import SimpleNamespace
 
 import pytest
 
+from tpmil.files import demo_model_path
 from tpmil.workspace.library import Entry
+from tpmil.workspace.models import model_key
 from tpmil.workspace.results import Summary
+from tpmil.workspace.task import Task
 from tpmil.workspace.worklist import Row, select
 
 
 def row(name, summary, label=""):
-    return Row(Entry(name, Path(name), label=label), None, summary, None)
+    return Row(Entry(name, Path(name), label=label), Task(demo_model_path()), summary, None)
 
 
 ROWS = [
@@ -40,9 +43,11 @@ def test_filters_and_orders(wanted, names):
 
 
 def test_a_review_of_another_models_answer_is_judged_against_this_ones():
-    agreed = SimpleNamespace(verdict="agree", label="X")
+    agreed = SimpleNamespace(verdict="agree", label="X", model_key="another")
     verdicts = [replace(each, review=agreed).verdict for each in ROWS]
     assert verdicts == ["labelled", "agree", "disagree", "labelled"]
+    agreed.model_key = model_key(demo_model_path())
+    assert replace(ROWS[0], review=agreed).verdict == "agree"
 
 
 def test_only_a_prediction_against_its_label_is_a_mistake():

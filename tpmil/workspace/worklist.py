@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tpmil.analysis.review import Review, verdict_on
 from tpmil.workspace.library import Choice, Entry
+from tpmil.workspace.models import model_key
 from tpmil.workspace.results import Summary, summary_of
 from tpmil.workspace.reviews import latest_reviews
 from tpmil.workspace.task import Task
@@ -44,7 +45,11 @@ class Row:
     @property
     def verdict(self) -> str:
         """What the review says of this prediction, though it may have answered another model."""
-        return verdict_on(self.summary.prediction, self.review.label) if self.review else "none"
+        if self.review is None:
+            return "none"
+        if not self.summary.prediction and self.review.model_key == model_key(self.task.model):
+            return self.review.verdict
+        return verdict_on(self.summary.prediction, self.review.label)
 
     @property
     def mistaken(self) -> bool:
