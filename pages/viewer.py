@@ -55,8 +55,9 @@ with evidence:
         panels.scale_form(slide)
     else:
         wait_for(workspace().analyses, job, cancellable=True)
-    if slide and slide.mpp:
-        with st.expander(f"Scale: {slide.mpp:.4g} µm per pixel", type="compact"):
+    if slide and not needs_scale:
+        scale = f"{slide.mpp:.4g} µm per pixel" if slide.mpp else "not known"
+        with st.expander(f"Scale: {scale}", type="compact"):
             panels.scale_form(slide)
 with review:
     shown = case.analysis.likeliest if case and panels.is_revealed(case, draft) else ""

@@ -151,6 +151,7 @@ export default class Explorer {
     // Restyling many points is slow, so it is skipped when nothing is lit or was.
     if (rows || this.selection) this.scatters.forEach((scatter) => scatter.light(rows));
     this.selection = rows;
+    this.#hover(null);
     const counts = new Map();
     for (const row of rows ?? this.slideOf.keys()) {
       counts.set(this.slideOf[row], (counts.get(this.slideOf[row]) ?? 0) + 1);
