@@ -87,11 +87,12 @@ def against_stock(root, page):
     ours = pd.read_csv(download.value.path()).dropna(subset="slide_id")[["umap_x", "umap_y"]]
     features = torch.load(root / "slides" / f"s{RUNS - 1:02}.pt")
     vectors = load_model(root / "run").model.network.project(features).numpy()
-    np.save(root / "stock.npy", vectors)
-    stock = subprocess.check_output(
-        [sys.executable, "-W", "ignore", "-c", STOCK, root / "stock.npy"]
-    )
-    report("Stock UMAP's first fit_transform, without its import", [float(stock)])
+    # Numba keeps what it compiles on disk, so a first use needs an empty folder for that.
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(root / "numba")}
+    for use in "its first use", "a later process":
+        np.save(root / "stock.npy", vectors)
+        command = [sys.executable, "-W", "ignore", "-c", STOCK, root / "stock.npy"]
+        report(f"Stock UMAP in {use}", [float(subprocess.check_output(command, env=variables))])
     for name, points in ("ours", ours.to_numpy()), ("stock", np.load(root / "stock.npy")):
         score = trustworthiness(vectors[:5000], points[:5000], n_neighbors=15)
         print(f"Trustworthiness on 5,000 of the patches, {name}: {score:.4f}")
