@@ -23,9 +23,11 @@ Encoded = tuple[list[int], Tensor | None, int]
 """The patches that could be read, their features, and how many were tried."""
 
 
-def extract(slide: Slide, encoder: Encoder, report: Report | None = None) -> Bag:
-    """Encode every tissue patch of a slide."""
-    extraction = Extraction(slide, encoder)
+def extract(
+    slide: Slide, encoder: Encoder, report: Report | None = None, grid: PatchGrid | None = None
+) -> Bag:
+    """Encode every tissue patch of a slide, or else the patches of `grid`."""
+    extraction = Extraction(slide, encoder, grid=grid)
     with closing(extraction.steps()) as steps:
         for tried in steps:
             if report:
@@ -39,10 +41,16 @@ class Extraction:
     `earlier` is the bag of an interrupted extraction of this slide, to go on from.
     """
 
-    def __init__(self, slide: Slide, encoder: Encoder, earlier: Bag | None = None) -> None:
+    def __init__(
+        self,
+        slide: Slide,
+        encoder: Encoder,
+        earlier: Bag | None = None,
+        grid: PatchGrid | None = None,
+    ) -> None:
         self._slide, self._encoder = slide, encoder
         self._slide_key = content_key(slide.path)
-        self.grid = cut_grid(slide, encoder.mpp, encoder.patch_size)
+        self.grid = cut_grid(slide, encoder.mpp, encoder.patch_size) if grid is None else grid
         self._done = np.zeros(len(self.grid), bool)
         self._features: Tensor | None = None
         self._lost = 0
