@@ -28,7 +28,7 @@ def write_h5(path, attributes=None, **datasets):
 
 def test_our_file_keeps_the_whole_bag_where_clam_and_trident_look_for_it(tmp_path):
     recipe = replace(DEFAULT_RECIPE, mean=(0.1, 0.2, 0.3), weights="abc")
-    bag = Bag("a.1", torch.tensor(FEATURES), PatchGrid(COORDS, 512), recipe, 2, "bf16", True)
+    bag = Bag("a.1", torch.tensor(FEATURES), PatchGrid(COORDS, 512), recipe, 2, "int8", True)
     write_bag(bag, tmp_path / "a.1.h5")
     read = read_bag(tmp_path / "a.1.h5")
     assert replace(read, features=None, grid=None) == replace(bag, features=None, grid=None)

@@ -67,13 +67,35 @@ def test_an_ome_tiff_gives_its_pyramid_and_its_scale(tmp_path, pixels):
         assert (slide.id, slide.mpp, slide.downsamples) == ("a", 0.25, (1, 4))
 
 
-def test_a_label_is_never_taken_for_a_level(tmp_path, pixels):
-    with tifffile.TiffWriter(tmp_path / "a.svs") as writer:
-        options = {"compression": "jpeg", "metadata": None}
-        writer.write(pixels, description="Aperio\n|MPP = 0.5", **TILED, **options)
-        writer.write(pixels[::4, ::4] * 0, description="Aperio\nlabel", subfiletype=1, **options)
+@pytest.mark.parametrize("kind", ["jpeg", "zlib", "ome"])
+@pytest.mark.parametrize("side", [64, 512])
+def test_a_label_is_given_on_request_and_never_taken_for_the_scan(tmp_path, kind, side):
+    """Aperio's JPEG is read through tifffile, and its other codecs through OpenSlide."""
+    parts = [("scan", 256, 200, 0), ("thumbnail", 32, 200, 0)]
+    parts += [("label", side, 10, 1), ("macro", side + 16, 90, 9)]
+    with tifffile.TiffWriter(tmp_path / "a.svs", ome=kind == "ome") as writer:
+        for name, size, grey, subfiletype in parts:
+            aperio = {"description": f"Aperio Library\n{name} |MPP = 0.5", "metadata": None}
+            aperio |= {"compression": kind, "subfiletype": subfiletype}
+            options = {"metadata": {"Name": f"{name} image"}} if kind == "ome" else aperio
+            tiles = TILED if name == "scan" else {}
+            writer.write(np.full((size, size, 3), grey, np.uint8), **options, **tiles)
     with open_slide(tmp_path / "a.svs") as slide:
-        assert np.asarray(slide.thumbnail(100)).mean() > 150
+        assert (slide.bounds, slide.downsamples) == (Box(0, 0, 256, 256), (1,))
+        assert slide.has_label and slide.label().getcolors() == [(side**2, (10, 10, 10))]
+
+
+def test_a_slide_without_a_label_gives_none(tmp_path, pixels, leica):
+    Image.fromarray(pixels[:9, :9]).save(tmp_path / "a.png")
+    for path in leica, write_slide(tmp_path / "a.tif", pixels), tmp_path / "a.png":
+        with open_slide(path) as slide:
+            assert (slide.has_label, slide.label()) == (False, None)
+
+
+def test_a_real_label_has_the_same_pixels_as_in_openslide(real_data):
+    path = real_data / "slides/CMU-1-Small-Region.svs"
+    with open_slide(path) as slide, openslide.OpenSlide(path) as reference:
+        assert np.array_equal(slide.label(), reference.associated_images["label"].convert("RGB"))
 
 
 @pytest.mark.parametrize(

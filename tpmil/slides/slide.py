@@ -30,6 +30,7 @@ class Slide:
         self.scale_note = scale.note
         self.synthetic = SYNTHETIC_MARK in reader.header.description
         self.icc_profile = reader.header.icc_profile
+        self.has_label = reader.header.has_label
         self._reader = reader
         self._pyramid = Pyramid(reader)
         self.downsamples = self._pyramid.downsamples
@@ -77,6 +78,10 @@ class Slide:
     def thumbnail(self, max_side: int) -> Image.Image:
         """The scanned area, never enlarged."""
         return Image.fromarray(self.view(self.bounds, fit(self.bounds, max_side)))
+
+    def label(self) -> Image.Image | None:
+        """The photograph of the label, which may name the patient. Raises UnreadableRegion."""
+        return Image.fromarray(self._reader.label()) if self.has_label else None
 
     def close(self) -> None:
         self._reader.close()

@@ -4,18 +4,10 @@ import threading
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import ImageFile, JpegImagePlugin, PngImagePlugin
 
-from tpmil.errors import UnreadableRegion
 from tpmil.slides.coordinates import Box
-from tpmil.slides.readers.reader import (
-    MAX_UNTILED_PIXELS,
-    Header,
-    Pixels,
-    not_rgb,
-    over_glass,
-    too_large_untiled,
-)
+from tpmil.slides.readers.reader import Header, Pixels, check_piece, damaged, not_rgb, over_glass
 
 
 class PictureReader:
@@ -26,15 +18,10 @@ class PictureReader:
         self._lock = threading.Lock()
         self._pixels: Pixels | None = None
         self._damaged = False
-        try:
-            image = Image.open(path, formats=["PNG", "JPEG"])
-        except Image.DecompressionBombError:
-            raise too_large_untiled(path) from None
-        with image:
+        with _open(path) as image:
             if image.mode not in ("RGB", "RGBA", "P"):
                 raise not_rgb(path)
-            if image.width * image.height > MAX_UNTILED_PIXELS:
-                raise too_large_untiled(path)
+            check_piece(path, *image.size)
             self.header = Header(
                 Box(0, 0, *image.size), (image.size,), icc_profile=image.info.get("icc_profile")
             )
@@ -43,15 +30,25 @@ class PictureReader:
         with self._lock:
             if self._pixels is None and not self._damaged:
                 try:
-                    with Image.open(self._path) as image:
+                    with _open(self._path) as image:
                         mode = "RGBA" if image.has_transparency_data else "RGB"
                         self._pixels = np.asarray(image.convert(mode))
                 except (OSError, SyntaxError):
                     self._damaged = True
             if self._pixels is None:
-                raise UnreadableRegion(f"{self._path.name} is damaged or was not copied in full.")
+                raise damaged(self._path)
             return over_glass(self._pixels[y : y + height, x : x + width].copy())
+
+    def label(self) -> Pixels:
+        raise LookupError("A picture has no label.")
 
     def close(self) -> None:
         with self._lock:
             self._pixels = None
+
+
+def _open(path: Path) -> ImageFile.ImageFile:
+    # Image.open would warn of a decompression bomb at half of our own limit.
+    with path.open("rb") as file:
+        is_png = file.read(4) == b"\x89PNG"
+    return PngImagePlugin.PngImageFile(path) if is_png else JpegImagePlugin.JpegImageFile(path)

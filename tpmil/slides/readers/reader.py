@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tpmil.errors import TPMILError
+from tpmil.errors import TPMILError, UnreadableRegion
 from tpmil.slides.coordinates import Box
 
 Pixels = NDArray[np.uint8]
@@ -30,6 +30,7 @@ class Header:
     objective_power: float | None = None
     icc_profile: bytes | None = None
     description: str = ""
+    has_label: bool = False
 
     @property
     def downsamples(self) -> tuple[float, ...]:
@@ -45,6 +46,9 @@ class Reader(Protocol):
 
         Safe in any thread. Raises UnreadableRegion.
         """
+
+    def label(self) -> Pixels:
+        """The photograph of the label, if the header has one. Raises UnreadableRegion."""
 
     def close(self) -> None: ...
 
@@ -71,8 +75,14 @@ def not_rgb(path: Path) -> TPMILError:
     )
 
 
-def too_large_untiled(path: Path) -> TPMILError:
-    return TPMILError(
-        f"{path.name} holds more than {MAX_UNTILED_PIXELS:,} pixels in one piece: "
-        "save it as a tiled TIFF."
-    )
+def damaged(path: Path) -> UnreadableRegion:
+    return UnreadableRegion(f"Part of {path.name} is damaged, or was not copied in full.")
+
+
+def check_piece(path: Path, width: int, height: int) -> None:
+    """Refuse a picture, strip or tile that is too large to decode."""
+    if width * height > MAX_UNTILED_PIXELS:
+        raise TPMILError(
+            f"{path.name} holds more than {MAX_UNTILED_PIXELS:,} pixels in one piece: "
+            "save it as a tiled TIFF."
+        )

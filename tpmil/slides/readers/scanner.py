@@ -8,9 +8,8 @@ import numpy as np
 import openslide
 from PIL import Image
 
-from tpmil.errors import UnreadableRegion
 from tpmil.slides.coordinates import Box, from_level
-from tpmil.slides.readers.reader import Header, Pixels, over_glass
+from tpmil.slides.readers.reader import Header, Pixels, damaged, over_glass
 
 
 class ScannerReader:
@@ -32,9 +31,17 @@ class ScannerReader:
             fresh = openslide.OpenSlide(self._path)
             pixels = _rgb(fresh.read_region(*region))
         except openslide.OpenSlideError as error:
-            raise UnreadableRegion(f"Part of {self._path.name} is damaged.") from error
+            raise damaged(self._path) from error
         self._handle = fresh
         return pixels
+
+    def label(self) -> Pixels:
+        try:
+            # On a handle of its own, which a damaged label may spoil.
+            with openslide.OpenSlide(self._path) as handle:
+                return _rgb(handle.associated_images["label"])
+        except openslide.OpenSlideError as error:
+            raise damaged(self._path) from error
 
     def close(self) -> None:
         # Closing a handle under a reading thread would crash. It closes itself once unused.
@@ -66,4 +73,5 @@ def _header(handle: openslide.OpenSlide) -> Header:
         objective_power=number("objective-power") or None,
         icc_profile=profile.tobytes() if profile else None,
         description=handle.properties.get("tiff.ImageDescription", ""),
+        has_label="label" in list(handle.associated_images),  # Without list(), it is decoded.
     )

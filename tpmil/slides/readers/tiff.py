@@ -1,7 +1,6 @@
 """Plain, OME and Aperio TIFFs, decoded tile by tile with tifffile's help."""
 
 import functools
-import itertools
 import threading
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,21 +10,21 @@ import simplejpeg
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
 
-from tpmil.errors import TPMILError, UnreadableRegion
+from tpmil.errors import TPMILError
 from tpmil.slides.coordinates import Box
 from tpmil.slides.readers.reader import (
     GLASS,
-    MAX_UNTILED_PIXELS,
     Header,
     Pixels,
+    check_piece,
+    damaged,
     not_rgb,
     over_glass,
-    too_large_untiled,
 )
+from tpmil.slides.readers.tiff_pages import is_rgb, label_page, pyramid_pages
 from tpmil.slides.readers.tiff_scale import recorded_scale
 
 CACHE_BYTES = 64 * 2**20
-_MAX_PAGES = 64
 _RAW_ROWS = 64
 # The JPEG marker for "these samples are RGB, not YCbCr", which in a TIFF only a tag says.
 _ADOBE_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
@@ -39,14 +38,16 @@ class TiffReader:
         self._lock = threading.Lock()
         with ExitStack() as on_failure:
             self._file = on_failure.enter_context(TiffFile(path))
-            self._levels = _pyramid(self._file)
-            for page in self._levels:
+            levels, label = pyramid_pages(self._file), label_page(self._file)
+            for page in levels:
                 _check(page, path)
-            self.header = _header(self._file, self._levels)
+            self.header = _header(self._file, levels, label is not None)
+            # The label is read as if it were one more level.
+            self._pages = levels if label is None else [*levels, label]
             # Making a decoder may read the file, so it is done before any thread does.
-            self._decoders = [page.decode for page in self._levels]
+            self._decoders = [page.decode for page in self._pages]
             on_failure.pop_all()
-        self._shapes = [_tile_shape(page) for page in self._levels]
+        self._shapes = [_tile_shape(page) for page in self._pages]
         height, width = self._shapes[0]
         # Strips must stay cached for the height of a patch, or each patch decodes them again.
         capacity = max(CACHE_BYTES // (3 * height * width), 1024 // height + 2)
@@ -59,11 +60,16 @@ class TiffReader:
             for left in range(x - x % tile_width, x + width, tile_width):
                 tile = self._tile(level, top // tile_height, left // tile_width)
                 if tile is None:
-                    raise UnreadableRegion(f"Part of {self._path.name} is damaged.")
+                    raise damaged(self._path)
                 x0, y0 = max(x, left), max(y, top)
                 part = tile[y0 - top : y + height - top, x0 - left : x + width - left]
                 pixels[y0 - y :, x0 - x :][: part.shape[0], : part.shape[1]] = part
         return pixels
+
+    def label(self) -> Pixels:
+        page = self._pages[-1]
+        check_piece(self._path, page.imagewidth, page.imagelength)
+        return self.read(len(self._pages) - 1, 0, 0, page.imagewidth, page.imagelength)
 
     def close(self) -> None:
         with self._lock:
@@ -72,7 +78,7 @@ class TiffReader:
 
     def _decode(self, level: int, row: int, column: int) -> Pixels | None:
         """One tile, or None if it is damaged."""
-        page = self._levels[level]
+        page = self._pages[level]
         height, width = self._shapes[level]
         rows, columns = -(-page.imagelength // height), -(-page.imagewidth // width)
         if self._file.filehandle.closed:
@@ -93,7 +99,7 @@ class TiffReader:
         return over_glass(tile[:height, :width]) if complete else None
 
     def _segment(self, level: int, index: int) -> NDArray[np.uint8]:
-        page = self._levels[level]
+        page = self._pages[level]
         data = self._bytes(page.dataoffsets[index], page.databytecounts[index])
         if data and page.compression == COMPRESSION.JPEG and page.shaped[-1] == 3:
             return _decode_jpeg(page, data)
@@ -126,7 +132,7 @@ def _decode_jpeg(page: TiffPage, data: bytes) -> Pixels:
     return simplejpeg.decode_jpeg(data[:2] + marker + tables + data[2:], buffer=room, strict=True)
 
 
-def _header(file: TiffFile, levels: list[TiffPage]) -> Header:
+def _header(file: TiffFile, levels: list[TiffPage], has_label: bool) -> Header:
     full = levels[0]
     mpp, objective_power = recorded_scale(file, full)
     return Header(
@@ -136,48 +142,19 @@ def _header(file: TiffFile, levels: list[TiffPage]) -> Header:
         objective_power=objective_power,
         icc_profile=full.iccprofile,
         description=full.description,
+        has_label=has_label,
     )
 
 
-def _pyramid(file: TiffFile) -> list[TiffPage]:
-    """The largest image and its reductions, without the label, macro or other scenes."""
-    pages = [page.aspage() for page in itertools.islice(file.pages, _MAX_PAGES)]
-    full = max(pages, key=lambda page: page.imagewidth * page.imagelength)
-    if full.pages:
-        candidates = [page.aspage() for page in full.pages]
-    elif file.is_svs:
-        candidates = [page for page in pages if page.is_tiled]
-    else:
-        candidates = [page for page in pages if page.is_reduced and page.is_tiled == full.is_tiled]
-    levels = [full]
-    for page in sorted(candidates, key=lambda page: -page.imagewidth):
-        skew = abs(page.imagewidth * full.imagelength - page.imagelength * full.imagewidth)
-        same_shape = skew <= full.imagewidth + full.imagelength
-        if same_shape and page.imagewidth < levels[-1].imagewidth and _is_rgb(page):
-            levels.append(page)
-    return levels
-
-
 def _check(page: TiffPage, path: Path) -> None:
-    if not _is_rgb(page):
+    if not is_rgb(page):
         raise not_rgb(path)
     height, width = _tile_shape(page)
     if height * width == 0:
         raise ValueError("The image is empty.")
-    if height * width > MAX_UNTILED_PIXELS:
-        raise too_large_untiled(path)
+    check_piece(path, width, height)
     if np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size:
         raise TPMILError(f"{path.name} is cut short: copy it again, or wait for the copy to end.")
-
-
-def _is_rgb(page: TiffPage) -> bool:
-    # The JPEG decoder turns YCbCr into RGB; the others would leave it as it is.
-    coloured = page.photometric == PHOTOMETRIC.RGB or (
-        page.photometric == PHOTOMETRIC.YCBCR
-        and page.compression == COMPRESSION.JPEG
-        and page.planarconfig == PLANARCONFIG.CONTIG
-    )
-    return coloured and page.dtype == np.uint8 and page.samplesperpixel in (3, 4)
 
 
 def _is_raw(page: TiffPage) -> bool:
