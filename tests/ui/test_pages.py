@@ -77,6 +77,55 @@ def test_a_draft_outlasts_a_look_at_the_next_slide_and_a_second_tab_keeps_the_re
     other.close()
 
 
+def test_on_a_slow_line_no_key_press_is_lost_or_undone_and_back_goes_back(page, visit, cohort):
+    held = {}  # By direction, the messages that are kept waiting.
+
+    def relay(browser):
+        server = browser.connect_to_server()
+        for way, source, sink in ("up", browser, server), ("down", server, browser):
+
+            def on_message(message, way=way, sink=sink):
+                held[way].append((sink, message)) if way in held else sink.send(message)
+
+            source.on_message(on_message)
+
+    def after_waiting(way, key, answer):
+        """Press a key, and run the page again before it can have shown the effect."""
+        held[way] = []
+        page.keyboard.press(key)
+        while not held[way]:
+            page.wait_for_timeout(50)
+        page.get_by_text(answer, exact=True).click()
+        page.wait_for_timeout(50)
+        for sink, message in held.pop(way):
+            sink.send(message)
+
+    page.route_web_socket("**/stream", relay)
+    visit(cohort / "slides")
+    expect(page.locator(".spot").first).to_be_visible()
+    page.get_by_role("tab", name="Review").click()
+    for way, key, answer, slide in ("up", "n", "Unsure", "01"), ("down", "p", "Unsure", "00"):
+        after_waiting(way, key, answer)
+        expect(page.get_by_role("combobox", name="Slide")).to_have_value(f"synthetic-7-{slide}")
+        expect(page.locator("[data-test-script-state=notRunning]")).to_be_visible()
+    left = address(page)["slide"]
+    while address(page)["slide"] == left:
+        page.go_back()
+    expect(page.get_by_role("combobox", name="Slide")).to_have_value("synthetic-7-01")
+
+
+def test_a_key_pressed_while_a_slide_opens_is_obeyed(page, visit, cohort):
+    visit(cohort / "slides")
+    expect(page.locator(".spot").first).to_be_visible()
+    page.evaluate("""() => {
+        const press = () => document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "n" }));
+        const watcher = new MutationObserver(() => (watcher.disconnect(), press()));
+        watcher.observe(document.querySelector(".viewer"), { attributeFilter: ["data-slide"] });
+        press();
+    }""")
+    expect(page.get_by_role("combobox", name="Slide")).to_have_value("synthetic-7-02")
+
+
 def test_a_link_to_an_unknown_slide_says_so(app, page):
     page.goto(f"{app.url}/?slide=0123456789ab")
     expect(page.get_by_role("alert").first).to_contain_text("has not been opened here")

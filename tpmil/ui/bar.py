@@ -1,12 +1,15 @@
 """The row at the top of a page that says what is open, and changes it."""
 
+from contextlib import suppress
+
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from tpmil.errors import TPMILError
 from tpmil.ui import choosers, markup, session
 from tpmil.ui.waiting import wait_for
 from tpmil.workspace.chores import DrawDemo
-from tpmil.workspace.library import Entry, entries_of, sheet_problem
+from tpmil.workspace.library import Entry, entries_of, fenced_off, sheet_problem
 from tpmil.workspace.models import cached_run
 from tpmil.workspace.task import Task
 from tpmil.workspace.workspace import workspace
@@ -22,6 +25,9 @@ def folder_and_model() -> DeltaGenerator:
         choosers.choose_slides()
     if row.button(markup.plain(model), "choose-model", icon=":material/neurology:"):
         choosers.choose_model()
+    with suppress(TPMILError):  # A folder or a model that cannot be used is explained below.
+        if workspace().can_be_fast(choice, entries_of(choice)):
+            _fast_switch(row)
     return row
 
 
@@ -31,6 +37,11 @@ def entries() -> list[Entry]:
     cached_run(choice.model)
     drawing = workspace().prepare(choice)
     found = entries_of(choice)
+    if count := fenced_off(choice):
+        text = (
+            f"Files that are left out, being links that lead outside the shared folders: {count:,}."
+        )
+        markup.notice(text, "warning")
     if not found and drawing:
         markup.empty("Drawing the demo slides", "This takes a few seconds, the first time only.")
         with st.container(key="waiting"):
@@ -59,6 +70,11 @@ def slide_picker(row: DeltaGenerator, entries: list[Entry]) -> Entry:
     keys, widget = list(names), f"slide-{entry.key}"
     place = keys.index(entry.key)
 
+    def picked() -> None:
+        # Streamlit also calls this when a browser that lags reports a list that has been replaced.
+        if st.session_state.get(widget, entry.key) != entry.key:
+            st.session_state.slide = st.session_state[widget]
+
     def arrow(title: str, icon: str, by: int) -> None:
         row.button(
             "",
@@ -76,7 +92,7 @@ def slide_picker(row: DeltaGenerator, entries: list[Entry]) -> Entry:
         place,
         names.__getitem__,
         widget,
-        on_change=lambda: st.session_state.update(slide=st.session_state[widget]),
+        on_change=picked,
         label_visibility="collapsed",
         width=330,
     )
@@ -84,3 +100,15 @@ def slide_picker(row: DeltaGenerator, entries: list[Entry]) -> Entry:
     arrow("Next slide", "chevron_right", 1)
     row.caption(f"{place + 1:,} of {len(keys):,}", width="content")
     return entry
+
+
+def _fast_switch(row: DeltaGenerator) -> None:
+    st.session_state.fast = workspace().settings.fast  # Another tab may have changed it.
+    row.toggle(
+        "Fast",
+        key="fast",
+        help="Several times quicker on most CPUs, with features that differ by a few percent. It "
+        "checks itself on each slide, and steps back to full precision where they differ by more. "
+        "A slide that has a result at full precision keeps it.",
+        on_change=lambda: workspace().set_fast(st.session_state.fast),
+    )

@@ -1,8 +1,7 @@
 """What one browser tab has open. The address holds it too, so that it can be sent as a link."""
 
-import time
-
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from tpmil.ui import markup
 from tpmil.workspace.library import Choice, Entry
@@ -21,10 +20,10 @@ def choose(new: Choice) -> None:
 
 def follow_address() -> None:
     """Open what the address names, if it came from a link or the back button."""
-    slide, model = address = _address()
-    # For a moment after we change the address, the browser may still report an earlier one.
-    settling = time.monotonic() < st.session_state.get("address-settles", 0)
-    if not slide or address == st.session_state.get("address") or settling:
+    slide, model = _address()
+    # Any other run may report an address that we have changed since the browser asked for it.
+    run = get_script_run_ctx()
+    if not slide or ("opened" in st.session_state and not (run and run.is_history_navigation)):
         return
     if found := workspace().follow(choice(), slide, model):
         st.session_state.update(choice=found, slide=slide)
@@ -42,15 +41,14 @@ def open_entry(entries: list[Entry]) -> Entry:
     address = entry.key, model_key(choice().model)
     if address != _address():
         st.query_params.from_dict({"slide": address[0], "model": address[1]})
-        st.session_state["address-settles"] = time.monotonic() + 0.7
-    st.session_state.update(slide=entry.key, address=address, opened=entry)
+    st.session_state.update(slide=entry.key, opened=entry)
     return entry
 
 
 def open_in_viewer(key: str, patch: int | None = None) -> None:
     """Go to the viewer, on the entry with this key, and there fly to `patch`."""
     address = {"slide": key, "model": model_key(choice().model)}
-    st.session_state.update(slide=key, address=tuple(address.values()), goal=(key, patch))
+    st.session_state.update(slide=key, goal=(key, patch))
     st.switch_page("pages/viewer.py", query_params=address)
 
 

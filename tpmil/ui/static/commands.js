@@ -44,11 +44,13 @@ export function wireCommands(viewer, signal) {
     previousSlide: () => viewer.send("step", -1),
   };
 
+  // A quick reader presses the next key while the slide is still opening.
+  const whenOpen = (action) => (viewer.leader.ready ? action() : viewer.opening?.then(action));
+
   root.addEventListener("click", (event) => {
     const { dataset } = event.target.closest("button") ?? {};
-    if (!viewer.leader.ready) return;
-    if (dataset?.power) viewer.leader.magnify(Number(dataset.power));
-    commands[dataset?.do]?.(event);
+    if (dataset?.power) whenOpen(() => viewer.leader.magnify(Number(dataset.power)));
+    whenOpen(() => commands[dataset?.do]?.(event));
   });
   root.querySelector("[name=opacity]").oninput = ({ target }) =>
     viewer.set({ opacity: target.value / 100, overlay: true });
@@ -57,14 +59,14 @@ export function wireCommands(viewer, signal) {
 
   const onKey = (event) => {
     const typing = event.target.matches("textarea, input:not([type=range]), [role=dialog] *");
-    if (typing || event.ctrlKey || event.metaKey || event.altKey || !viewer.leader.ready) return;
+    if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
     const power = POWERS[event.key - 1];
     const command = power
       ? () => viewer.leader.magnify(power)
       : commands[KEYS[event.key.toLowerCase()]];
     if (!command) return;
     event.preventDefault();
-    command(event);
+    whenOpen(() => command(event));
   };
   document.addEventListener("keydown", onKey, { signal, capture: true });
 }
