@@ -73,6 +73,9 @@ SCENARIOS = {
     "normal slides": Scenario((*LUNG, NORMAL)),
     "tumour or normal": Scenario(("squamous", NORMAL)),
     "30 slides": Scenario(LUNG, bags=30),
+    # Only a cohort this large trains on after the prototypes have settled.
+    "500 slides, 60-98%": Scenario(LUNG, (0.6, 0.98), bags=500),
+    "500 slides, 2-10%": Scenario(LUNG, (0.02, 0.1), bags=500),
     "three subtypes": Scenario(SUBTYPES, drawn=True),
     "large bags": Scenario(SUBTYPES[:2], size=(2000, 3000), bags=30, drawn=True),
 }

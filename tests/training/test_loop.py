@@ -8,9 +8,11 @@ import torch
 from tests.training.cohorts import bag_of, load_cohort, patches, write_cohort
 from tpmil.analysis.familiarity import strangeness
 from tpmil.model.model import Model
+from tpmil.training.adam import Adam
 from tpmil.training.cohort import FeatureCache
-from tpmil.training.loop import Lesson, best_epoch, fit
-from tpmil.training.methods import METHODS
+from tpmil.training.loop import Lesson, averaging_rate, best_epoch, fit
+from tpmil.training.methods import METHODS, SETTLING_STEPS, WEIGHT_DECAY
+from tpmil.training.objective import Objective
 from tpmil.training.reference import familiarity_limit, make_reference
 from tpmil.training.workers import one_thread
 
@@ -73,7 +75,8 @@ def test_a_rare_class_is_drawn_as_often_as_a_common_one(tmp_path):
 
 
 @pytest.mark.parametrize("method", ["tpmil", "clam"])
-def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method):
+def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method, monkeypatch):
+    monkeypatch.setattr("tpmil.training.loop.SETTLING_STEPS", 150)
     lesson, state, shares = lesson_in(tmp_path, method), tmp_path / "state.pt", []
 
     def interrupt(share):
@@ -89,6 +92,34 @@ def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method):
     assert min(shares) > 1 / 3
     assert resumed.history == unbroken.history
     assert same_weights(resumed.network, unbroken.network)
+
+
+def test_our_adam_takes_the_steps_of_torchs():
+    ours, theirs = ([torch.ones(3, requires_grad=True) for _ in range(2)] for _ in range(2))
+    adam = Adam([(ours[:1], 0.1), (ours[1:], 0.01)])
+    groups = [{"params": theirs[:1]}, {"params": theirs[1:], "lr": 0.01}]
+    stock = torch.optim.Adam(groups, 0.1, weight_decay=WEIGHT_DECAY)
+    for target in torch.arange(15.0).view(5, 3):
+        adam.step((ours[0] * ours[1] - target).square().sum())
+        stock.zero_grad()
+        (theirs[0] * theirs[1] - target).square().sum().backward()
+        stock.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_once_settled_the_average_weighs_early_and_late_steps_alike():
+    average = 0
+    for step in range(SETTLING_STEPS + 10_000):
+        average += averaging_rate(step) * ((step >= SETTLING_STEPS + 5_000) - average)
+    assert average == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_shift_moves_what_the_slide_is_judged_by_and_not_what_the_prototypes_learn():
+    objective, features = Objective(METHODS["tpmil"], 16, 2, None), torch.randn(9, 16)
+    objective.network.dropout.p = 0
+    plain, shifted = objective.network(features), objective._shifted(features, 0.6)
+    assert torch.equal(plain.projected, shifted.projected)
+    assert not torch.allclose(plain.logits, shifted.logits, atol=1e-3)
 
 
 def test_the_reference_holds_patches_of_every_prototype(tmp_path, monkeypatch):

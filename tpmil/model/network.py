@@ -41,11 +41,16 @@ class Network(nn.Module):
         self.classifier = nn.Linear(hidden, classes)
         self.prototypes = nn.Parameter(0.1 * torch.randn(prototypes, hidden))
 
-    def project(self, features: Tensor) -> Tensor:
-        return self.dropout(self.projector((features - self.mean) / self.std).relu())
-
     def forward(self, features: Tensor) -> Output:
-        projected = self.project(features)
+        return self.attend(self.project(features))
+
+    def project(self, features: Tensor) -> Tensor:
+        return self.dropout(self.before_relu(features).relu())
+
+    def before_relu(self, features: Tensor) -> Tensor:
+        return self.projector((features - self.mean) / self.std)
+
+    def attend(self, projected: Tensor) -> Output:
         gated = self.attention_v(projected).tanh() * self.attention_u(projected).sigmoid()
         scores = self.attention_w(gated).squeeze(1)
         return Output(self.classifier(scores.softmax(0) @ projected), scores, projected)

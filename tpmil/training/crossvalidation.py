@@ -3,6 +3,8 @@
 import json
 import math
 import shutil
+import statistics
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +24,9 @@ from tpmil.training.folder import HISTORY, METRICS, PREDICTIONS, UNFINISHED, Pla
 from tpmil.training.loop import Epoch, Lesson, best_epoch, fit
 from tpmil.training.metrics import fold_metrics
 from tpmil.training.reference import make_reference
-from tpmil.training.workers import Report, run_tasks
+from tpmil.training.workers import Report, Task, run_tasks
+
+_FINAL_STATE = Path(UNFINISHED, "final_state.pt")
 
 
 def train_run(
@@ -33,7 +37,8 @@ def train_run(
     # The final model is written last, so a folder that has it is complete.
     if not (plan.out / FINAL_MODEL).exists():
         weight = len(plan.splits) / (len(plan.splits) + 1)
-        metrics = cross_validate(plan, device, workers, lambda share: report(weight * share))
+        also = [partial(_begin_final, plan, device)]
+        metrics = cross_validate(plan, device, workers, lambda share: report(weight * share), also)
         final = partial(_train_final, plan, metrics, device)
         run_tasks([final], 1, lambda share: report(weight + (1 - weight) * share))
     shutil.rmtree(plan.out / UNFINISHED, ignore_errors=True)
@@ -42,22 +47,27 @@ def train_run(
     return json.loads((plan.out / METRICS).read_bytes())
 
 
-def cross_validate(plan: Plan, device: str, workers: int, report: Report) -> dict[str, Any]:
-    """Train and test the folds that are not yet done, and write the run's tables."""
+def cross_validate(
+    plan: Plan, device: str, workers: int, report: Report, also: Sequence[Task] = ()
+) -> dict[str, Any]:
+    """Train and test the folds that are not yet done, and write the run's tables.
+
+    `also` is work for the workers that the last folds leave idle.
+    """
     folds = range(len(plan.splits))
     write_table(_roles(plan), plan.out / ROLES)
     due = [fold for fold in folds if not fold_path(plan.out, fold).exists()]
-    tasks = [partial(_train_fold, plan, fold, device) for fold in due]
+    tasks: list[Task] = [partial(_train_fold, plan, fold, device) for fold in due]
+    tasks += also if len(tasks) > workers > 1 else ()
     run_tasks(tasks, workers, lambda share: report(1 - (1 - share) * len(due) / len(folds)))
     history, predictions = (
         pd.concat((read_table(_part(plan, fold, name)) for fold in folds), ignore_index=True)
         for name in (HISTORY, PREDICTIONS)
     )
-    best = history.epoch[history.best]
     metrics = fold_metrics(predictions, plan.cohort.classes) | {
         "method": plan.method.name,
-        "best_epochs": best.tolist(),
-        "final_epochs": math.ceil(best.median()),
+        "best_epochs": _best_epochs(plan),
+        "final_epochs": _final_lesson(plan, device).method.epochs,
     }
     write_table(history, plan.out / HISTORY)
     write_table(predictions, plan.out / PREDICTIONS)
@@ -79,11 +89,25 @@ def _train_fold(plan: Plan, fold: int, device: str, report: Report) -> None:
     state.unlink()
 
 
-def _train_final(plan: Plan, metrics: dict[str, Any], device: str, report: Report) -> None:
-    method = replace(plan.method, epochs=metrics["final_epochs"])
+def _best_epochs(plan: Plan) -> list[int]:
+    """Each fold's, or 1 for a fold that is not finished."""
+    paths = (_part(plan, fold, HISTORY) for fold in range(len(plan.splits)))
+    return [int(read_table(p).query("best").epoch.item()) if p.exists() else 1 for p in paths]
+
+
+def _final_lesson(plan: Plan, device: str) -> Lesson:
+    method = replace(plan.method, epochs=math.ceil(statistics.median(_best_epochs(plan))))
     seed = plan.seed, len(plan.splits)
-    lesson = Lesson(plan.cohort, plan.cohort.members, (), method, seed, device)
-    model, _ = _learn(plan, lesson, plan.out / UNFINISHED / "final_state.pt", report)
+    return Lesson(plan.cohort, plan.cohort.members, (), method, seed, device)
+
+
+def _begin_final(plan: Plan, device: str, report: Report) -> None:
+    """Train the final model for the epochs that it needs whatever the remaining folds find."""
+    fit(_final_lesson(plan, device), FeatureCache(), plan.out / _FINAL_STATE, report)
+
+
+def _train_final(plan: Plan, metrics: dict[str, Any], device: str, report: Report) -> None:
+    model, _ = _learn(plan, _final_lesson(plan, device), plan.out / _FINAL_STATE, report)
     auc, accuracy = metrics["auc"]["mean"], metrics["accuracy"]["mean"]
     description = replace(model.description, auc=auc, accuracy=accuracy)
     write_checkpoint(replace(model, description=description), plan.out / FINAL_MODEL)

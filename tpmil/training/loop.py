@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +16,9 @@ from tpmil.errors import TPMILError
 from tpmil.files import replacing
 from tpmil.model.checkpoint import network_from
 from tpmil.model.network import Network
+from tpmil.training.adam import Adam
 from tpmil.training.cohort import Cohort, FeatureCache, Member, moments
-from tpmil.training.methods import LEARNING_RATE, WEIGHT_DECAY, Method
+from tpmil.training.methods import LEARNING_RATE, SETTLING_STEPS, Method
 from tpmil.training.metrics import point_metrics
 from tpmil.training.objective import Objective
 
@@ -57,6 +57,13 @@ def best_epoch(history: Sequence[Epoch]) -> int:
     return min(history, key=lambda point: (point.val_loss or 0, -point.epoch)).epoch
 
 
+def averaging_rate(step: int) -> float:
+    """The average trails the weights until they settle, and then takes in every tenth evenly."""
+    if step < SETTLING_STEPS:
+        return 9 / (step + 9)
+    return 10 / (SETTLING_STEPS / 9 + step - SETTLING_STEPS) if step % 10 == 9 else 0
+
+
 def fit(
     lesson: Lesson,
     read: FeatureCache,
@@ -86,17 +93,9 @@ class _Trainer:
         self.weights = [weight.detach() for weight in self.learner.parameters()]
         self.averages = [weight.detach() for weight in self.kept.parameters()]
         prototypes = self.learner.network.prototypes
-        groups: list[dict[str, Any]] = [
-            {
-                "params": [
-                    weight for weight in self.learner.parameters() if weight is not prototypes
-                ]
-            },
-            {"params": [prototypes], "lr": lesson.method.prototype_rate},
-        ]
-        self.optimiser = torch.optim.Adam(
-            groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
-        )
+        others: list[Tensor] = [w for w in self.learner.parameters() if w is not prototypes]
+        own_rate = [([prototypes], lesson.method.prototype_rate)] if len(prototypes) else []
+        self.optimiser = Adam([(others, LEARNING_RATE), *own_rate])
 
     def run_epoch(self, report: Callable[[float], object]) -> None:
         done = len(self.history)
@@ -119,15 +118,14 @@ class _Trainer:
         features = self.read(member)
         if self.lesson.method.halve_bags:
             features = features[torch.randperm(len(features))[: max(4, len(features) // 2)]]
-        loss, _ = self.learner(features.to(self.lesson.device), self._label(member))
-        self.optimiser.zero_grad()
-        loss.backward()
-        self.optimiser.step()
-        if self.lesson.method.average_weights:
-            torch._foreach_lerp_(self.averages, self.weights, max(0.002, 9 / (step + 9)))
+        shift = self.lesson.method.bag_shift if step >= SETTLING_STEPS else 0
+        loss, _ = self.learner(features.to(self.lesson.device), self._label(member), shift)
+        self.optimiser.step(loss)
+        if self.lesson.method.average_weights and (rate := averaging_rate(step)):
+            torch._foreach_lerp_(self.averages, self.weights, rate)
         return loss.detach()
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _validate(self) -> tuple[float | None, ...]:
         """Loss, AUC and accuracy on whole bags."""
         if not self.lesson.val:
@@ -154,7 +152,7 @@ class _Trainer:
         state = {
             "learner": self.learner.state_dict(),
             "kept": self.kept.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
+            "optimiser": self.optimiser.state,
             "best": self.best,
             "history": [asdict(point) for point in self.history],
         }
@@ -167,7 +165,7 @@ class _Trainer:
         state = torch.load(path, "cpu", weights_only=True)
         self.learner.load_state_dict(state["learner"])
         self.kept.load_state_dict(state["kept"])
-        self.optimiser.load_state_dict(state["optimiser"])
+        self.optimiser.load(state["optimiser"])
         self.best = state["best"]
         self.history = [Epoch(**point) for point in state["history"]]
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 LEARNING_RATE = 2e-4
 WEIGHT_DECAY = 1e-5
+SETTLING_STEPS = 2000
+"""The prototypes find their places within these. Later ones tend to learn slides by heart."""
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class Method:
     least_steps: int = 1  # per epoch, which otherwise has one for each training slide
     standardise: bool = False
     halve_bags: bool = False
+    bag_shift: float = 0.0  # once settled, in standard deviations of each feature
     average_weights: bool = False
     label_smoothing: float = 0.0
     prototype_rate: float = LEARNING_RATE
@@ -30,6 +33,7 @@ METHODS = {
         least_steps=100,
         standardise=True,
         halve_bags=True,
+        bag_shift=0.6,
         average_weights=True,
         label_smoothing=0.1,
         prototype_rate=2e-3,

@@ -23,9 +23,9 @@ class Objective(nn.Module):
             # One two-way patch classifier per class. Only training uses them.
             self.clusters = nn.Linear(self.network.projector.out_features, 2 * classes)
 
-    def forward(self, features: Tensor, label: int) -> tuple[Tensor, Tensor]:
+    def forward(self, features: Tensor, label: int, shift: float = 0) -> tuple[Tensor, Tensor]:
         """The loss, and the slide's logits [K]."""
-        output = self.network(features)
+        output = self._shifted(features, shift) if shift else self.network(features)
         target = torch.tensor(label, device=features.device)
         loss = cross_entropy(output.logits, target, label_smoothing=self.method.label_smoothing)
         if self.method.has_prototypes:
@@ -33,6 +33,19 @@ class Objective(nn.Module):
         elif self.method.name == "clam" and self.training:  # CLAM validates on the slide alone.
             loss = 0.7 * loss + 0.3 * self._clustering_loss(output, label)
         return loss, output.logits
+
+    def _shifted(self, features: Tensor, shift: float) -> Output:
+        """The slide's answer once all its patches have moved by one random step, as with a stain.
+
+        A slide can then not be learnt by its own offset. The prototypes get the patches unmoved,
+        or they would be taught that tumour and normal tissue overlap.
+        """
+        network, lost = self.network, self.network.dropout.p
+        hidden = network.before_relu(features)
+        step = network.projector.weight @ (shift * torch.randn_like(network.mean))
+        kept = torch.rand_like(hidden).ge_(lost).div_(1 - lost)  # One dropout for both.
+        output = network.attend(kept * (hidden + step).relu())
+        return Output(output.logits, output.scores, kept * hidden.relu())
 
     def _prototype_loss(self, output: Output, label: int) -> Tensor:
         patches, prototypes = output.projected, self.network.prototypes
