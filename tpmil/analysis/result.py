@@ -17,6 +17,7 @@ from tpmil.slides.grid import PatchGrid
 UNFAMILIAR = (
     "This slide is unlike those that the model was trained on, so its answer cannot be trusted."
 )
+FAST = "Analysed in fast mode (int8), which can move a probability by a point or two."
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis
         unfamiliar=unfamiliar,
         lost=bag.lost,
         synthetic=bag.synthetic,
-        notes=tuple(note for note in notes if note),
+        notes=tuple(note for note in (*notes, FAST * (bag.precision == "int8")) if note),
     )
 
 

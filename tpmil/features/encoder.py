@@ -13,9 +13,12 @@ from torch import Tensor, nn
 from tpmil.errors import TPMILError
 from tpmil.features.backbone import build_backbone
 from tpmil.features.catalogue import blueprint_of, canonical, completed
-from tpmil.features.devices import choose_device, fastest_dtype
+from tpmil.features.devices import choose_device, describe, fastest_dtype
 from tpmil.features.download import Report, fetch_weights, supplied_path
+from tpmil.features.fused import FloatKernel, Kernel, run, steps_of
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
+
+Patches = NDArray[np.uint8]
 
 _PRECISIONS = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
 
@@ -23,8 +26,9 @@ _PRECISIONS = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf
 class Encoder:
     """A recipe's network, ready on the fastest device. It may be called from several threads.
 
-    `precision` is "auto" or "fp32". `weights` is a file to use in place of the published one, and
-    `report` follows the download of that.
+    `precision` is "auto", "fp32" or "int8". The last is "auto" here, and lets an extraction fit
+    integers to its slide. `weights` is a file to use in place of the published one, and `report`
+    follows the download of that.
     """
 
     def __init__(
@@ -37,13 +41,15 @@ class Encoder:
         report: Report | None = None,
     ) -> None:
         check_complete(recipe)
+        if precision not in ("auto", "fp32", "int8"):
+            raise TPMILError(f"The precision “{precision}” is not one of auto, fp32 and int8.")
         assert recipe.encoder and recipe.mpp and recipe.patch_size and recipe.input_size
         self.mpp, self.patch_size, self._side = recipe.mpp, recipe.patch_size, recipe.input_size
         self.device = choose_device(device)
         self._dtype = torch.float32 if precision == "fp32" else fastest_dtype(self.device)
         self.precision = _PRECISIONS[self._dtype]
         # On a CPU, a batch this small stays in the cache, which is worth more than anything else.
-        self.batch_size = 4 if self.device.type == "cpu" else 64
+        self.batch_size = {"cpu": 4, "mps": 64, "cuda": 128}[self.device.type]
         # MPS cannot take work from two threads, and CUDA would only hold more batches in memory.
         self._turn = nullcontext() if self.device.type == "cpu" else threading.Lock()
 
@@ -64,17 +70,19 @@ class Encoder:
             # Cast once what autocast would cast on every call. Norms and token sums stay in fp32.
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 layer.to(self._dtype)
-        self._mean = 255 * torch.tensor(self.recipe.mean, device=self.device).view(3, 1, 1)
-        self._std = 255 * torch.tensor(self.recipe.std, device=self.device).view(3, 1, 1)
+        self.mean = 255 * torch.tensor(self.recipe.mean, device=self.device).view(3, 1, 1)
+        self.std = 255 * torch.tensor(self.recipe.std, device=self.device).view(3, 1, 1)
+        stages = 3 if self.recipe.pooling == "layer3" else 4
+        self.steps = steps_of(self._network, stages) if self.device.type == "cpu" else []
+        self.kernel = FloatKernel()
+        self.may_quantise = precision == "int8" and bool(self.steps)
 
     @torch.inference_mode()
-    def __call__(self, patches: NDArray[np.uint8]) -> Tensor:
+    def __call__(self, patches: Patches) -> Tensor:
         """RGB patches [B, H, W, 3] to float32 features [B, D] on the CPU."""
-        pixels = self._resized(torch.from_numpy(patches).permute(0, 3, 1, 2))
-        half = self._dtype != torch.float32
-        with self._turn, torch.autocast(self.device.type, self._dtype, enabled=half):
-            features = self._pooled((pixels.to(self.device) - self._mean) / self._std).cpu()
+        features = self.fused(patches, self.kernel) if self.steps else self._in_parts(patches)
         if not features.isfinite().all():
+            half = self._dtype != torch.float32
             advice = "Try --precision fp32." if half else "Its weights may be damaged."
             raise TPMILError(
                 f"The encoder {self.recipe.encoder} gave NaN or infinity in {self.precision}. "
@@ -82,14 +90,51 @@ class Encoder:
             )
         return features
 
+    def fused(self, patches: Patches, kernel: Kernel) -> Tensor:
+        return run(self.steps, kernel, (self.pixels(patches) - self.mean) / self.std)
+
+    def pixels(self, patches: Patches) -> Tensor:
+        """[B, 3, side, side], from 0 to 255, on the device."""
+        pixels = torch.from_numpy(patches)
+        if self.device.type == "cuda":
+            # From pinned memory the copy is queued like a kernel, and Python goes on meanwhile.
+            pixels = pixels.pin_memory().to(self.device, non_blocking=True).float()
+        return self._resized(pixels.permute(0, 3, 1, 2)).to(self.device)
+
     def _resized(self, pixels: Tensor) -> Tensor:
         side = round(self._side / self._blueprint.crop)
         if pixels.shape[2:] != (side, side):
             # Antialiased and in bytes, this is the resizing that other tools get from Pillow.
             mode = self._blueprint.interpolation
             pixels = nn.functional.interpolate(pixels, (side, side), mode=mode, antialias=True)
+            if pixels.is_floating_point():  # A card cannot resize bytes.
+                pixels = pixels.round_().clamp_(0, 255)
         margin = (side - self._side) // 2
         return pixels[..., margin : margin + self._side, margin : margin + self._side]
+
+    def _in_parts(self, patches: Patches) -> Tensor:
+        """A batch that the card has no room for is halved, and stays so."""
+        size = self.batch_size
+        try:
+            parts = range(0, len(patches), size)
+            return torch.cat([self._queued(patches[at : at + size]).cpu() for at in parts])
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise TPMILError(
+                    f"The {describe(self.device)} has no room for {self.recipe.encoder}. Close "
+                    "what else is using it, or pass --device cpu."
+                ) from None
+        # Not within the handler, where the traceback keeps the failed batch on the card.
+        self.batch_size = min(self.batch_size, size // 2)
+        return self._in_parts(patches)
+
+    def _queued(self, patches: Patches) -> Tensor:
+        """On CUDA this returns before the card is done, so the next batch queues behind it."""
+        half = self._dtype != torch.float32
+        with self._turn, torch.autocast(self.device.type, self._dtype, enabled=half):
+            pixels = (self.pixels(patches) - self.mean) / self.std
+            features = self._pooled(pixels.contiguous(memory_format=torch.channels_last))
+            return features if self.device.type == "cuda" else features.cpu()
 
     def _pooled(self, pixels: Tensor) -> Tensor:
         network = self._network

@@ -1,8 +1,8 @@
 """From a slide to its bag."""
 
 from collections import deque
-from collections.abc import Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -14,7 +14,8 @@ from tpmil.errors import TPMILError, UnreadableRegion
 from tpmil.features.bag import Bag
 from tpmil.features.devices import core_count
 from tpmil.features.download import Report
-from tpmil.features.encoder import Encoder
+from tpmil.features.encoder import Encoder, Patches
+from tpmil.features.fitting import SAMPLE, fit_int8
 from tpmil.slides.finding import content_key
 from tpmil.slides.grid import PatchGrid, cut_grid
 from tpmil.slides.slide import Slide
@@ -54,6 +55,8 @@ class Extraction:
         self._done = np.zeros(len(self.grid), bool)
         self._features: Tensor | None = None
         self._lost = 0
+        self._network: Callable[[Patches], Tensor] = encoder
+        self._precision = encoder.precision
         if earlier and earlier.grid and earlier.grid.size == self.grid.size:
             places = {(x, y): i for i, (x, y) in enumerate(self.grid.coords.tolist())}
             # Another version may have found tissue where this one finds none.
@@ -66,15 +69,17 @@ class Extraction:
 
     def steps(self) -> Generator[int, None, None]:
         """Do the work, yielding the number of patches dealt with. Close it to stop."""
-        order = self.grid.coarse_to_fine()
-        order, tried, size = order[~self._done[order]], self.encoded, self._encoder.batch_size
-        batches = deque(order[start : start + size] for start in range(0, len(order), size))
+        order, size = self.grid.coarse_to_fine(), self._encoder.batch_size
         # Each core reads and encodes batches of its own. That overlaps reading with encoding, and
         # no core waits for another between layers as it does when they share one batch.
         workers, threads = core_count(), torch.get_num_threads()
         pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
         running: deque[Future[Encoded]] = deque()
         try:
+            if self._encoder.may_quantise and len(order) > SAMPLE:
+                self._try_int8(order[:SAMPLE], pool)
+            order, tried = order[~self._done[order]], self.encoded
+            batches = deque(order[start : start + size] for start in range(0, len(order), size))
             while batches or running:
                 while batches and len(running) < 2 * workers:
                     running.append(pool.submit(self._encode, batches.popleft()))
@@ -98,20 +103,33 @@ class Extraction:
             PatchGrid(self.grid.coords[self._done], self.grid.size),
             self._encoder.recipe,
             self._lost,
-            self._encoder.precision,
+            self._precision,
             self._slide.synthetic,
             self._slide_key,
         )
 
+    def _try_int8(self, sample: NDArray[np.intp], pool: Executor) -> None:
+        patches = self._read(sample)
+        if len(patches) < SAMPLE * 3 // 4:  # Too few to fit and to check on.
+            return
+        features, fitted = fit_int8(self._encoder, np.stack(list(patches.values())), pool)
+        self._keep(list(patches), features)
+        if fitted:
+            self._network, self._precision = fitted, "int8"
+
     def _encode(self, batch: NDArray[np.intp]) -> Encoded:
+        patches = self._read(batch)
+        features = self._network(np.stack(list(patches.values()))) if patches else None
+        return list(patches), features, len(batch)
+
+    def _read(self, batch: NDArray[np.intp]) -> dict[int, Patches]:
         side, patches = self._encoder.patch_size, {}
         for index in batch.tolist():
             try:
                 patches[index] = self._slide.read(self.grid.box(index), (side, side))
             except UnreadableRegion:
                 continue  # Counted as lost, and reported with the result.
-        features = self._encoder(np.stack(list(patches.values()))) if patches else None
-        return list(patches), features, len(batch)
+        return patches
 
     def _keep(self, indices: list[int], features: Tensor) -> None:
         if self._features is None:

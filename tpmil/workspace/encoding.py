@@ -53,11 +53,13 @@ def encode(
     # The content key only samples the file, so an edit between its samples shows in the time alone.
     content = content_key(slide.path), slide.path.stat().st_mtime_ns
     weights = hardware.weights and cache.file_key(hardware.weights)
-    key = cache.key_of(content, slide.require_mpp(), recipe, hardware.precision, weights)
-    whole, part = cache.features_path(key), cache.features_path(f"{key}-part")
-    if whole.exists():
-        whole.touch()  # The cache drops what has gone unused the longest.
-        return replace(read_bag(whole), slide_id=slide.id)
+    # Whoever asks for speed is best served by full-precision features that are already there.
+    for precision in ["auto", "int8"] if hardware.precision == "int8" else [hardware.precision]:
+        key = cache.key_of(content, slide.require_mpp(), recipe, precision, weights)
+        whole, part = cache.features_path(key), cache.features_path(f"{key}-part")
+        if whole.exists():
+            whole.touch()  # The cache drops what has gone unused the longest.
+            return replace(read_bag(whole), slide_id=slide.id)
 
     encoder = load_encoder(recipe, hardware, watch)
     watch(Progress("Finding the tissue"))

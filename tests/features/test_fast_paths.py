@@ -1,0 +1,104 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import max_pool2d
+
+from tests.features.comparing import error
+from tpmil.analysis.result import FAST, analyse_bag
+from tpmil.demo.cohort import draw_slide
+from tpmil.errors import TPMILError
+from tpmil.features.encoder import Encoder
+from tpmil.features.extraction import extract
+from tpmil.features.fitting import SAMPLE, fit_int8
+from tpmil.features.fused import max_pool
+from tpmil.features.recipe import DEFAULT_RECIPE
+from tpmil.files import demo_model_path
+from tpmil.model.checkpoint import read_checkpoint
+from tpmil.slides.slide import open_slide
+
+SMALL = replace(DEFAULT_RECIPE, input_size=64)
+
+
+@pytest.fixture(scope="module")
+def slide(tmp_path_factory):
+    path = tmp_path_factory.mktemp("slides") / "a.tiff"
+    draw_slide(path, "Squamous", 5, size=(3584, 2560))
+    with open_slide(path) as slide:
+        yield slide
+
+
+def quantising(recipe):
+    encoder = Encoder(recipe, device="cpu", precision="int8")
+    if not encoder.may_quantise:
+        pytest.skip("int8 needs an x86 CPU")
+    return encoder
+
+
+@pytest.mark.parametrize("side", [7, 8])
+def test_our_pooling_is_torchs(side):
+    maps = torch.randn(2, 3, side, side + 3).contiguous(memory_format=torch.channels_last)
+    assert torch.equal(max_pool(maps), max_pool2d(maps, 3, 2, 1))
+
+
+def test_int8_is_recorded_and_gives_nearly_the_same_answer(slide, encoder):
+    model = read_checkpoint(demo_model_path())
+    fast, full = extract(slide, quantising(DEFAULT_RECIPE)), extract(slide, encoder)
+    assert (fast.precision, len(fast) > 1.5 * SAMPLE) == ("int8", True)
+    errors = (fast.features - full.features).norm(dim=1) / full.features.norm(dim=1)
+    assert 0.01 < errors.topk(len(fast) - SAMPLE).values.mean() < 0.05
+    fast, full = analyse_bag(fast, model), analyse_bag(full, model)
+    assert (fast.notes, full.notes) == ((FAST,), ())
+    assert fast.probabilities == pytest.approx(full.probabilities, abs=0.02)
+    assert (fast.distances.argmin(1) == full.distances.argmin(1)).mean() > 0.96
+
+
+def test_int8_steps_back_where_it_is_off_on_patches_that_it_was_not_fitted_to(patches):
+    encoder = quantising(SMALL)
+    glass = np.random.default_rng(0).integers(235, 240, (SAMPLE, 256, 256, 3), np.uint8)
+    glass[-8:] = patches[0]
+    with ThreadPoolExecutor(1) as pool:
+        features, twin = fit_int8(encoder, glass, pool)
+    assert twin is None
+    assert error(features, encoder(glass)) < 0.01
+
+
+def test_a_slide_on_which_int8_steps_back_gets_the_default_features(slide, monkeypatch):
+    monkeypatch.setattr("tpmil.features.fitting.TOLERANCE", 0.001)
+    stepped, full = extract(slide, quantising(SMALL)), extract(slide, Encoder(SMALL, device="cpu"))
+    assert stepped.precision == full.precision != "int8"
+    assert error(stepped.features, full.features) < 0.005
+
+
+def test_an_encoder_without_an_integer_twin_keeps_its_precision(slide):
+    recipe = replace(SMALL, encoder="vit_tiny_patch16_224.augreg_in21k_ft_in1k")
+    assert extract(slide, Encoder(recipe, precision="int8")).precision in ("bf16", "fp16", "fp32")
+
+
+def test_a_batch_shrinks_until_the_card_has_room(patches):
+    encoder, patches = Encoder(SMALL, device="cpu", precision="fp32"), patches.repeat(3, 0)
+    expected, pooled, room = encoder(patches), encoder._pooled, 2
+
+    def cramped(pixels):
+        if len(pixels) > room:
+            raise torch.OutOfMemoryError
+        return pooled(pixels)
+
+    encoder.steps, encoder.batch_size, encoder._pooled = [], 16, cramped
+    assert error(encoder(patches), expected) < 1e-4
+    assert encoder.batch_size == 2
+    room = 0
+    with pytest.raises(TPMILError, match="no room for resnet50"):
+        encoder(patches)
+
+
+def test_a_card_resizes_floats_to_what_a_cpu_gets_in_bytes(encoder, patches):
+    pixels = torch.from_numpy(patches).permute(0, 3, 1, 2)
+    assert (encoder._resized(pixels.float()) - encoder._resized(pixels)).abs().max() <= 1
+
+
+def test_an_unknown_precision_is_named():
+    with pytest.raises(TPMILError, match="“fp8” is not one of"):
+        Encoder(precision="fp8")
