@@ -17,6 +17,12 @@ class UnreadableRegion(TPMILError):
     """Part of a slide is damaged. The rest may still be read."""
 
 
+def check_version(name: str, written: int, known: int) -> None:
+    """Refuse a file or folder whose format is later than this release knows."""
+    if written > known:
+        raise TPMILError(f"{name} was written by a newer TPMIL. Upgrade to read it.")
+
+
 def sentence(error: TPMILError | OSError) -> str:
     """What to tell the user. The system's own errors, such as a full disk, need some help."""
     if isinstance(error, TPMILError):

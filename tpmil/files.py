@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -18,9 +18,25 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield draft
+        # Or else a power cut could leave the new name on an empty file.
+        _flush(draft, os.O_RDWR)
         draft.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         draft.unlink(missing_ok=True)
+    with suppress(OSError):  # Windows and some network drives cannot flush a folder.
+        _flush(path.parent, os.O_RDONLY)
+
+
+def _flush(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def write_json(content: object, path: Path) -> None:

@@ -120,6 +120,21 @@ def test_another_run_is_never_overwritten(cohort, run, tmp_path):
     assert contents(run) == before
 
 
+def test_a_run_from_a_newer_release_is_not_resumed(cohort, tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 2}')
+    with pytest.raises(TPMILError, match="newer TPMIL"):
+        run_train(cohort, tmp_path)
+
+
+def test_bags_of_one_patch_can_be_trained_on(tmp_path):
+    write_cohort(tmp_path)
+    for path in (tmp_path / "features").iterdir():
+        torch.save(torch.load(path)[:1].clone(), path)
+    run_train(tmp_path, tmp_path / "run", "--folds", 2, "--epochs", 1)
+    assert read_table(tmp_path / "run/history.csv").train_loss.notna().all()
+    assert read_table(tmp_path / "run/predictions.csv").p_A.between(0, 1).all()
+
+
 def test_one_fixed_split_with_a_baseline_and_a_recipe(cohort, tmp_path):
     (tmp_path / "split.csv").write_text("train,test\nA0,A1\nA2,B6\nA3\nA4\nB0\nB2\nB3\n")
     recipe = ["--encoder", "resnet18.a1_in1k", "--mpp", 1, "--patch-size", 96, "--input-size", 64]

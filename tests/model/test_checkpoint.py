@@ -57,8 +57,9 @@ def test_a_header_that_does_not_fit_the_weights_is_refused(model, path, change):
         read_checkpoint(path)
 
 
-def test_weights_that_are_not_numbers_are_refused(model, path):
-    model.network.mean[0] = torch.nan
+@pytest.mark.parametrize("part", ["network", "reference"])
+def test_weights_that_are_not_numbers_are_refused(model, path, part):
+    (model.network.mean if part == "network" else model.reference.features)[0] = torch.nan
     write_checkpoint(model, path)
     with pytest.raises(TPMILError, match="NaN"):
         read_checkpoint(path)

@@ -9,6 +9,7 @@ from tpmil.errors import TPMILError
 from tpmil.features.encoder import Encoder
 from tpmil.features.files import read_bag
 from tpmil.features.recipe import DEFAULT_RECIPE
+from tpmil.model.checkpoint import read_checkpoint
 from tpmil.model.clam import import_clam
 
 
@@ -69,6 +70,8 @@ def test_a_pickle_with_code_is_refused_in_any_role_and_not_run(imported, tmp_pat
         imported(clam_weights() | {"extra": Code()})
     with pytest.raises(TPMILError, match="not a feature file"):
         read_bag(tmp_path / "clam.pt")
+    with pytest.raises(TPMILError, match="not a TPMIL checkpoint"):
+        read_checkpoint(tmp_path / "clam.pt")
     with pytest.raises(TPMILError, match="does not hold the weights"):
         Encoder(weights=tmp_path / "clam.pt")
     assert not (tmp_path / "ran").exists()

@@ -17,6 +17,7 @@ ROLES = [
     ("never tested", "p3", 0, "train"),
     ("never tested", "p3", 1, "val"),
     ("left out", "p1", 1, "unused"),
+    ("caf\u00e9", "p4", 0, "test"),
 ]
 
 
@@ -37,6 +38,7 @@ def folder(tmp_path):
         ("007", None, 1),
         ("007", "p2", 1),
         ("left out", None, 1),
+        ("Cafe\u0301", None, 0),
         ("a new slide", "P1", 1),
         ("TCGA-05-4250-01Z-00-DX2", None, 0),
     ],
@@ -69,6 +71,13 @@ def test_a_lone_checkpoint_scores_every_slide(folder):
 def test_a_damaged_run_is_refused_rather_than_scored_unfairly(folder, name):
     (folder / name).write_text("")
     with pytest.raises(TPMILError, match=name):
+        load_model(folder).model_for("007")
+
+
+def test_a_run_that_has_lost_its_splits_does_not_take_its_patients_for_new_ones(folder):
+    (folder / "run.json").write_text('{"format": 1}')
+    (folder / "splits.csv").unlink()
+    with pytest.raises(TPMILError, match=r"splits\.csv is missing"):
         load_model(folder).model_for("007")
 
 

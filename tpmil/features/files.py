@@ -1,20 +1,23 @@
 """Feature files: one bag each."""
 
+import io
 import pickle
 from pathlib import Path
 
 import h5py
 import torch
 
-from tpmil.errors import TPMILError
+from tpmil.errors import TPMILError, check_version
 from tpmil.features import foreign
 from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
 from tpmil.files import replacing
+from tpmil.limits import check_size
 from tpmil.slides.finding import clashes, find_files
 from tpmil.slides.grid import PatchGrid
 
 FORMAT_VERSION = 1
+MAX_BYTES = 8 * 10**9
 # Best first: CLAM writes each slide as both .h5 and .pt, and only the .h5 has coordinates.
 FEATURE_SUFFIXES = (".h5", ".pt", ".csv")
 
@@ -34,7 +37,8 @@ _NOT_FEATURES = (
 def write_bag(bag: Bag, path: Path) -> None:
     """Write a bag in the layout that CLAM and TRIDENT read, with the recipe as attributes."""
     assert bag.grid is not None
-    with replacing(path) as draft, h5py.File(draft, "w") as file:
+    # Made in memory, because HDF5 cannot close a file on a full disk, and then crashes.
+    with h5py.File(content := io.BytesIO(), "w") as file:
         file["features"] = bag.features.numpy()
         file["coords"] = bag.grid.coords
         file["coords"].attrs["patch_size_level0"] = bag.grid.size
@@ -46,6 +50,8 @@ def write_bag(bag: Bag, path: Path) -> None:
             synthetic=bag.synthetic,
             slide_key=bag.slide_key,
         )
+    with replacing(path) as draft:
+        draft.write_bytes(content.getbuffer())
 
 
 def check_replaceable(path: Path, recipe: Recipe) -> None:
@@ -64,6 +70,7 @@ def read_bag(path: Path, slide_mpp: float | None = None) -> Bag:
     """Read a feature file. `slide_mpp` places the patches of a file that counts in microns."""
     if not path.is_file():
         raise TPMILError(f"There is no file at {path}.")
+    _check_size(path)
     try:
         bag = _read(path, slide_mpp)
     except _NOT_FEATURES as error:
@@ -87,16 +94,19 @@ def read_bag(path: Path, slide_mpp: float | None = None) -> Bag:
 
 def _read(path: Path, slide_mpp: float | None) -> Bag:
     if path.suffix.lower() == ".pt":
-        return foreign.read_tensor(path)
+        tensor = torch.load(path, "cpu", weights_only=True)  # Refuses a pickle with code in it.
+        _check_size(path, tensor.numel())
+        return Bag(path.stem, tensor.detach().float())
     if path.suffix.lower() == ".csv":
         return foreign.read_dsmil(path)
     with h5py.File(path) as file:
+        check_version(path.name, file.attrs.get("tpmil_format", 0), FORMAT_VERSION)
+        arrays = (file[name] for name in ("features", "feats", "coords") if name in file)
+        _check_size(path, sum(array.size for array in arrays))
         if "feats" in file:
             return foreign.read_stamp(path.stem, file, slide_mpp)
         if "tpmil_format" not in file.attrs:
             return foreign.read_clam_or_trident(path.stem, file)
-        if file.attrs["tpmil_format"] > FORMAT_VERSION:
-            raise TPMILError(f"{path.name} was written by a newer TPMIL. Upgrade to read it.")
         return Bag(
             path.stem,
             torch.from_numpy(file["features"][()]),
@@ -107,6 +117,10 @@ def _read(path: Path, slide_mpp: float | None) -> Bag:
             bool(file.attrs["synthetic"]),
             file.attrs["slide_key"],
         )
+
+
+def _check_size(path: Path, numbers: int = 0) -> None:
+    check_size(path, MAX_BYTES, "feature file", numbers * torch.float32.itemsize)
 
 
 def list_feature_files(folder: Path) -> list[Path]:

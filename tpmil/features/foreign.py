@@ -26,11 +26,6 @@ _STAMP_ENCODERS = {
 }
 
 
-def read_tensor(path: Path) -> Bag:
-    """CLAM's bare tensor. `weights_only` refuses a pickle with code in it."""
-    return Bag(path.stem, torch.load(path, "cpu", weights_only=True).detach().float())
-
-
 def read_dsmil(path: Path) -> Bag:
     table = pd.read_csv(path, dtype=np.float32)
     if not is_dsmil_header(list(table.columns)):

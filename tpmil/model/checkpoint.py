@@ -8,13 +8,15 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from tpmil.errors import TPMILError
+from tpmil.errors import TPMILError, check_version
 from tpmil.features.recipe import Recipe
 from tpmil.files import replacing
+from tpmil.limits import check_size
 from tpmil.model.model import METHOD_TITLES, Description, Model, Reference
 from tpmil.model.network import Network
 
 FORMAT_VERSION = 1
+MAX_BYTES = 10**9
 
 
 def write_checkpoint(model: Model, path: Path) -> None:
@@ -36,6 +38,7 @@ def write_checkpoint(model: Model, path: Path) -> None:
 
 
 def read_checkpoint(path: Path) -> Model:
+    check_size(path, MAX_BYTES, "checkpoint")
     try:
         return _read(path)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -48,16 +51,15 @@ def read_checkpoint(path: Path) -> Model:
 def _read(path: Path) -> Model:
     with safetensors.safe_open(path, "pt") as file:
         header = json.loads(file.metadata()["tpmil"])
-    if header["format"] > FORMAT_VERSION:
-        raise TPMILError(f"{path.name} was written by a newer TPMIL. Upgrade to read it.")
+    check_version(path.name, header["format"], FORMAT_VERSION)
     # Read into memory: a mapped file would change under us if someone overwrote it.
     tensors = safetensors.torch.load(path.read_bytes())
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise TPMILError(f"{path.name} holds weights that are NaN or infinite. Train it again.")
     reference = None
     if header["familiarity_limit"] is not None:
         features, spread = tensors.pop("reference.features"), tensors.pop("reference.spread")
         reference = Reference(features, spread, header["familiarity_limit"])
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise TPMILError(f"{path.name} holds weights that are NaN or infinite. Train it again.")
     model = Model(
         network_from(tensors),
         tuple(header["classes"]),

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from tpmil.errors import TPMILError
 from tpmil.features.recipe import DEFAULT_ENCODER, Recipe
-from tpmil.model.checkpoint import network_from
+from tpmil.limits import check_size
+from tpmil.model.checkpoint import MAX_BYTES, network_from
 from tpmil.model.model import Description, Model
 
 # The attention block is child 3 of `attention_net`, or child 2 in a network without dropout.
@@ -26,6 +27,7 @@ _RESNET_WIDTH = 1024
 def import_clam(path: Path, classes: tuple[str, ...], recipe: Recipe, text: str = "") -> Model:
     """A model without prototypes from CLAM's single-branch, gated-attention state dict."""
     not_clam = f"{path.name} is not a checkpoint of CLAM's single-branch model with gated attention"
+    check_size(path, MAX_BYTES, "checkpoint")
     try:
         saved = torch.load(path, "cpu", weights_only=True)
         saved = {name.replace("module.", ""): tensor for name, tensor in saved.items()}

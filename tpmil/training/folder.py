@@ -8,16 +8,15 @@ from typing import Any
 
 from tpmil.errors import TPMILError
 from tpmil.files import write_json
+from tpmil.model.run import FORMAT_VERSION, SETTINGS, read_settings
 from tpmil.training.cohort import Cohort
 from tpmil.training.methods import Method
 from tpmil.training.splits import Split
 
-FORMAT_VERSION = 1
-SETTINGS = "run.json"
 PREDICTIONS = "predictions.csv"
 METRICS = "metrics.json"
 HISTORY = "history.csv"
-UNFINISHED = "unfinished"
+UNFINISHED = ".unfinished"  # Hidden, so that no folder search takes its .pt files for features.
 
 # A run may go on after its features have moved, or with more unlabelled files beside them.
 _MAY_CHANGE = "features", "notes"
@@ -44,10 +43,7 @@ def claim(plan: Plan) -> bool:
             raise TPMILError(f"{plan.out} is already in use. Choose a new folder with --out.")
         write_json(settings, path)
         return False
-    try:
-        earlier = dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError):
-        earlier = {}
+    earlier = read_settings(plan.out)
     changed = [k for k in settings if k not in _MAY_CHANGE and earlier.get(k) != settings[k]]
     if changed:
         raise TPMILError(
