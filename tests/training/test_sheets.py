@@ -1,3 +1,6 @@
+import zipfile
+
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -38,8 +41,9 @@ def test_names_that_look_like_numbers_or_gaps_stay_text(read):
         "Slide\nLung, 2024\n\nslide_id,case_id,label\na.1,p1,LUAD\n,,\n\nb,p1,LUAD\nc,p2,LUSC\n",
         " slide_id , case_id,label \n a.1 ,p1, LUAD\nb,p1\xa0,luad\nc,p2,LUSC \n",
         "slide_id,case_id,label\na.1,p1,LUAD\nb,p1,LUAD\nc,p2,LUSC\nb.svs,p1,LUAD\n",
+        "slide_id,case_id,label\na.1\u200b,p1,LUAD\0\nb,p\uff11,\uff2cUAD\nc,p2,LUSC\n",
     ],
-    ids=["extensions", "paths", "tabs", "excel", "title", "spaces and case", "repeat"],
+    ids=["extensions", "paths", "tabs", "excel", "title", "spaces and case", "repeat", "pasted"],
 )
 def test_a_sheet_as_people_save_it_reads_like_the_clean_one(read, text):
     sheet = read(text)
@@ -60,10 +64,41 @@ def test_a_workbook_is_read_from_the_tab_that_has_the_table(tmp_path):
     assert cells(read_sheet(tmp_path / "labels.xlsx")) == [["007", "12", "0"], ["NA", "13", "1"]]
 
 
+def write_book(path, **tabs):
+    book = openpyxl.Workbook()
+    for name, rows in tabs.items():
+        tab = book.create_sheet(name)
+        for row in rows:
+            tab.append(row)
+    book.save(path)
+    return path
+
+
+def test_the_tab_with_labels_is_read_though_another_lists_the_slides_too(tmp_path):
+    scans = [["slide_id", "scanner", "date", "operator"], ["a.1", 1, 2, 3]]
+    labels = [["slide_id", "case_id", "label"], [*CLEAN[0], None, "a remark"], *CLEAN[1:]]
+    assert cells(read_sheet(write_book(tmp_path / "a.xlsx", Scans=scans, Labels=labels))) == CLEAN
+
+
+def test_labels_on_two_tabs_are_not_chosen_between(tmp_path):
+    old, new = ([["slide_id", "label"], ["a", label]] for label in "XY")
+    with pytest.raises(TPMILError, match="each of the tabs Old, New"):
+        read_sheet(write_book(tmp_path / "a.xlsx", Old=old, New=new))
+
+
+def test_a_damaged_workbook_gets_one_sentence(tmp_path):
+    path = write_book(tmp_path / "a.xlsx", Labels=CLEAN)
+    with zipfile.ZipFile(path) as whole, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as cut:
+        for name in whole.namelist():
+            cut.writestr(name, whole.read(name)[: -9 if "sheet2" in name else None])
+    with pytest.raises(TPMILError, match=r"b\.xlsx cannot be read as a sheet"):
+        read_sheet(tmp_path / "b.xlsx")
+
+
 def test_rows_without_a_label_are_counted_and_named(read):
-    sheet = read("slide_id,case_id,label\na,p,X\nb,q,'--\nc,r,\n")
+    sheet = read("slide_id,case_id,label\na,p,X\nb,q,'--\nc,r,\n\nd,s,#REF!\n")
     assert cells(sheet) == [["a", "p", "X"]]
-    assert sheet.notes == ("Left out 2 rows with no label: row 3, 4.",)
+    assert sheet.notes == ("Left out 3 rows with no label: row 3, 4, 6.",)
 
 
 def test_a_label_that_may_mean_missing_is_pointed_out(read):
@@ -113,12 +148,6 @@ def test_an_unusable_sheet_is_refused_with_its_cause(read, text, message):
         read(text)
 
 
-def test_a_sheet_over_the_limit_is_refused_unread(read, monkeypatch):
-    monkeypatch.setattr("tpmil.training.cells.MAX_BYTES", 10)
-    with pytest.raises(TPMILError, match="too large"):
-        read("slide_id,label\na,X\n")
-
-
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(
@@ -130,6 +159,30 @@ def test_any_slide_id_survives_any_separator(tmp_path_factory, names, separator)
     path = tmp_path_factory.mktemp("sheet") / "labels.csv"
     pd.DataFrame({"slide_id": names, "label": "X"}).to_csv(path, sep=separator, index=False)
     assert list(read_sheet(path).rows.slide_id) == names
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(
+    st.permutations(range(4)),
+    st.permutations([*CLEAN, CLEAN[1], None, None]),
+    st.lists(st.sampled_from([[], ["Cohort"], ["Slide", "list"]]), max_size=3),
+    st.sampled_from(["", " ", "\xa0"]),
+    st.sampled_from([",", ";", "\t", "xlsx"]),
+)
+def test_no_order_title_padding_or_format_changes_a_sheet(
+    tmp_path_factory, columns, rows, titles, pad, form
+):
+    table = [
+        [pad + [*row, "x"][column] + pad for column in columns] if row else []
+        for row in (["Slide ID", "PATIENT", "label"], *rows)
+    ]
+    path = tmp_path_factory.mktemp("sheet") / ("a.xlsx" if form == "xlsx" else "a.csv")
+    if form == "xlsx":
+        write_book(path, Labels=titles + table)
+    else:
+        path.write_text("\n".join(map(form.join, titles + table)), "utf-8-sig")
+    sheet = read_sheet(path)
+    assert (sorted(cells(sheet)), sheet.notes) == (CLEAN, ())
 
 
 def test_a_gdc_sample_sheet_is_read_as_downloaded(real_data):

@@ -43,6 +43,11 @@ def test_the_seed_decides_the_folds():
     assert make_splits(rows, 5, 1) == make_splits(rows, 5, 1) != make_splits(rows, 5, 2)
 
 
+def test_a_seed_gives_the_folds_that_it_always_gave():
+    first, _ = make_splits(rows_of("AB" * 4), 2, seed=0)
+    assert first == Split(train=("s0", "s5"), val=("s1", "s6"), test=("s2", "s3", "s4", "s7"))
+
+
 def test_a_class_with_fewer_patients_than_folds_is_named():
     with pytest.raises(TPMILError, match="“B” has 2 patients"):
         make_splits(rows_of([*"AAAAA", "BBB", "BBB"]), 5, 0)

@@ -1,24 +1,37 @@
 """Finding the table in a file that a person saved from a spreadsheet."""
 
 import csv
-import io
 import re
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
 from pathlib import Path, PureWindowsPath
-from zipfile import BadZipFile
 
+import openpyxl
 import pandas as pd
+from openpyxl.cell.cell import ERROR_CODES
 
 from tpmil.errors import TPMILError
 from tpmil.features.files import FEATURE_SUFFIXES
+from tpmil.limits import check_size
 from tpmil.slides.finding import SLIDE_SUFFIXES, slide_id
+from tpmil.training.wording import listed
 
-MAX_BYTES = 200_000_000
+MAX_BYTES = 100 * 10**6
+MAX_CELLS = 10_000_000
+_WORKBOOKS = ".xlsx", ".xlsm"
 _HEADER_WITHIN = 30  # rows
-# "'--" is how the GDC portal writes a missing value, and "#N/A" is a failed look-up in Excel.
-_MISSING = {"'--", "--", "#N/A"}
+# "'--" is how the GDC portal writes a missing value, and Excel a failed formula as "#N/A" or so.
+_MISSING = {"'--", "--", *ERROR_CODES}
+# Text pasted from the web brings characters of no width, and old databases pad with NUL.
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
-Rows = list[list[str]]
+Rows = dict[int, list[str]]
+"""By the number that a spreadsheet shows."""
+
+# It warns that saving would lose drop-down lists and the like. We never save.
+warnings.filterwarnings("ignore", module="openpyxl")
 
 
 def column_key(name: str) -> str:
@@ -33,55 +46,84 @@ def without_extension(name: str) -> str:
     return name
 
 
-def read_cells(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -> pd.DataFrame:
-    """The text below the first row whose column keys satisfy `is_header`, indexed by row number.
+def read_cells(path: Path, rank: Callable[[set[str]], int], wanted: str) -> pd.DataFrame:
+    """The text below the header, indexed by row number.
 
-    `wanted` describes that row, for the error when there is none.
+    `rank` says how well a row's column keys would do as the header, and 0 if not at all. `wanted`
+    describes that row, for the error when there is none.
     """
     if not path.is_file():
         raise TPMILError(f"There is no file at {path}.")
-    if path.stat().st_size > MAX_BYTES:
-        raise TPMILError(f"{path.name} is over {MAX_BYTES // 10**6} MB, too large for a sheet.")
+    check_size(path, MAX_BYTES, "sheet")
     try:
-        found = [
-            (sum(map(bool, row)), rows, number)
-            for rows in _readings(path)
-            for number, row in enumerate(rows[:_HEADER_WITHIN])
-            if is_header({column_key(cell) for cell in row})
-        ]
-    except (ValueError, KeyError, BadZipFile, csv.Error) as error:
+        readings = [(tab, _filled(path, rows)) for tab, rows in _readings(path)]
+    except TPMILError:
+        raise
+    except Exception as error:  # openpyxl raises errors of every type on a damaged workbook.
         raise TPMILError(
             f"{path.name} cannot be read as a sheet. Save it as “CSV UTF-8” or as .xlsx."
         ) from error
-    if not found:
+    headers = [
+        (rank({column_key(cell) for cell in row}), tab, rows, number)
+        for tab, rows in readings
+        for number, row in islice(rows.items(), _HEADER_WITHIN)
+    ]
+    best = max((header[0] for header in headers), default=0)
+    if not best:
         raise TPMILError(f"{path.name} has no header row with {wanted}.")
+    found = [header[1:] for header in headers if header[0] == best]
+    if len(tabs := dict.fromkeys(tab for tab, _, _ in found)) > 1:
+        raise TPMILError(
+            f"{path.name} has a table with {wanted} on each of the tabs {listed(tabs)}. "
+            "Save the one that counts as a file of its own."
+        )
     # A title may hold a column's name too, but never as many cells as the header.
-    _, rows, number = max(found, key=lambda candidate: candidate[0])
+    _, rows, number = max(found, key=lambda header: sum(map(bool, header[1][header[2]])))
     return _table(path, rows, number)
 
 
-def _readings(path: Path) -> Iterator[Rows]:
-    """Each tab of a workbook, or a text file as each usual separator would split it."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        tabs = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="openpyxl")
-        for tab in tabs.values():
-            yield [[_tidy(cell) for cell in row] for row in tab.fillna("").to_numpy()]
+def _readings(path: Path) -> Iterator[tuple[str, Iterable[Sequence[object]]]]:
+    """Each tab of a workbook by name, or a text file as each usual separator would split it."""
+    if path.suffix.lower() in _WORKBOOKS:
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            for tab in book.worksheets:
+                tab.reset_dimensions()  # Some programs record a size that leaves cells out.
+                yield tab.title, tab.values
         return
-    text = path.read_text(encoding="utf-8-sig")
     for separator in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        yield [[_tidy(cell) for cell in row] for row in reader]
+        with path.open(encoding="utf-8-sig") as file:
+            yield "", csv.reader(file, delimiter=separator, skipinitialspace=True)
 
 
-def _tidy(cell: str) -> str:
-    text = cell.strip()
+def _filled(path: Path, rows: Iterable[Sequence[object]]) -> Rows:
+    """The rows that are not empty, as tidy text."""
+    kept, width = {}, 0
+    for number, row in enumerate(rows, 1):
+        if any(cell not in (None, "") for cell in row):
+            kept[number], width = row, max(width, len(row))
+            if len(kept) * width > MAX_CELLS:
+                raise TPMILError(
+                    f"{path.name} has more than {MAX_CELLS:,} cells, which is the limit for a "
+                    "sheet. Keep only the columns that are needed."
+                )
+    return {number: [_tidy(cell) for cell in row] for number, row in kept.items()}
+
+
+def _tidy(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():  # Excel shows 12.0 as 12.
+        cell = int(cell)
+    text = "" if cell is None else str(cell).translate(_INVISIBLE).strip()
     return "" if text in _MISSING else text
 
 
 def _table(path: Path, rows: Rows, start: int) -> pd.DataFrame:
     header, body = rows[start], {}
-    for number, row in enumerate(rows[start + 1 :], start + 2):
-        if any(row[len(header) :]):
+    # A workbook's rows end at their last cell, so a remark beside the table lies past the header.
+    is_text = path.suffix.lower() not in _WORKBOOKS
+    for number, row in rows.items():
+        if number <= start:
+            continue
+        if is_text and any(row[len(header) :]):
             raise TPMILError(
                 f"Row {number} of {path.name} has more cells than the header. "
                 "Put quotes around any value that holds the separator."

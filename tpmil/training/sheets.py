@@ -34,14 +34,20 @@ class Sheet:
 
 def read_sheet(path: Path, label_column: str | None = None) -> Sheet:
     """Read a CSV, TSV or Excel sheet. Without `label_column`, the usual names are tried."""
-    table = read_cells(path, lambda keys: bool(keys & set(SLIDE_COLUMNS)), "a slide_id column")
+    label_keys = (column_key(label_column),) if label_column else _LABEL_COLUMNS
+
+    def rank(keys: set[str]) -> int:
+        """A table without labels is taken for want of a better, so that its columns are named."""
+        return 0 if keys.isdisjoint(SLIDE_COLUMNS) else 1 if keys.isdisjoint(label_keys) else 2
+
+    table = read_cells(path, rank, "a slide_id column")
     notes: list[str] = []
     try:
         rows = pd.DataFrame(
             {
                 "slide_id": column(table, SLIDE_COLUMNS).map(without_extension),
                 "case_id": column(table, _CASE_COLUMNS),
-                "label": _labels(table, label_column),
+                "label": _labels(table, label_column, label_keys),
                 "sample": column(table, _SAMPLE_COLUMNS),
             },
             dtype=str,
@@ -70,10 +76,9 @@ def column(table: pd.DataFrame, keys: tuple[str, ...]) -> pd.Series:
     return pd.Series("", index=table.index, dtype=str)
 
 
-def _labels(table: pd.DataFrame, name: str | None) -> pd.Series:
+def _labels(table: pd.DataFrame, name: str | None, keys: tuple[str, ...]) -> pd.Series:
     if name and list(table.columns).count(name) == 1:
         return table[name]
-    keys = (column_key(name),) if name else _LABEL_COLUMNS
     if not set(keys) & set(map(column_key, table.columns)):
         raise TPMILError(
             f"there is no column “{name or 'label'}”. With --label-column, choose from: "
@@ -119,13 +124,17 @@ def _patients(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
 
 
 def _one_spelling(names: pd.Series) -> pd.Series:
-    """Names that differ only in case or spacing, all in their commonest spelling."""
+    """Names that differ only in case, spacing or letter width, all in their commonest spelling."""
     names = names.map(lambda name: " ".join(normalize("NFC", name).split()))
     counts = Counter(names)
     spelling: dict[str, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        spelling.setdefault(name.casefold(), name)
-    return names.map(lambda name: spelling[name.casefold()])
+        spelling.setdefault(_plain(name), name)
+    return names.map(lambda name: spelling[_plain(name)])
+
+
+def _plain(name: str) -> str:
+    return normalize("NFKC", name).casefold()
 
 
 def _without_repeats(rows: pd.DataFrame) -> pd.DataFrame:
