@@ -45,13 +45,22 @@ def leica(tmp_path, pixels):
 
 @pytest.fixture
 def write_dicom():
-    """Write the header of one file of a series: enough to list it, not to open it."""
+    """Write one file of a series, 128 µm wide. Without `pixels` it can only be listed."""
 
-    def write(path, series):
+    def write(path, series, pixels=None, kind="VOLUME"):
         data = pydicom.Dataset()
         data.SOPClassUID = VLWholeSlideMicroscopyImageStorage
         data.SOPInstanceUID = pydicom.uid.generate_uid()
         data.SeriesInstanceUID = f"1.2.{series}"
+        if pixels is not None:
+            data.set_pixel_data(np.ascontiguousarray(pixels), "RGB", 8)
+            data.ImageType = ["ORIGINAL", "PRIMARY", kind, "NONE"]
+            data.TotalPixelMatrixRows, data.TotalPixelMatrixColumns = pixels.shape[:2]
+            data.NumberOfFrames, data.DimensionOrganizationType = 1, "TILED_FULL"
+            shared, measures = pydicom.Dataset(), pydicom.Dataset()
+            measures.PixelSpacing = [0.128 / pixels.shape[1]] * 2
+            shared.PixelMeasuresSequence = [measures]
+            data.SharedFunctionalGroupsSequence = [shared]
         data.file_meta = pydicom.FileMetaDataset()
         data.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -105,9 +105,15 @@ def test_a_scan_much_coarser_than_the_model_is_refused_with_both_scales(solid):
         grid_of(solid, mpp=28.97)
 
 
-def test_too_many_patches_are_refused(solid, monkeypatch):
-    monkeypatch.setattr("tpmil.slides.grid.MAX_PATCHES", 10)
-    with pytest.raises(TPMILError, match="limit of 10 patches"):
+def test_a_real_coarse_scan_is_refused_by_its_own_scale(real_data):
+    with pytest.raises(TPMILError, match=r"28\.97 µm/px.*0\.5 µm/px"):
+        grid_of(real_data / "slides/camelyon.dcm")
+
+
+def test_a_scale_that_would_give_far_too_many_patches_is_refused_unread(solid, monkeypatch):
+    monkeypatch.setattr("tpmil.slides.grid._MAX_CELLS", 10)
+    monkeypatch.delattr("tpmil.slides.grid.find_tissue")
+    with pytest.raises(TPMILError, match="limit of 500,000 patches"):
         grid_of(solid)
 
 

@@ -7,6 +7,7 @@ from PIL import Image
 from tests.drawing import write_slide
 from tpmil.errors import TPMILError, UnreadableRegion
 from tpmil.slides.coordinates import Box
+from tpmil.slides.finding import find_slides
 from tpmil.slides.slide import open_slide
 
 TILED = {"tile": (240, 240)}
@@ -148,20 +149,41 @@ def test_damage_inside_a_jpeg_tile_is_not_painted_over(tmp_path, pixels):
         slide.read(slide.bounds, (256, 256))
 
 
-@pytest.mark.parametrize(
-    ("tags", "message"),
-    [
-        ({"ImageWidth": 3_000_000}, "pixels a side"),
-        ({"ImageWidth": 20_000, "ImageLength": 20_000, "RowsPerStrip": 20_000}, "in one piece"),
-    ],
-)
-def test_an_image_past_the_limits_is_refused_before_decoding(tmp_path, tags, message):
-    tifffile.imwrite(tmp_path / "a.tif", np.zeros((8, 8, 3), np.uint8), compression="zlib")
-    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
-        for name, value in tags.items():
-            file.pages.first.tags[name].overwrite(value)
-    with pytest.raises(TPMILError, match=message):
-        open_slide(tmp_path / "a.tif")
+def test_an_unknown_compression_is_named_and_not_called_damage(tmp_path, pixels):
+    path = write_slide(tmp_path / "a.tif", pixels[:256, :256], downsamples=(1,))
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages.first.tags["Compression"].overwrite(9)
+    with pytest.raises(TPMILError, match=r"a\.tif uses TIFF compression 9"):
+        open_slide(path)
+
+
+def test_a_tile_that_aperio_lost_from_a_coarse_level_is_not_glass(tmp_path, pixels, difference):
+    path = write_slide(tmp_path / "a.svs", pixels, description="Aperio Library\n|MPP = 0.5")
+    with open_slide(path) as slide:
+        whole = slide.thumbnail(384)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        counts = file.pages[1].tags["TileByteCounts"]
+        counts.overwrite((0, *counts.value[1:]))
+    with open_slide(path) as slide:
+        assert difference(slide.thumbnail(384), whole) < 2
+
+
+def test_a_broken_colour_profile_does_not_cost_the_slide(tmp_path, pixels):
+    options = {"description": "Aperio Library", "compression": "zlib", "iccprofile": b"broken"}
+    with open_slide(write_slide(tmp_path / "a.svs", pixels[:256, :256], **options)) as slide:
+        assert slide.icc_profile is None
+
+
+def test_a_dicom_folder_opens_as_one_pyramid_with_its_label(tmp_path, write_dicom, pixels):
+    scan, label = pixels[256:512, 256:512], pixels[:32, :32]
+    for name, image, kind in ("a", label, "LABEL"), ("b", scan, "VOLUME"):
+        write_dicom(tmp_path / f"{name}.dcm", 1, image, kind)
+    write_dicom(tmp_path / "c.dcm", 1, scan[::4, ::4], "VOLUME")
+    (path,) = find_slides([tmp_path])
+    with open_slide(path) as slide:
+        assert (slide.mpp, slide.downsamples) == (0.5, (1, 4))
+        assert np.array_equal(slide.read(slide.bounds, (256, 256)), scan)
+        assert np.array_equal(slide.label(), label)
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,9 @@ def test_the_objective_stands_in_when_the_user_gives_nothing_and_says_so(scale_o
     assert scale_of(aperio="AppMag = 40", fallback_mpp=0.3).mpp == 0.3
 
 
-def test_a_decimal_comma_is_read(scale_of):
-    assert scale_of(aperio="AppMag = 20|MPP = 0,2527").mpp == 0.2527
+@pytest.mark.parametrize("value", ["0,2527", "2.527e-01", ".2527", "0.5|MPP = 0.2527"])
+def test_aperios_scale_is_read_however_it_is_written(scale_of, value):
+    assert scale_of(aperio=f"AppMag = 20|MPP = {value}").mpp == 0.2527
 
 
 def test_pixels_that_are_not_square_give_no_scale(tmp_path):

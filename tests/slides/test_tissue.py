@@ -102,6 +102,29 @@ def test_a_stroke_is_left_out_and_the_tissue_beside_it_is_kept(mask_of, pen):
     assert mask[disc(0.34) & ~stroke(44)].mean() > 0.98
 
 
+def run_dry(pixels, pen, faded):
+    """A stroke that is `faded` along 60 px of its middle."""
+    dry = stroke() & disc(0.075)
+    return inked(inked(pixels, stroke() & ~dry, PENS[pen]), dry, faded)
+
+
+@pytest.mark.parametrize(
+    ("under", "pen", "faded"),
+    [(PINK, "black", (120, 118, 120)), ((236, 226, 238), "blue", (185, 205, 232))],
+    ids=["black", "blue"],
+)
+def test_a_stroke_is_left_out_where_the_pen_ran_dry_too(mask_of, under, pen, faded):
+    mask = mask_of(run_dry(blob(under), pen, faded))
+    assert mask[stroke()].mean() < 0.02
+    assert mask[disc(0.34) & ~stroke(44)].mean() > 0.98
+
+
+@pytest.mark.parametrize("stain", ["dark tumour", "blood", "counterstain", "DAB"])
+def test_tissue_in_the_colours_of_ink_is_kept_beside_a_stroke(mask_of, stain):
+    mask = mask_of(inked(blob(STAINS[stain]), stroke(), PENS["black"]))
+    assert mask[disc(0.34) & ~stroke(56)].mean() > 0.97
+
+
 @pytest.mark.parametrize("pen", PENS)
 @pytest.mark.parametrize("mark", [stroke(), disc(0.08)], ids=["stroke", "dot"])
 def test_a_slide_with_only_ink_has_no_tissue(tmp_path, pen, mark):
@@ -138,6 +161,22 @@ def test_patches_on_real_marks_are_left_out_and_their_neighbours_kept(real_data,
     kept[corners[:, 1], corners[:, 0]] = True
     assert kept[:-1, :-1][marked > 0.5].mean() < 0.05
     assert kept[:-1, :-1][beside].mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("number", "box"),
+    [
+        (101, (798, 12, 1024, 614)),
+        (141, (347, 0, 695, 300)),
+        (161, (862, 345, 958, 768)),
+        (261, (616, 0, 833, 76)),
+    ],
+)
+def test_real_writing_on_glass_has_no_tissue(real_data, tmp_path, number, box):
+    picture = Image.open(real_data / f"thumbnails/pen/thumbnail_{number:05}.jpg")
+    picture.crop(box).save(tmp_path / "a.png")
+    with open_slide(tmp_path / "a.png", mpp=25) as slide, pytest.raises(NoTissue):
+        cut_grid(slide, 25, 5)
 
 
 def test_real_tumour_with_a_blue_cast_is_not_taken_for_ink(real_data, tmp_path):

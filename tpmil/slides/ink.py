@@ -6,21 +6,32 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from tpmil.slides.coordinates import Box, from_scan
-from tpmil.slides.masks import Mask, blur, close, extremes, grow, shrink, texture
-from tpmil.slides.readers.reader import Pixels
+from tpmil.slides.masks import (
+    Mask,
+    Planes,
+    blur,
+    close,
+    extremes,
+    grow,
+    near,
+    pieces,
+    shrink,
+    texture,
+)
 from tpmil.slides.slide import Slide
 
 _STROKE_LENGTH = 6  # In widths.
 _CLOSE_UPS = 7
 _CLOSE_UP_SIDE = 64  # Level-0 pixels.
 _MAX_MARKS = 30
+_LONGEST_FADE = 48  # Pixels of the overview, from where the mark is plain.
 
 
-def find_ink(slide: Slide, pixels: Pixels, density: NDArray[np.float32]) -> Mask:
-    """`pixels` and their optical `density` cover the slide's bounds."""
-    red, green, blue = cv2.split(pixels.astype(np.int16))
+def find_ink(slide: Slide, colours: Planes, density: Planes) -> Mask:
+    """`colours` and their optical `density` cover the slide's bounds."""
+    red, green, blue = (plane.astype(np.int16) for plane in colours)
     low, high = extremes(density)
-    brightest = extremes(pixels)[1]
+    brightest = extremes(colours)[1]
     # No mixture of haematoxylin and eosin lets much more green through than red.
     blue_or_green = (green - red > 28) | (green - red > 12) & (blue - green < 10)
     navy = (blue - red > 80) & (red < 90) & (red - green < 8)
@@ -32,7 +43,11 @@ def find_ink(slide: Slide, pixels: Pixels, density: NDArray[np.float32]) -> Mask
     bluish = (green - red > 12) | (blue - red > 70) & (red - green < 8)
     blood_red = (red - green > 80) & (3 * (blue - green) < red - green)
     orange_or_violet = (red - blue > 130) | (blue - green > 140) & (blue > red)
-    ink |= grow(shrink(ink, 1), 8) & (bluish | _solid(brightest < 95))
+    if ink.any():
+        ink |= grow(shrink(ink, 1), 8) & (bluish | _solid(brightest < 95))
+        pale_blue = (green - red > 4) & (blue - green > 8)
+        dusky = (low > 0.7) & (low > 0.55 * high) | (low > 0.25) & (low > 0.75 * high)
+        ink |= _faded_stretches(ink, _solid(pale_blue | dusky & ~brown_stain))
     suspects = grow(shrink(bluish | blood_red | orange_or_violet, 2), 2)
     ink |= _pen_shaped(slide, suspects, glass=high < 0.1)
     # A mark fades over its last pixels, through colours that stains have too.
@@ -42,6 +57,13 @@ def find_ink(slide: Slide, pixels: Pixels, density: NDArray[np.float32]) -> Mask
 def _solid(mask: Mask) -> Mask:
     """Without specks, such as pigment or a clump of nuclei."""
     return mask & grow(blur(mask.astype(np.float32), 5) > 0.55, 2)
+
+
+def _faded_stretches(ink: Mask, faded: Mask) -> Mask:
+    """Where a pen ran dry. Tissue of the same colour goes on further from the mark."""
+    marks = shrink(ink, 2)
+    faded = faded & ~ink
+    return pieces(faded, near(marks, 5)) & ~pieces(faded, ~near(marks, _LONGEST_FADE))
 
 
 def _pen_shaped(slide: Slide, suspects: Mask, glass: Mask) -> Mask:

@@ -1,15 +1,16 @@
 """Which reader opens which file."""
 
 import logging
+import math
 from pathlib import Path
 
 from openslide import OpenSlide
 
 from tpmil.errors import TPMILError
 from tpmil.slides.readers.picture import PictureReader
-from tpmil.slides.readers.reader import MAX_SIDE, Reader
+from tpmil.slides.readers.reader import MAX_COARSEST_PIXELS, MAX_SIDE, Reader
 from tpmil.slides.readers.scanner import ScannerReader
-from tpmil.slides.readers.tiff import TiffReader, holds_jpeg
+from tpmil.slides.readers.tiff import TiffReader, is_plain_aperio
 
 # A damaged file gets one sentence from us, in place of tifffile's account of its tags.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -34,6 +35,12 @@ def open_reader(path: Path) -> Reader:
     if max(reader.header.level_sizes[0]) > MAX_SIDE:
         reader.close()
         raise TPMILError(f"{path.name} is over the limit of {MAX_SIDE:,} pixels a side.")
+    if math.prod(reader.header.level_sizes[-1]) > MAX_COARSEST_PIXELS:
+        reader.close()
+        raise TPMILError(
+            f"{path.name} has no level within the limit of {MAX_COARSEST_PIXELS:,} pixels: "
+            "save it with a pyramid."
+        )
     return reader
 
 
@@ -43,6 +50,6 @@ def _choose(path: Path, start: bytes) -> Reader:
         return TiffReader(path) if start in (b"II", b"MM") else PictureReader(path)
     # OpenSlide opens these too, but misses OME's pyramid and scale, takes longer over each tile,
     # and interpolates every pixel of a level whose downsample is not a whole number.
-    if vendor == "generic-tiff" or (vendor == "aperio" and holds_jpeg(path)):
+    if vendor == "generic-tiff" or (vendor == "aperio" and is_plain_aperio(path)):
         return TiffReader(path)
     return ScannerReader(path)

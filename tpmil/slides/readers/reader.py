@@ -16,6 +16,8 @@ Pixels = NDArray[np.uint8]
 
 GLASS = 255
 MAX_SIDE = 2_000_000
+MAX_COARSEST_PIXELS = 100_000_000_000
+"""All of the coarsest level is decoded for the overview."""
 MAX_UNTILED_PIXELS = 170_000_000
 """The most that is decoded in one piece: a PNG, a JPEG, or one strip of a TIFF."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import openslide
-from PIL import Image
+from PIL import Image, ImageCms
 
 from tpmil.slides.coordinates import Box, from_level
 from tpmil.slides.readers.reader import Header, Pixels, damaged, over_glass
@@ -60,7 +60,9 @@ def _header(handle: openslide.OpenSlide) -> Header:
         return float(handle.properties.get(f"openslide.{name}", default))
 
     width, height = handle.dimensions
-    profile = handle.color_profile
+    profile = None
+    with suppress(ImageCms.PyCMSError):  # A slide with a broken profile is still worth seeing.
+        profile = handle.color_profile
     return Header(
         bounds=Box(
             int(number("bounds-x")),

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffPage
 
 from tpmil.errors import TPMILError
 from tpmil.slides.coordinates import Box
@@ -119,9 +119,12 @@ class TiffReader:
             return self._file.filehandle.read(count)
 
 
-def holds_jpeg(path: Path) -> bool:
+def is_plain_aperio(path: Path) -> bool:
+    """Some have lost tiles to a fault in Aperio's encoder, which OpenSlide draws from below."""
     with TiffFile(path) as file:
-        return file.pages.first.compression == COMPRESSION.JPEG
+        levels = pyramid_pages(file)
+        whole = all(all(page.databytecounts) for page in levels)
+        return file.is_svs and whole and levels[0].compression == COMPRESSION.JPEG
 
 
 def _decode_jpeg(page: TiffPage, data: bytes) -> Pixels:
@@ -147,6 +150,11 @@ def _header(file: TiffFile, levels: list[TiffPage], has_label: bool) -> Header:
 
 
 def _check(page: TiffPage, path: Path) -> None:
+    if page.compression not in TIFF.DECOMPRESSORS:
+        raise TPMILError(
+            f"{path.name} uses TIFF compression {page.compression:d}, which TPMIL cannot decode: "
+            "save it with JPEG or Deflate."
+        )
     if not is_rgb(page):
         raise not_rgb(path)
     height, width = _tile_shape(page)

@@ -28,8 +28,8 @@ def recorded_scale(file: TiffFile, page: TiffPage) -> Recorded:
 
 def _aperio_field(page: TiffPage, name: str) -> float | None:
     # Scanners set to a European language write a decimal comma.
-    match = re.search(rf"\|\s*{name}\s*=\s*(\d+(?:[.,]\d+)?)", page.description)
-    return float(match[1].replace(",", ".")) if match else None
+    values = re.findall(rf"\|\s*{name}\s*=\s*(\d*[.,]?\d+(?:[eE][-+]?\d+)?)", page.description)
+    return float(values[-1].replace(",", ".")) if values else None  # The last, as in OpenSlide.
 
 
 def _ome(xml: str, page: TiffPage) -> Recorded:
