@@ -42,6 +42,11 @@ def test_without_prototypes_tiles_are_classed_by_attention(make_case):
     assert high["color"] != low["color"]
 
 
+def test_a_class_name_has_no_part_that_qupath_would_refuse(make_case):
+    first, _, third = properties(make_case(classes=(":Grade::3", "two\nlines")))
+    assert [tile["classification"]["name"] for tile in (first, third)] == ["Grade: 3", "two lines"]
+
+
 def test_a_measurement_that_is_not_a_number_is_left_out(make_case):
     distances = np.array([[1, np.inf, np.nan]] * 3, np.float32)
     names = properties(make_case(distances=distances))[0]["measurements"]

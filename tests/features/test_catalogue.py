@@ -92,6 +92,15 @@ def test_a_repository_is_built_from_its_config_and_gives_one_vector_a_patch(patc
     assert error(encode("hf-hub:lab/model", patches), theirs) < 2e-3
 
 
+@pytest.mark.parametrize("arguments", [None, {"checkpoint_path": "other.pt"}])
+def test_a_sparse_config_is_read_as_timm_reads_it(arguments):
+    config = {"architecture": "vit_small_patch16_224", "pretrained_cfg": {"num_classes": 0}}
+    supply_config(json.dumps(config | {"model_args": arguments}))
+    theirs = timm.models.resolve_pretrained_cfg(*config.values())
+    ours = blueprint_of("lab/model")
+    assert (ours.mean, ours.std, ours.arguments) == (theirs.mean, theirs.std, {})
+
+
 @pytest.mark.parametrize("config", ['{"model_type": "vit"}', '{"architecture": "new"}', "<html>"])
 def test_a_repository_that_timm_cannot_load_says_so(config):
     supply_config(config)

@@ -47,9 +47,16 @@ def _classifications(case: Case) -> list[dict[str, Any]]:
         names, colours = ("Attention below average", "Attention above average"), ramp()[[0, -1]]
         levels = (case.analysis.relative_attention > 1).astype(np.uint8)
     kinds = [
-        {"name": n, "color": rgb} for n, rgb in zip(names, colours[:, :3].tolist(), strict=True)
+        {"name": _class_name(name), "color": rgb}
+        for name, rgb in zip(names, colours[:, :3].tolist(), strict=True)
     ]
     return [kinds[level] for level in levels.tolist()]
+
+
+def _class_name(name: str) -> str:
+    """QuPath splits a name at its colons, and refuses a blank part or a line break."""
+    parts = (" ".join(part.split()) for part in name.split(":"))
+    return ": ".join(filter(None, parts)) or "Unnamed"
 
 
 def _measurements(case: Case) -> list[dict[str, float]]:

@@ -3,12 +3,14 @@
 import json
 import re
 from dataclasses import dataclass, field
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import timm
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.layers import SwiGLUPacked
+from timm.models import PretrainedCfg
 from torch import nn
 
 from tpmil.errors import TPMILError
@@ -128,8 +130,9 @@ def blueprint_of(name: str, report: Report | None = None) -> Blueprint:
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         return _configured(name, fetch(name, "config.json", report))
     if name in timm.list_pretrained(name):
-        settings = _settings_of(name)
-        return _described(name, settings["hf_hub_id"] or f"timm/{name}", settings, {})
+        settings = timm.get_pretrained_cfg(name)
+        assert settings
+        return _described(name, settings.hf_hub_id or f"timm/{name}", settings.to_dict(), {})
     raise TPMILError(
         f"There is no encoder called “{name}”. Choose from {', '.join(CATALOGUE)}, "
         "or name a timm model or a Hugging Face repository (owner/name) that holds one. "
@@ -142,20 +145,17 @@ def _configured(repository: str, path: Path) -> Blueprint:
     try:
         config = json.loads(path.read_bytes())
         architecture = config["architecture"]
-        defaults = _settings_of(architecture)
-        settings = defaults | {"hf_hub_filename": None} | config.get("pretrained_cfg", config)
-        arguments = {"global_pool": config.get("global_pool")} | config.get("model_args", {})
+        timm.get_pretrained_cfg(architecture, allow_unregistered=False)
+        # What the file leaves out, timm takes from its own defaults and not the architecture's.
+        settings = PretrainedCfg().to_dict() | config.get("pretrained_cfg", config)
+        arguments = {"global_pool": config.get("global_pool")} | (config.get("model_args") or {})
     except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise TPMILError(f"{repository} is not a model that timm can load.") from error
+    for name in signature(timm.create_model).parameters:  # timm lets no file set these.
+        arguments.pop(name, None)
     if not arguments["global_pool"]:  # Unpooled, it would give a vector per token.
         del arguments["global_pool"]
     return _described(architecture, repository, settings, arguments)
-
-
-def _settings_of(name: str) -> dict[str, Any]:
-    settings = timm.get_pretrained_cfg(name, allow_unregistered=False)
-    assert settings
-    return settings.to_dict()
 
 
 def _described(
