@@ -1,5 +1,11 @@
-from tests.drawing import PINK, draw, write_slide
-from tpmil.features.files import read_bag
+import os
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.drawing import PINK, corrupt_tile, draw, write_slide
+from tpmil.features.files import read_bag, write_bag
 
 SMALL = draw((512, 512), blobs=[(0.5, 0.5, 0.45, PINK)])
 
@@ -23,6 +29,63 @@ def test_features_made_another_way_are_not_overwritten(tpmil, tmp_path):
     outcome = tpmil(*command)
     assert outcome.status == 1 and "would be lost" in outcome.complaints[0]
     assert read_bag(tmp_path / "out/a.h5").recipe.input_size == 64
+
+
+@pytest.fixture
+def skips(tpmil, tmp_path):
+    """Extract a.tiff, and tell whether its file was left as it was."""
+
+    def run(*options):
+        file = tmp_path / "a.h5"
+        before = file.exists() and file.stat().st_ino
+        outcome = tpmil("extract", tmp_path / "a.tiff", "--out", tmp_path, *options)
+        assert outcome.status == 0
+        assert ("finished earlier" in outcome.said) == (file.stat().st_ino == before)
+        return file.stat().st_ino == before
+
+    return run
+
+
+def test_a_rerun_skips_a_slide_unless_it_or_its_scale_has_changed(skips, tmp_path):
+    slide, scale = write_slide(tmp_path / "a.tiff", SMALL, mpp=None), "--slide-mpp=0.5"
+    assert not skips(scale) and skips(scale)
+    write_slide(slide, SMALL[::-1], mpp=None)
+    os.utime(slide, (0, 0))  # Replaced by an older file, whose patches lie in the same places.
+    assert not skips(scale) and skips(scale)
+    os.utime(tmp_path / "a.h5", (0, 0))
+    slide.touch()  # Edited in a part that its key does not sample.
+    assert not skips(scale) and skips(scale)
+    assert not skips(scale, "--mpp=0.505") and not skips(scale)
+    assert not skips("--slide-mpp=0.45") and skips("--slide-mpp=0.45")
+
+
+def test_a_rerun_tries_lost_patches_again(skips, tmp_path):
+    corrupt_tile(write_slide(tmp_path / "a.tiff", SMALL), 0, 0)
+    assert not skips() and not skips()
+
+
+@pytest.mark.parametrize(
+    ("asked", "default", "enough"),
+    [
+        ("fp32", torch.bfloat16, {"fp32"}),
+        ("auto", torch.bfloat16, {"bf16", "fp16"}),
+        ("auto", torch.float32, {"bf16", "fp16", "fp32"}),
+        ("int8", torch.bfloat16, {"bf16", "fp16", "int8"}),
+    ],
+)
+def test_a_file_is_finished_only_in_a_precision_that_the_request_allows(
+    tpmil, skips, tmp_path, monkeypatch, asked, default, enough
+):
+    slide = write_slide(tmp_path / "a.tiff", SMALL)
+    skips(f"--precision={asked}")
+    bag = replace(read_bag(tmp_path / "a.h5"), precision="bf16")
+    monkeypatch.setattr("tpmil.cli.extractor.fastest_dtype", lambda _: default)
+    monkeypatch.setattr("tpmil.cli.extractor.extract", lambda *_, **__: bag)
+    for precision in "fp32", "bf16", "fp16", "int8":
+        write_bag(replace(bag, precision=precision), tmp_path / "a.h5")
+        assert skips(f"--precision={asked}") == (precision in enough), precision
+    said = tpmil("extract", slide, "--out", tmp_path / "new", f"--precision={asked}").said
+    assert ("int8 stepped back to bf16" in said) == (asked == "int8")
 
 
 def test_a_folder_without_slides_is_named(tpmil, tmp_path):

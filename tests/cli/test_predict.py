@@ -11,12 +11,13 @@ from tpmil.analysis.result import UNFAMILIAR
 from tpmil.cli.main import main
 from tpmil.demo.cohort import draw_slide
 from tpmil.features.bag import Bag
-from tpmil.features.files import write_bag
+from tpmil.features.files import read_bag, write_bag
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 from tpmil.slides.grid import PatchGrid
 from tpmil.tables import read_table
+from tpmil.workspace.task import Task
 
 SMALL = draw((512, 512), blobs=[(0.5, 0.5, 0.45, PINK)])
 FILES = {"patches.csv", "attention.png", "prototypes.png", "qupath.geojson", "report.html"}
@@ -65,7 +66,7 @@ def write_features(path, coords=((0, 0), (256, 0))):
 
 
 def names(folder):
-    return {path.name for path in folder.iterdir()}
+    return {path.name for path in folder.glob("[!.]*")}
 
 
 def test_a_real_slide_is_unfamiliar_to_the_demo_model_and_gets_all_its_files(
@@ -144,6 +145,11 @@ def test_a_model_with_an_incomplete_recipe_refuses_slides_and_says_why(predict, 
     assert (outcome.status, table.status["a"]) == (1, "failed")
     assert "cannot analyse raw slides" in table.message["a"]
 
+    slide = write_slide(tmp_path / "A0.tiff", SMALL)
+    given = "--model", cohort / "run", "--features", cohort / "features"
+    outcome, table = predict(slide, *given, "--overlap=0.5")
+    assert outcome.status == 0 and "No finer map: The model’s training" in table.message["A0"]
+
 
 def test_a_slide_gets_the_probability_that_its_run_gave_it(predict, cohort):
     _, table = predict(cohort / "features", "--model", cohort / "run")
@@ -184,6 +190,47 @@ def test_earlier_results_are_neither_taken_for_slides_nor_left_behind(predict, t
     assert not names(out / "a")
 
 
+def test_a_rerun_skips_a_slide_until_anything_that_decides_its_files_changes(
+    predict, trusting, tmp_path, out, monkeypatch
+):
+    scored, analyse = [], Task.analyse
+    monkeypatch.setattr(Task, "analyse", lambda *given: scored.append(1) or analyse(*given))
+    features = write_features(tmp_path / "a.h5")
+
+    def skipped(*options):
+        scored.clear()
+        said = predict(features, *options)[0].said
+        assert ("finished earlier" in said) == (not scored)
+        return not scored
+
+    assert not skipped()
+    first = (out / "predictions.csv").read_bytes()
+    assert skipped() and (out / "predictions.csv").read_bytes() == first
+    for change in lambda: write_features(features), (out / "a/patches.csv").unlink:
+        change()
+        assert not skipped() and skipped()
+    options = []
+    for option in f"--model={trusting}", "--export=geojson", "--slide-mpp=1", "--precision=fp32":
+        options.append(option)
+        assert not skipped(*options) and skipped(*options)
+
+
+def test_a_rerun_tries_lost_patches_again(predict, tmp_path):
+    slide = corrupt_tile(write_slide(tmp_path / "a.tiff", SMALL), 0, 0)
+    said = [predict(slide)[0].said for _ in range(2)]
+    assert said[0] == said[1] and "1 damaged" in said[1]
+
+
+@pytest.mark.parametrize(
+    ("precision", "note"), [("int8", "Encoded in int8."), ("bf16", "int8 stepped back to bf16.")]
+)
+def test_what_became_of_int8_is_said(predict, tmp_path, monkeypatch, precision, note):
+    bag = replace(read_bag(write_features(tmp_path / "a.h5")), precision=precision)
+    monkeypatch.setattr("tpmil.workspace.task.encode", lambda *_: bag)
+    outcome, table = predict(write_slide(tmp_path / "a.tiff", SMALL), "--precision=int8")
+    assert note in outcome.said and note in table.message["a"]
+
+
 def test_an_unforeseen_error_costs_one_slide(predict, tmp_path, monkeypatch):
     def encode(*_):
         raise MemoryError
@@ -210,7 +257,9 @@ def test_a_file_that_is_not_what_it_should_be_gets_one_sentence(tpmil, tmp_path,
     assert sentence.startswith("notes.txt is not a") and role in sentence
 
 
-@pytest.mark.parametrize("option", ["--export=pdf", "--slide-mpp=0", "--precision=fp4"])
+@pytest.mark.parametrize(
+    "option", ["--export=pdf", "--slide-mpp=0", "--precision=fp4", "--overlap=50"]
+)
 def test_wrong_usage_exits_with_2_and_writes_nothing(tpmil, tmp_path, out, option):
     assert tpmil("predict", tmp_path, "--out", out, option).status == 2
     assert not out.exists()

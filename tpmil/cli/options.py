@@ -10,12 +10,21 @@ from typer import Option
 class Precisions(StrEnum):
     auto = "auto"
     fp32 = "fp32"
+    int8 = "int8"
 
 
 Out = Annotated[Path, Option("--out", help="The folder to write to.", file_okay=False)]
 Device = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[
-    Precisions, Option("--precision", help="auto is half precision where the hardware has it.")
+    Precisions,
+    Option(
+        "--precision",
+        help="auto is half precision where the hardware has it. int8 is the fastest on a CPU.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    Option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, whose workers do the work."),
 ]
 SlideMpp = Annotated[
     float | None,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tpmil.analysis.finer import FinerMap
 from tpmil.analysis.result import Analysis
 from tpmil.analysis.review import Review
 from tpmil.export.colours import class_colours
@@ -11,12 +12,13 @@ from tpmil.slides.slide import Slide
 
 @dataclass(frozen=True)
 class Case:
-    """`slide` is None for a slide known only by its features."""
+    """`slide` is None for a slide known only by its features. `finer` serves pictures alone."""
 
     analysis: Analysis
     run: Run
     slide: Slide | None = None
     review: Review | None = None
+    finer: FinerMap | None = None
 
     @property
     def colours(self) -> dict[str, str]:

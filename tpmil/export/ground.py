@@ -55,10 +55,12 @@ class Ground:
         zoom = np.divide(self.image.size, (self.bounds.width, self.bounds.height))
         return to_scan(points, self.bounds).astype(np.float64) * zoom
 
-    def painted(self, layer: Layer) -> Image.Image:
-        """The image under a layer. Each patch is placed by itself, as CLAM's share no grid."""
-        first = np.rint(self.place(self.grid.coords)).astype(int)
-        last = np.rint(self.place(self.grid.coords + self.grid.size)).astype(int)
+    def painted(self, layer: Layer, cells: PatchGrid | None = None) -> Image.Image:
+        """The image under a layer of the patches, or of a finer map's `cells`."""
+        grid = cells or self.grid
+        # Each patch is placed by itself, as CLAM's share no grid.
+        first = np.rint(self.place(grid.coords)).astype(int)
+        last = np.rint(self.place(grid.coords + grid.size)).astype(int)
         edges = np.hstack([first, np.maximum(last, first + 1)]).clip(0).tolist()
         opacity = 1 if self.bare else _OPACITY
         colours = (layer.colours * (1, 1, 1, opacity)).astype(np.uint8)[layer.levels]

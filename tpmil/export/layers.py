@@ -28,7 +28,7 @@ class Layer:
 
 
 class PatchValues(Protocol):
-    """Those of one slide's analysis, or of a sample from many."""
+    """Those of one slide's analysis or finer map, or of a sample from many."""
 
     @property
     def prototypes(self) -> tuple[str, ...]: ...
@@ -38,18 +38,23 @@ class PatchValues(Protocol):
     def distances(self) -> NDArray[np.float32]: ...
 
 
-def layers(values: PatchValues, colours: dict[str, str]) -> list[Layer]:
-    """Attention and, if the model has prototypes, the nearest one and the closeness to each."""
-    closeness = [closeness_layer(values, index) for index in range(len(values.prototypes))]
+def layers(
+    values: PatchValues, colours: dict[str, str], scale: PatchValues | None = None
+) -> list[Layer]:
+    """Attention and, if the model has prototypes, the nearest one and the closeness to each.
+
+    Given a `scale`, colours and legends are those of its own layers, as a finer map's must be.
+    """
+    closeness = [closeness_layer(values, index, scale) for index in range(len(values.prototypes))]
     nearest = [prototype_layer(values, colours)] if values.prototypes else []
-    return [attention_layer(values), *nearest, *closeness]
+    return [attention_layer(values, scale), *nearest, *closeness]
 
 
-def attention_layer(values: PatchValues) -> Layer:
+def attention_layer(values: PatchValues, scale: PatchValues | None = None) -> Layer:
     """Coloured by value and not by rank, because ranks would make flat attention look focal."""
     relative = values.relative_attention
     # A few extreme patches should not darken all the rest; the root lifts the middle of the range.
-    top = max(2.0, float(np.quantile(relative, 0.995)))
+    top = max(2.0, float(np.quantile((scale or values).relative_attention, 0.995)))
     average = ((top**-0.5, "1×"),) if top < 50 else ()
     return Layer(
         "attention",
@@ -73,10 +78,10 @@ def prototype_layer(values: PatchValues, colours: dict[str, str]) -> Layer:
     )
 
 
-def closeness_layer(values: PatchValues, index: int) -> Layer:
+def closeness_layer(values: PatchValues, index: int, scale: PatchValues | None = None) -> Layer:
     """All prototypes share one scale from zero, so that an absent subtype looks absent."""
     distances, name = values.distances, title(values.prototypes[index])
-    far = max(float(np.quantile(distances, 0.99)), 1e-6)
+    far = max(float(np.quantile((scale or values).distances, 0.99)), 1e-6)
     return Layer(
         f"closeness-{index}",
         f"Closeness to {name}",

@@ -39,7 +39,9 @@ OUTPUTS: tuple[Output, ...] = (
         "png",
         "Attention map",
         "image/png",
-        lambda case: draw_picture(case, attention_layer(case.analysis)),
+        lambda case: draw_picture(
+            case, attention_layer(case.finer or case.analysis, case.analysis)
+        ),
         _needs_places,
     ),
     Output(
@@ -47,7 +49,7 @@ OUTPUTS: tuple[Output, ...] = (
         "png",
         "Prototype map",
         "image/png",
-        lambda case: draw_picture(case, prototype_layer(case.analysis, case.colours)),
+        lambda case: draw_picture(case, prototype_layer(case.finer or case.analysis, case.colours)),
         _needs_prototypes,
     ),
     Output(

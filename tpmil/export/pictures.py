@@ -11,32 +11,47 @@ from PIL import Image, ImageDraw, ImageFont
 
 from tpmil.export import wording
 from tpmil.export.case import Case
+from tpmil.export.colours import INK
 from tpmil.export.ground import Ground
 from tpmil.export.layers import Layer
+from tpmil.slides.grid import PatchGrid
 
 _MAP_SIDE, _MIN_WIDTH, _MARGIN, _GAP = 1600, 1100, 48, 16
-_INK, _MUTED, _RULE = "#1B2733", "#5B6773", "#D5DBE0"
+_FINER_SIDE = 4096
+_MUTED, _RULE = "#5B6773", "#D5DBE0"
 _WARNING, _WARNING_GROUND = "#6B4300", "#FFF3D6"
 
 
 def draw_picture(case: Case, layer: Layer) -> bytes:
-    """A PNG with the title, any warnings, the map, its scale bar and its legend."""
-    analysis, ground = case.analysis, Ground.of(case, _MAP_SIDE)
+    """A PNG with the title, any warnings, the map, its scale bar and its legend.
+
+    If the case has a finer map, `layer` is of that.
+    """
+    analysis, finer, ground = case.analysis, case.finer, Ground.of(case, _side(case))
+    caption = f"{layer.caption} {wording.finer_note(finer.overlap)}" if finer else layer.caption
     width = max(_MIN_WIDTH, ground.image.width)
     synthetic = [wording.SYNTHETIC] if analysis.synthetic else []
     warnings = [*synthetic, *analysis.warnings, *wording.notices(analysis)]
     rows = [
         _text(f"{layer.title} · {analysis.slide_id}", width, _font(44, SourceSansProSemibold)),
         *(_banner(text, width) for text in warnings),
-        _map(ground, layer, width),
+        _map(ground, layer, finer.cells if finer else None, width),
         _swatches(layer, width) if layer.names else _ramp(layer, width),
-        _text(layer.caption, width, _font()),
+        _text(caption, width, _font()),
         _text(f"Model: {case.run.name}. {wording.DISCLAIMER}", width, _font(24), _MUTED),
     ]
     png = io.BytesIO()
     # Tissue barely compresses, so trying harder costs seconds and gains little.
     _stacked(rows, width).save(png, "PNG", compress_level=1)
     return png.getvalue()
+
+
+def _side(case: Case) -> int:
+    """A finer map gets two pixels to a cell, within reason, or its detail would not show."""
+    if not (case.finer and case.slide):
+        return _MAP_SIDE
+    cells = max(case.slide.bounds.width, case.slide.bounds.height) // case.finer.cells.size
+    return min(max(_MAP_SIDE, 2 * cells), _FINER_SIDE)
 
 
 def _stacked(rows: Sequence[Image.Image], width: int) -> Image.Image:
@@ -48,18 +63,18 @@ def _stacked(rows: Sequence[Image.Image], width: int) -> Image.Image:
     return page
 
 
-def _map(ground: Ground, layer: Layer, width: int) -> Image.Image:
+def _map(ground: Ground, layer: Layer, cells: PatchGrid | None, width: int) -> Image.Image:
     """The scale bar lies under the map, where it hides no tissue."""
-    image, bar = ground.painted(layer), ground.scale_bar
+    image, bar = ground.painted(layer, cells), ground.scale_bar
     row, pen = _blank(width, image.height + 48)
     left, middle = (width - image.width) // 2, image.height + 30
     row.paste(image, (left, 0))
     pen.rectangle((left, 0, left + image.width - 1, image.height - 1), outline=_RULE)
     length = round(bar.length * image.width) if bar else 0
     if bar:
-        pen.rectangle((width - length, middle - 3, width - 1, middle + 3), _INK)
+        pen.rectangle((width - length, middle - 3, width - 1, middle + 3), INK)
     text = bar.text if bar else "Scale unknown"
-    pen.text((width - length - _GAP, middle), text, _INK, _font(), anchor="rm")
+    pen.text((width - length - _GAP, middle), text, INK, _font(), anchor="rm")
     return row
 
 
@@ -69,8 +84,8 @@ def _ramp(layer: Layer, width: int) -> Image.Image:
     row.paste(strip, mask=strip)
     for place, text in layer.ticks:
         x, anchor = place * (length - 1), {0.0: "la", 1.0: "ra"}.get(place, "ma")
-        pen.line((x, height, x, height + 6), _INK, 2)
-        pen.text((x, height + 4), text, _INK, _font(), anchor=anchor)
+        pen.line((x, height, x, height + 6), INK, 2)
+        pen.text((x, height + 4), text, INK, _font(), anchor=anchor)
     return row
 
 
@@ -96,7 +111,7 @@ def _banner(text: str, width: int) -> Image.Image:
 
 
 def _text(
-    text: str, width: int, font: ImageFont.FreeTypeFont, colour: str = _INK, ground: str = "white"
+    text: str, width: int, font: ImageFont.FreeTypeFont, colour: str = INK, ground: str = "white"
 ) -> Image.Image:
     # macOS stores an accent in a file's name as a character of its own.
     text = unicodedata.normalize("NFC", text)

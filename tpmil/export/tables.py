@@ -7,6 +7,7 @@ import pandas as pd
 
 from tpmil.analysis.cloud import Cloud
 from tpmil.analysis.embedding import Embedding
+from tpmil.analysis.finer import FinerMap
 from tpmil.analysis.result import Analysis
 from tpmil.export.layers import PatchValues
 from tpmil.slides.grid import PatchGrid
@@ -22,6 +23,16 @@ def patch_table(analysis: Analysis, embedding: Embedding | None = None) -> pd.Da
     _add_prototypes(table, analysis)
     if embedding:
         table["umap_x"], table["umap_y"] = embedding.patches.T
+    return table
+
+
+def cell_table(finer: FinerMap) -> pd.DataFrame:
+    """A row per cell of a finer map. `patch` is the row of `patch_table` that it lies in."""
+    (x, y), each = finer.cells.coords.T, len(finer.cells) // len(finer.patches)
+    table = pd.DataFrame({"x": x, "y": y, "size": finer.cells.size})
+    table["patch"] = finer.patches.repeat(each)
+    table["relative_attention"] = finer.relative_attention
+    _add_prototypes(table, finer)
     return table
 
 

@@ -89,6 +89,10 @@ def notices(analysis: Analysis) -> list[str]:
     return found
 
 
+def finer_note(overlap: float) -> str:
+    return f"Each cell is the mean of the patches that cover it, at {overlap:.0%} overlap."
+
+
 def runner_up_heading(analysis: Analysis) -> str:
     name = evidence.runner_up(analysis)
     favoured = (evidence.lean_to_runner_up(analysis) > 0).any()

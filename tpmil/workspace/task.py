@@ -78,7 +78,17 @@ class Task:
         model, fold_note = self.scorer()
         if slide and slide.synthetic:  # Other tools' feature files do not say so.
             bag = replace(bag, synthetic=True)
-        return analyse_bag(bag, model, (fold_note, slide.scale_note if slide else ""))
+        # Features from a file were not encoded now, so they cannot have stepped back.
+        precision = precision_note(bag, Hardware() if self.features else self.hardware)
+        return analyse_bag(bag, model, (fold_note, slide.scale_note if slide else "", precision))
+
+
+def precision_note(bag: Bag, hardware: Hardware) -> str:
+    """What became of a request for int8, which is decided slide by slide."""
+    if bag.precision == "int8":
+        return "Encoded in int8."
+    stepped_back = hardware.precision == "int8"
+    return f"On this slide int8 stepped back to {bag.precision}." if stepped_back else ""
 
 
 def _belongs(bag: Bag, slide: Slide) -> bool:
