@@ -36,7 +36,7 @@ case = Case(analysis, cached_run(task.model), slide, *reviews[:1]) if analysis e
 columns = st.container(horizontal=True, key="columns")
 with columns.container(key="stage"):
     if slide:
-        slide_viewer(entry, task, slide, draft, reviews, partial(session.step, entries))
+        slide_viewer(entry, task, slide, analysis, draft, reviews, partial(session.step, entries))
     else:
         markup.empty("No picture", "This slide is known only by its features.")
 

@@ -2,11 +2,14 @@
 
 import uuid
 from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
 
 import streamlit as st
 
 from tpmil.analysis.review import Region, Review
 from tpmil.slides.finding import content_key
+from tpmil.workspace.cache import file_key
 from tpmil.workspace.library import Entry
 
 
@@ -37,4 +40,10 @@ class Draft:
 
 def draft_of(entry: Entry) -> Draft:
     """By content, so that a slide replaced under its name does not inherit another's note."""
-    return st.session_state.setdefault(f"draft-{content_key(entry.source)}", Draft())
+    content = _content(entry.source, file_key(entry.source))
+    return st.session_state.setdefault(f"draft-{content}", Draft())
+
+
+@lru_cache(maxsize=256)
+def _content(path: Path, version: str) -> str:
+    return content_key(path)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tpmil.analysis import evidence
+from tpmil.analysis.finer import FinerMap, cells_across
 from tpmil.export import wording
 from tpmil.export.case import Case
 from tpmil.export.layers import layers, tissue_layer
@@ -51,6 +52,19 @@ def map_payload(case: Case, final: bool) -> dict[str, Any]:
         ],
         "strips": strips if final else [],
         "caveat": wording.AREA_CAVEAT,
+    }
+
+
+def finer_payload(case: Case, finer: FinerMap) -> dict[str, Any]:
+    """The cells of the patches that are refined, to take their place in `map_payload`'s map."""
+    return {
+        "split": cells_across(finer.overlap),
+        "patches": packed(finer.patches, "<i4"),
+        "attention": packed(finer.relative_attention, "<f4"),
+        "levels": {
+            layer.key: packed(layer.levels, "u1")
+            for layer in layers(finer, case.colours, case.analysis)
+        },
     }
 
 

@@ -9,13 +9,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from tpmil.analysis.finer import OVERLAPS
 from tpmil.errors import TPMILError
 from tpmil.export.case import Case
 from tpmil.slides import tiles
 from tpmil.slides.slide import Slide, open_slide
 from tpmil.ui.markup import duration
-from tpmil.ui.payload import map_payload
+from tpmil.ui.payload import finer_payload, map_payload
 from tpmil.workspace.models import cached_run
+from tpmil.workspace.refining import finer_of, finer_version
 from tpmil.workspace.results import analysis_of, provisional_of
 from tpmil.workspace.task import Task
 from tpmil.workspace.workspace import workspace
@@ -44,6 +46,8 @@ def patch(request: Request) -> Response:
 
 def patch_map(request: Request) -> Response:
     """The finished map, or the provisional one if it is newer than the browser's `version`."""
+    if "overlap" in request.query_params:
+        return _finer_map(request)
     task = _task(request)
     final = analysis_of(task)
     analysis = final or provisional_of(task)
@@ -53,15 +57,28 @@ def patch_map(request: Request) -> Response:
     if version == request.query_params.get("version"):
         return Response(status_code=204)
     payload = map_payload(Case(analysis, cached_run(task.model), _slide(request)), bool(final))
-    body = json.dumps(payload | {"version": version})
-    return Response(body, media_type="application/json", headers=_headers("no-store"))
+    return _json(payload | {"version": version})
+
+
+def _finer_map(request: Request) -> Response:
+    """What has been encoded at this `overlap`. Asking starts no work."""
+    task = _task(request)
+    overlap = {str(each): each for each in OVERLAPS}.get(request.query_params["overlap"])
+    analysis = analysis_of(task)
+    if overlap is None or analysis is None or analysis.grid is None:
+        raise HTTPException(404)
+    version = finer_version(task, analysis)
+    if version in (None, request.query_params.get("version")):
+        return Response(status_code=204)
+    case = Case(analysis, cached_run(task.model))
+    return _json(finer_payload(case, finer_of(task, analysis, overlap)) | {"version": version})
 
 
 def job(request: Request) -> Response:
     key = request.path_params["key"]
     state = workspace().analyses.state(key) or workspace().others.state(key)
     if state is None or not state.active:
-        return JSONResponse({"active": False})
+        return JSONResponse({"active": False, "error": state.text if state else ""})
     text = state.text or "Waiting for its turn"
     if state.fraction:
         text += f" · {state.fraction:.0%}"
@@ -102,6 +119,11 @@ def _encoded(picture: Image.Image) -> bytes:
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=88)
     return file.getvalue()
+
+
+def _json(content: object) -> Response:
+    body = json.dumps(content)
+    return Response(body, media_type="application/json", headers=_headers("no-store"))
 
 
 def _jpeg(content: bytes) -> Response:

@@ -1,15 +1,17 @@
 """The slide viewer, as a page uses it. Its script is static/viewer.js."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
+from tpmil.analysis.result import Analysis
 from tpmil.analysis.review import Review
 from tpmil.export.wording import probability
 from tpmil.slides.coordinates import from_scan, to_scan
 from tpmil.slides.slide import Slide
-from tpmil.ui import components, session
+from tpmil.ui import components, finer, label, session
 from tpmil.ui.drafts import Draft
 from tpmil.ui.payload import slide_payload
 from tpmil.workspace.library import Entry
@@ -23,6 +25,7 @@ def slide_viewer(
     entry: Entry,
     task: Task,
     slide: Slide,
+    analysis: Analysis | None,
     draft: Draft,
     reviews: list[Review],
     step: Callable[[int], None],
@@ -43,6 +46,13 @@ def slide_viewer(
         "patch": patch if key == entry.key else None,
         "working": bool(state and state.active),
         "regions": [to_scan(region, slide.bounds).tolist() for region in draft.marked(reviews)],
+        "finer": finer.offer(task, analysis),
+        "label": label.offer(task, slide),
     }
-    handlers: dict[str, Any] = {"step": step, "regions": keep_regions}
+    handlers: dict[str, Any] = {
+        "step": step,
+        "regions": keep_regions,
+        "finer": partial(finer.answer, task),
+        "label": label.ask,
+    }
     components.mount("viewer", "viewer", data, patch=session.ask_for_patch, **handlers)

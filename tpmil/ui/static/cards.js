@@ -25,7 +25,11 @@ export function legend(layer) {
 
 export function glance(map, i) {
   const nearest = map.nearest(i);
-  return [line(`Attention ${times(map.attention[i])}`), ...(nearest ? [line(named(nearest))] : [])];
+  return [
+    line(`Attention ${times(map.attention[i])}`),
+    ...(nearest ? [line(named(nearest))] : []),
+    ...(map.isRefined?.(i) ? [small("Mean of overlapping patches")] : []),
+  ];
 }
 
 export function patchCard(map, i, url) {

@@ -48,6 +48,6 @@ export class LitSlide {
     this.message.textContent = payload ? "" : "This slide is known only by its features.";
     if (!payload) return;
     await this.pane.open({ ...payload.slide, url });
-    this.map = new PatchMap(payload);
+    this.map = PatchMap.from(payload);
   }
 }

@@ -4,16 +4,18 @@ import { unpack } from "./dom.js";
 const MAX_SIDE = 3072;
 
 export class PatchMap {
-  constructor(payload) {
-    Object.assign(this, payload);
-    this.corners = unpack(payload.corners, Int32Array);
-    this.attention = unpack(payload.attention, Float32Array);
-    this.distances = unpack(payload.distances, Float32Array);
-    this.layers = payload.layers.map((layer) => ({
-      ...layer,
-      levels: unpack(layer.levels, Uint8Array),
-    }));
-    this.count = this.attention.length;
+  static from(payload) {
+    return new PatchMap({
+      ...payload,
+      corners: unpack(payload.corners, Int32Array),
+      attention: unpack(payload.attention, Float32Array),
+      distances: unpack(payload.distances, Float32Array),
+      layers: payload.layers.map((each) => ({ ...each, levels: unpack(each.levels, Uint8Array) })),
+    });
+  }
+
+  constructor(fields) {
+    Object.assign(this, fields, { count: fields.attention.length });
     this.#index();
   }
 

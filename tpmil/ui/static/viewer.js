@@ -2,11 +2,13 @@
 import { readAddress, writeAddress } from "./address.js";
 import { glance, legend, patchCard, regionCard, strips } from "./cards.js";
 import { wireCommands } from "./commands.js";
+import { decorate } from "./decorate.js";
 import { element } from "./dom.js";
-import { outline, spotlight, tag, traceDrags } from "./marks.js";
+import { Finer } from "./finer.js";
+import { Label } from "./label.js";
+import { traceDrags } from "./marks.js";
 import { Pane } from "./pane.js";
 import { PatchMap } from "./patch-map.js";
-import { length } from "./units.js";
 
 const BARE = { key: "none", title: "Slide alone" };
 const HINTS = { ruler: "Drag across what you want to measure", region: "Drag around a region" };
@@ -40,6 +42,8 @@ export default class Viewer {
     Object.assign(this, { root, send });
     this.$ = (selector) => root.querySelector(selector);
     this.leader = this.#addPane();
+    this.finer = new Finer(this, this.#ending.signal);
+    this.label = new Label(this, this.#ending.signal);
     wireCommands(this, this.#ending.signal);
   }
 
@@ -49,7 +53,7 @@ export default class Viewer {
     this.panes.forEach((pane) => pane.destroy());
   }
 
-  async update({ slide, working, regions, patch, caption }) {
+  async update({ slide, working, regions, patch, caption, finer, label }) {
     this.working = working;
     this.$(".caption").textContent = caption;
     if (slide.url !== this.slide?.url) this.opening = this.#open(slide, regions);
@@ -58,8 +62,11 @@ export default class Viewer {
       this.set({ regions, chosen: null });
     }
     this.served = `${regions}`;
+    this.label.update(label);
+    this.finer.offer = finer;
     await this.opening;
     await this.#fetchMap();
+    this.finer.refresh();
     if (patch !== null && patch < this.map?.count) this.#flyTo(patch);
   }
 
@@ -137,7 +144,8 @@ export default class Viewer {
     const payload = response?.status === 200 && (await response.json());
     if (url !== this.slide.url || this.map?.final) return;
     if (payload) {
-      this.map = new PatchMap(payload);
+      this.map = PatchMap.from(payload);
+      this.finer.refresh();
       this.$(".strips").replaceChildren(...strips(this.map, url, (i) => this.#flyTo(i)));
       this.#render();
     }
@@ -148,7 +156,7 @@ export default class Viewer {
   #addPane() {
     const index = this.panes.length;
     const root = this.root.querySelectorAll(".pane")[index];
-    const pane = new Pane(root, (context) => this.#decorate(context, pane));
+    const pane = new Pane(root, (context) => decorate(context, pane, this));
     this.panes.push(pane);
     root.querySelector("select").onchange = ({ target }) => {
       this.set({ layers: this.state.layers.with(index, target.value), overlay: true });
@@ -187,20 +195,20 @@ export default class Viewer {
       if (this.#ending.signal.aborted || !this.leader.ready) return;
       const layers = this.state.layers.slice(0, this.#shown.length);
       writeAddress(this.slide.key, this.leader.view(false), layers);
+      this.finer.render();
     }, 200);
   }
 
   #hover(pane, event) {
     const [tooltip, box] = [this.$(".tooltip"), pane.root.getBoundingClientRect()];
     const position = { x: event.clientX - box.left, y: event.clientY - box.top };
-    const free = this.map && pane.ready && !event.buttons && !this.state.tool;
-    const patch =
-      free && event.target.closest(".openseadragon-canvas")
-        ? this.map.at(pane.toSlide(position))
-        : -1;
+    const map = this.finer.map ?? this.map;
+    const free = map && pane.ready && !event.buttons && !this.state.tool;
+    const over = free && event.target.closest(".openseadragon-canvas");
+    const patch = over ? map.at(pane.toSlide(position)) : -1;
     tooltip.hidden = patch < 0;
     if (patch < 0) return;
-    tooltip.replaceChildren(...glance(this.map, patch));
+    tooltip.replaceChildren(...glance(map, patch));
     const left = Math.min(position.x + 16, box.width - tooltip.offsetWidth - 4);
     const top = Math.min(position.y + 18, box.height - tooltip.offsetHeight - 4);
     tooltip.style.translate = `${pane.root.offsetLeft + left}px ${top}px`;
@@ -252,12 +260,13 @@ export default class Viewer {
       spot.ariaPressed = Number(spot.dataset.patch) === state.chosen?.patch;
     }
     this.#renderCard();
+    this.finer.renderBadge();
     this.#shown.forEach((pane, i) => this.#renderPane(pane, state.layers[i]));
     this.#follow();
   }
 
   #renderPane(pane, key) {
-    const { map } = this;
+    const map = this.finer.map ?? this.map;
     const { overlay, opacity, threshold, smooth } = this.state;
     // A model without prototypes lacks some layers that the last one had.
     const layer = key === BARE.key ? undefined : (map?.layer(key) ?? map?.layers[0]);
@@ -303,32 +312,6 @@ export default class Viewer {
       const remove = element("button", { className: "link", onclick }, "Remove this region");
       heading.textContent = `Region ${chosen.region + 1}`;
       body.replaceChildren(...regionCard(this.map, regions[chosen.region]), remove);
-    }
-  }
-
-  #decorate(context, pane) {
-    const { map } = this;
-    const { regions, sketch, ruler, chosen } = this.state;
-    if (map && chosen && "patch" in chosen)
-      spotlight(context, pane, map.corner(chosen.patch), map.size);
-    if (pane.overlay) {
-      // Once a patch is large on screen, its number moves to the corner and hides no cells.
-      const place = (i) => (map.size * pane.view().zoom > 60 ? map.corner(i) : map.centre(i));
-      map.strips[0]?.patches.forEach((i, n) => tag(context, pane.toScreen(place(i)), n + 1));
-    }
-    regions.forEach((region, n) => {
-      outline(context, pane, region);
-      tag(context, pane.toScreen({ x: region[0][0], y: region[0][1] }), `Region ${n + 1}`);
-    });
-    if (sketch) outline(context, pane, sketch, false);
-    pane.canvas.ariaLabel = null;
-    if (ruler) {
-      const [[x1, y1], [x2, y2]] = ruler;
-      const text = length(Math.hypot(x2 - x1, y2 - y1), this.slide.mpp);
-      const middle = pane.toScreen({ x: (x1 + x2) / 2, y: (y1 + y2) / 2 });
-      outline(context, pane, ruler, false);
-      tag(context, { x: middle.x, y: middle.y - 16 }, text);
-      pane.canvas.ariaLabel = `Ruler: ${text}`;
     }
   }
 }

@@ -1,0 +1,35 @@
+"""A slide's label, which may name the patient. Its script is static/label.js.
+
+It has no route: it goes once for each click, over the connection of the tab that was clicked in.
+"""
+
+import io
+from base64 import b64encode
+from typing import Any
+
+import streamlit as st
+
+from tpmil.errors import TPMILError
+from tpmil.slides.slide import Slide
+from tpmil.workspace.task import Task
+
+_SIDE = 640
+
+
+def ask(slide: str) -> None:
+    st.session_state["label-of"] = slide
+
+
+def offer(task: Task, slide: Slide) -> dict[str, Any]:
+    """Whether there is a label; and, on the run that follows a click, its picture."""
+    asked = st.session_state.pop("label-of", None) == f"api/{task.key}"
+    try:
+        picture = slide.label() if asked else None
+    except TPMILError:
+        return {"exists": True, "problem": "The label’s picture is damaged."}
+    if picture is None:
+        return {"exists": slide.has_label}
+    picture.thumbnail((_SIDE, _SIDE))
+    jpeg = io.BytesIO()
+    picture.save(jpeg, "JPEG", quality=90)
+    return {"exists": True, "picture": b64encode(jpeg.getvalue()).decode()}
