@@ -1,6 +1,6 @@
 """The worklist: every slide of the folder, with its prediction and its review."""
 
-from tpmil.ui import bar, choosers, markup, session, worklist
+from tpmil.ui import bar, choosers, markup, session, storage, worklist
 from tpmil.workspace.models import cached_run
 from tpmil.workspace.worklist import rows_of, select
 from tpmil.workspace.workspace import workspace
@@ -13,6 +13,7 @@ if row.button(markup.plain(sheet), "choose-sheet", icon=":material/table:"):
 features = choice.features.name if choice.features else "Add features"
 if row.button(markup.plain(features), "choose-features", icon=":material/data_array:"):
     choosers.choose_features()
+storage.cache_button(row)
 
 entries = bar.entries()
 model = cached_run(choice.model).model

@@ -1,5 +1,6 @@
 """Running the real app in a real browser, for tests and benchmarks."""
 
+import http.client
 import os
 import shutil
 import socket
@@ -14,10 +15,16 @@ from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE_MS = 150_000
+UPGRADE = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "A" * 22 + "==",
+}
 
 
 class App:
-    """`tpmil app` on a free port, with a home folder of its own."""
+    """`tpmil app` on a free port, with a home folder of its own. `log` is what it has printed."""
 
     def __init__(self, home, *options):
         self.home, self.options = Path(home), [str(option) for option in options]
@@ -30,23 +37,44 @@ class App:
         command = [sys.executable, "-m", "tpmil", "app", "--port", str(self.port), *self.options]
         variables = {"TPMIL_HOME": str(self.home), "STREAMLIT_SERVER_HEADLESS": "true"}
         self.home.mkdir(parents=True, exist_ok=True)
-        self.process = subprocess.Popen(command, cwd=self.home, env=os.environ | variables)
+        with (self.home / "app.log").open("w") as log:
+            self.process = subprocess.Popen(
+                command, cwd=self.home, env=os.environ | variables, stdout=log, stderr=log
+            )
         deadline = time.monotonic() + PATIENCE_MS / 1000
         while self.process.poll() is None and time.monotonic() < deadline:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
-                    return self
+            if "TPMIL is running" in self.log:
+                return self
             time.sleep(0.1)
         self.process.kill()
-        raise RuntimeError("The app did not start.")
+        raise RuntimeError(f"The app did not start.\n{self.log}")
 
     def __exit__(self, *_):
         self.process.terminate()
         self.process.wait(60)
+        print(self.log, file=sys.stderr)
+
+    @property
+    def log(self):
+        return (self.home / "app.log").read_text()
 
     def restart(self):
         self.__exit__()
         self.__enter__()
+
+
+def request(app, path, **headers):
+    """The response to a GET that is sent exactly as it is given."""
+    connection = http.client.HTTPConnection("127.0.0.1", app.port)
+    connection.request("GET", path, headers=headers)
+    return connection.getresponse()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 @contextmanager

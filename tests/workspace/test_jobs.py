@@ -1,17 +1,10 @@
 import errno
-import time
 
 import pytest
 
+from tests.browsing import wait_until
 from tests.workspace.chores import Chore
 from tpmil.workspace.jobs import Queue
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture
@@ -66,6 +59,19 @@ def test_a_crash_or_an_error_costs_one_job(queue, tmp_path):
     assert "stopped unexpectedly" in queue.state("crash").text
     assert queue.state("fail").text == "It cannot be done."
     assert queue.state("fine") is None
+
+
+def test_a_worker_that_cannot_start_costs_one_job(queue, tmp_path, monkeypatch):
+    def refuse():
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("tpmil.workspace.jobs.Worker", refuse)
+        queue.submit([Chore(key, tmp_path / "log") for key in ("crash", "next")])
+        wait_until(lambda: not len(queue))
+    assert "Cannot allocate memory" in queue.state("next").text
+    queue.submit([Chore("next", tmp_path / "log")])
+    wait_until(lambda: queue.state("next") is None)
 
 
 def test_a_full_disk_does_not_stop_the_queue(tmp_path):

@@ -1,5 +1,4 @@
 import os
-import time
 
 import numpy as np
 import pytest
@@ -11,14 +10,12 @@ from tpmil.features.files import write_bag
 from tpmil.files import demo_model_path
 from tpmil.slides.slide import Slide, open_slide
 from tpmil.workspace import cache
-from tpmil.workspace.chores import demo_choice
 from tpmil.workspace.cohort import IndexJob, forget
 from tpmil.workspace.library import Choice, entries_of, sheet_problem
 from tpmil.workspace.progress import Stopped, unwatched
 from tpmil.workspace.results import AnalyseJob, analysis_of, provisional_of, summary_of
-from tpmil.workspace.settings import Settings, keep_queue
+from tpmil.workspace.settings import Settings
 from tpmil.workspace.task import Task
-from tpmil.workspace.workspace import Workspace
 
 ALL_TISSUE = ((0.5, 0.5, 2, (226, 150, 190)),)
 
@@ -125,32 +122,6 @@ def test_a_missing_or_bad_sheet_is_named_and_the_slides_still_open(tmp_path, tex
     choice = Choice(tmp_path, demo_model_path(), tmp_path / "labels.csv")
     assert [entry.name for entry in entries_of(choice)] == ["a"]
     assert "labels.csv" in sheet_problem(choice)
-
-
-def test_the_cache_drops_the_features_used_longest_ago(monkeypatch):
-    monkeypatch.setattr(cache, "FEATURES_LIMIT", 25)
-    paths = [cache.features_path(name) for name in "bca"]
-    paths[0].parent.mkdir(parents=True)
-    for age, path in enumerate(paths):
-        path.write_bytes(bytes(10))
-        os.utime(path, (1000 - age, 1000 - age))
-    cache.trim_features()
-    assert [path.exists() for path in paths] == [True, True, False]
-
-
-def test_a_queue_goes_on_after_a_restart_without_the_slides_that_are_gone(tmp_path):
-    task = Task(demo_model_path(), write_slide(tmp_path / "a.tiff"))
-    Settings().remember(Choice(tmp_path, task.model))
-    keep_queue([Task(task.model, tmp_path / "gone.tiff"), task])
-    workspace = Workspace()
-    try:
-        deadline = time.monotonic() + 120
-        while len(workspace.analyses) and time.monotonic() < deadline:
-            time.sleep(0.05)
-    finally:
-        workspace.close()
-    assert summary_of(task).status == "unfamiliar"
-    assert not demo_choice().slides.exists()
 
 
 def test_a_given_scale_follows_its_slide_and_no_other(tmp_path):

@@ -1,5 +1,6 @@
 """A UMAP of patches around the prototypes."""
 
+import threading
 import warnings
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from tpmil.errors import TPMILError
 from tpmil.model.model import Model
 
 _COMPONENTS = 50
+# Without TBB or OpenMP, numba aborts the process if two threads use it at once.
+_NUMBA = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,10 @@ class UmapSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not (2 <= self.neighbours <= 200 and 0 <= self.min_dist <= 1 and self.seed >= 0):
+        if not (2 <= self.neighbours <= 200 and 0 <= self.min_dist <= 1 and 0 <= self.seed < 2**32):
             raise TPMILError(
-                "UMAP takes 2 to 200 neighbours, a minimum distance from 0 to 1, and a seed of 0 "
-                "or more."
+                "UMAP takes 2 to 200 neighbours, a minimum distance from 0 to 1, and a seed from 0 "
+                "to 4,294,967,295."
             )
 
 
@@ -83,8 +86,8 @@ def layout(vectors: Tensor, settings: UmapSettings = DEFAULT_UMAP) -> NDArray[np
         n_jobs=1,
         compatibility_layout=True,  # Quicker on a few cores, and as faithful.
     )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "precomputed_knn")  # About transform(), never used.
+    with _NUMBA, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"precomputed_knn\[2\]")  # About transform(), never used.
         return umap.fit_transform(reduced)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import secrets
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -19,12 +20,26 @@ def app(
         Path | None, Option(exists=True, help="A checkpoint, a run, or a folder of them.")
     ] = None,
     port: Annotated[int | None, Option(min=1, max=65535, help="By default 8501.")] = None,
+    host: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Listen here, such as 0.0.0.0, and share the app."),
+    ] = None,
+    share: Annotated[
+        bool, Option("--share", help="Share it on this machine's loopback, as behind a proxy.")
+    ] = False,
 ) -> None:
-    """Open the app in a browser."""
+    """Open the app in a browser.
+
+    A shared app prints a link with a token, and opens only what `--slides` and `--model` name.
+    """
     for name, path in ("TPMIL_SLIDES", slides), ("TPMIL_MODELS", model):
         if path:
             os.environ[name] = str(path.absolute())
+    if share:
+        os.environ.setdefault("TPMIL_TOKEN", secrets.token_urlsafe(24))
     sys.argv = ["streamlit", "run", str(app_dir() / "app.py")]
     if port:
         sys.argv.append(f"--server.port={port}")
+    if host:
+        sys.argv.append(f"--server.address={host}")
     runpy.run_module("streamlit", run_name="__main__")

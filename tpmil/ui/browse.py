@@ -1,46 +1,73 @@
 """Choosing a folder or a file on the machine that runs the app."""
 
+import os
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 import streamlit as st
 
+from tpmil.files import cache_dir, demo_model_path
 from tpmil.ui import markup
+from tpmil.workspace.fence import FENCE, OUTSIDE
 
 _MOST = 300
 
 
-def browse(key: str, start: Path, suffixes: Collection[str] = ()) -> Path:
-    """The folder being looked at or, given `suffixes`, a file in it that was clicked or typed."""
+def browse(key: str, start: Path, suffixes: Collection[str] = ()) -> Path | None:
+    """The folder being looked at or, given `suffixes`, a file in it that was clicked or typed.
+
+    None if it cannot be opened. In a shared app, an empty path lists the folders that are shared.
+    """
 
     def go(path: Path) -> Callable[[], None]:
-        return lambda: st.session_state.update({key: str(path)})
+        return lambda: st.session_state.update({key: text_of(path)})
 
-    st.session_state.setdefault(key, str(start))
+    def text_of(path: Path) -> str:
+        return str(path) if FENCE.allows(path) else ""
+
+    st.session_state.setdefault(key, text_of(start))
     with st.container(horizontal=True, vertical_alignment="center"):
         up = st.container(width="content")
-        typed = st.text_input("Path", key=key, label_visibility="collapsed")
-    # Windows copies a path with quotes around it.
-    path = Path(typed.strip().strip('"') or start).expanduser().absolute()
+        hint = "The shared folders" if FENCE.is_up else str(start)
+        typed = st.text_input("Path", key=key, placeholder=hint, label_visibility="collapsed")
+    path = _path_of(typed) or (None if FENCE.is_up else start)
+    if path and not FENCE.allows(path):
+        path = None
+        markup.notice(OUTSIDE, "error")
+    folder = path
     try:
-        folder = path.parent if path.is_file() else path
-        children = sorted(
-            (not child.is_dir(), child.name.casefold(), child)
-            for child in folder.iterdir()
-            if not child.name.startswith(".")
-            and (child.suffix.lower() in suffixes or child.is_dir())
-        )
+        folder = path.parent if path and path.is_file() else path
+        children = _children(folder, suffixes)
     except OSError as error:
-        folder, children = path, []
         markup.notice(f"{path} cannot be opened: {error.strerror}.", "error")
-    up.button("Up", f"{key}-up", icon=":material/arrow_upward:", on_click=go(folder.parent))
+        path, children = None, []
+    above = folder and go(folder.parent)
+    up.button("Up", f"{key}-up", icon=":material/arrow_upward:", on_click=above, disabled=not above)
     with st.container(height=190, gap=None, key=f"browse-{key}"):
-        for is_file, _, child in children[:_MOST]:
-            icon = ":material/description:" if is_file else ":material/folder:"
+        for child in children[:_MOST]:
+            icon = ":material/folder:" if child.is_dir() else ":material/description:"
             label = markup.plain(child.name)
             st.button(label, f"{key}-{child}", icon=icon, type="tertiary", on_click=go(child))
         if len(children) > _MOST:
             st.caption(f"And {len(children) - _MOST:,} more. Type the path of one of those.")
         elif not children:
             st.caption("Nothing to choose in here." if suffixes else "No folders in here.")
-    return path if suffixes else folder
+    return path if suffixes else path and (folder if FENCE.allows(folder) else None)
+
+
+def _path_of(typed: str) -> Path | None:
+    # Windows copies a path with quotes around it.
+    text = typed.strip().strip('"').replace("\0", "")
+    # Unlike pathlib's, these take `..` out without a look at the disk, and pass an unknown `~name`.
+    return Path(os.path.abspath(os.path.expanduser(text))) if text else None  # noqa: PTH100, PTH111
+
+
+def _children(folder: Path | None, suffixes: Collection[str]) -> list[Path]:
+    """Folders first."""
+    if folder and FENCE.allows(folder):
+        paths = [p for p in folder.iterdir() if not p.name.startswith(".") and FENCE.allows(p)]
+    else:  # The demo has buttons of its own.
+        demo = cache_dir().resolve(), demo_model_path().resolve()
+        paths = [root for root in FENCE.roots if not any(map(root.is_relative_to, demo))]
+    wanted = [path for path in paths if path.suffix.lower() in suffixes or path.is_dir()]
+    return sorted(wanted, key=lambda path: (not path.is_dir(), path.name.casefold()))

@@ -35,7 +35,7 @@ def choose_slides() -> None:
     st.caption("Its subfolders are searched too. A folder of feature files also works.")
     folder = browse("slides-path", _start(choice))
     with st.container(horizontal=True):
-        if st.button("Open this folder", type="primary", disabled=not folder.is_dir()):
+        if st.button("Open this folder", type="primary", disabled=not folder) and folder:
             earlier = (each for each in workspace().settings.recent if each.slides == folder)
             _take(replace(next(earlier, Choice(folder, choice.model)), model=choice.model))
         if st.button("Open the demo"):
@@ -54,7 +54,7 @@ def choose_model() -> None:
     )
     if not isinstance(path, Path):
         path = browse("model-path", _start(choice), [".safetensors"])
-        if path.is_dir() and not (path / ROLES).exists():
+        if not path or (path.is_dir() and not (path / ROLES).exists()):
             st.caption("Choose a .safetensors checkpoint, or open the folder of a training run.")
             return
     try:
@@ -84,7 +84,7 @@ def choose_sheet() -> None:
     path = browse("sheet-path", _start(choice), [".csv", ".tsv", ".txt", ".xlsx"])
     column = st.text_input("Column of labels", choice.label_column or "", placeholder="label")
     rows = 0
-    if path.is_file():
+    if path and path.is_file():
         try:
             sheet = read_sheet(path, column or None)
         except TPMILError as error:
@@ -108,7 +108,7 @@ def choose_features() -> None:
     )
     folder = browse("features-path", choice.features or _start(choice))
     with st.container(horizontal=True):
-        if st.button("Use these features", type="primary", disabled=not folder.is_dir()):
+        if st.button("Use these features", type="primary", disabled=not folder):
             _take(replace(choice, features=folder))
         if choice.features and st.button("Use none"):
             _take(replace(choice, features=None))

@@ -1,6 +1,5 @@
 """The parts of the Evaluation page."""
 
-from functools import lru_cache
 from pathlib import Path
 
 import streamlit as st
@@ -18,8 +17,10 @@ from tpmil.training.evaluation import (
 from tpmil.training.folder import METRICS, PREDICTIONS
 from tpmil.ui import components, markup, session
 from tpmil.ui.browse import browse
-from tpmil.workspace.cache import file_key
+from tpmil.workspace.cache import until_changed
+from tpmil.workspace.fence import FENCE
 from tpmil.workspace.library import Choice, locate
+from tpmil.workspace.models import cached_run
 from tpmil.workspace.workspace import workspace
 
 _MISTAKES = 12
@@ -45,7 +46,7 @@ def picker() -> Named:
         label_visibility="collapsed",
         persist_state="session",
     )
-    return {titles[path]: _read(path, _version(path)) for path in chosen}
+    return {titles[path]: _read(path) for path in chosen}
 
 
 def scores(evaluations: Named) -> None:
@@ -56,10 +57,7 @@ def scores(evaluations: Named) -> None:
         colours=run_colours(evaluations),
         methods=METHOD_TITLES,
         first=first_name,
-        differences={
-            name: _difference(other.path, first.path, _version(other.path), _version(first.path))
-            for name, other in others
-        },
+        differences={name: _difference(other.path, first.path) for name, other in others},
     )
 
 
@@ -90,8 +88,8 @@ def _add() -> None:
     )
     model = session.choice().model
     folder = browse("results-path", model.parent if model.is_dir() else Path.home())
-    if st.button("Add what is in this folder", type="primary", disabled=not folder.is_dir()):
-        if found := find_evaluations(folder):
+    if st.button("Add what is in this folder", type="primary", disabled=not folder) and folder:
+        if found := list(filter(FENCE.allows_whole, find_evaluations(folder))):
             workspace().settings.add_evaluations(found)
             earlier = st.session_state.get("compared", [])
             st.session_state.compared = list(dict.fromkeys([*earlier, *found[:8]]))
@@ -101,7 +99,10 @@ def _add() -> None:
 
 def _open(evaluation: Evaluation, slide_id: str) -> None:
     """Look for the slide where it was, then in the folders opened here, then as features alone."""
-    features = evaluation.features if evaluation.features and evaluation.features.is_dir() else None
+    cached_run(evaluation.model)  # Without its model, the viewer would have nothing to show.
+    features = evaluation.features
+    if not (features and FENCE.allows(features) and features.is_dir()):
+        features = None
     known = [*reversed(workspace().settings.recent), session.choice()]
     sheets = {
         choice.slides: (choice.sheet, choice.label_column) for choice in known if choice.sheet
@@ -116,15 +117,11 @@ def _open(evaluation: Evaluation, slide_id: str) -> None:
     markup.notice(f"{slide_id} was not found. Open its folder on the Slides page first.", "warning")
 
 
-def _version(path: Path) -> str:
-    return file_key(path / METRICS)
-
-
-@lru_cache(maxsize=32)
-def _read(path: Path, version: str) -> Evaluation:
+@until_changed(32, lambda folder: folder / METRICS)
+def _read(path: Path) -> Evaluation:
     return read_evaluation(path)
 
 
-@lru_cache(maxsize=64)
-def _difference(one: Path, other: Path, *versions: str) -> Difference | None:
-    return difference(_read(one, versions[0]), _read(other, versions[1]))
+@until_changed(64, lambda folder: folder / METRICS)
+def _difference(one: Path, other: Path) -> Difference | None:
+    return difference(_read(one), _read(other))

@@ -10,8 +10,9 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from tpmil.ui import routes
-from tpmil.ui.access import LoopbackOnly
-from tpmil.workspace.workspace import workspace
+from tpmil.ui.access import Gate, token
+from tpmil.ui.welcome import greet
+from tpmil.workspace.workspace import confine, workspace
 
 STATIC = Path(__file__).parent / "static"
 
@@ -24,14 +25,16 @@ ROUTES = [
     Mount("/api/static/plotly", StaticFiles(packages=[("plotly", "package_data")])),
     Mount("/api/static", StaticFiles(directory=STATIC)),
 ]
-MIDDLEWARE = [Middleware(LoopbackOnly)]
+MIDDLEWARE = [Middleware(Gate, token())]
 
 
 @asynccontextmanager
 async def lifespan(app: object) -> AsyncIterator[None]:
     # The server's own sums are small, and a team of threads stalls when a worker has the cores.
     torch.set_num_threads(1)
+    shared = confine() if token() else []
     workspace()
+    greet(token(), shared)
     try:
         yield
     finally:

@@ -1,5 +1,6 @@
 """Jobs that get the app ready."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,8 @@ class DrawDemo:
     def run(self, watch: Watch) -> None:
         sheet = demo_choice().sheet
         assert sheet
+        for folder in set(sheet.parent.parent.glob("*")) - {sheet.parent}:
+            shutil.rmtree(folder, ignore_errors=True)  # Another release's.
         labels = {"slide_id": [path.stem for path in self.paths], "label": [s for s, _ in _DEMO]}
         write_table(pd.DataFrame(labels), sheet)
         for number, (path, (label, share)) in enumerate(zip(self.paths, _DEMO, strict=True)):

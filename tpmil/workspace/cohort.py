@@ -1,9 +1,10 @@
 """Jobs that look at several slides at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,8 @@ from tpmil.workspace.task import Task
 
 _VIEW = "view.npz"
 
+View = TypeVar("View", Cloud, Survey)
+
 
 def in_shared_space(task: Task) -> Task:
     """Each fold of a run has a feature space of its own, so slides meet in the final model's."""
@@ -38,13 +41,11 @@ def flattery(run: Run, tasks: Sequence[Task]) -> str:
 
 
 def forget(task: Task) -> None:
-    """Drop a slide's results, and every view of many slides, whose patch numbers may now shift."""
+    """Drop a slide's results, which outdates its index and every view that it is in."""
     for each in task, in_shared_space(task):
         for kind in "json", "npz":
             cache.result_path(each.key, kind).unlink(missing_ok=True)
         _index_path(each).unlink(missing_ok=True)
-    for view in cache.result_path("", "").parent.glob(f"*.{_VIEW}"):
-        view.unlink(missing_ok=True)
 
 
 def is_at_hand(task: Task) -> bool:
@@ -80,9 +81,10 @@ class CloudJob:
             analyses, features(), patients, model, self.limit, self.settings, self.refined
         )
         cache.write_record(cloud, cache.result_path(self.key, _VIEW))
+        _check_kept(self.result)
 
     def result(self) -> Cloud | None:
-        return cache.read_record(Cloud, cache.result_path(self.key, _VIEW))
+        return _view(Cloud, self.key, self.tasks)
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,10 @@ class SurveyJob:
     def run(self, watch: Watch) -> None:
         found = survey(_analyses(self.tasks, watch), len(self.tasks), self.tasks[0].scorer()[0])
         cache.write_record(found, cache.result_path(self.key, _VIEW))
+        _check_kept(self.result)
 
     def result(self) -> Survey | None:
-        return cache.read_record(Survey, cache.result_path(self.key, _VIEW))
+        return _view(Survey, self.key, self.tasks)
 
 
 @dataclass(frozen=True)
@@ -113,19 +116,22 @@ class IndexJob:
 
     @property
     def done(self) -> bool:
-        return all(_index_path(task).exists() for task in self.tasks)
+        return all(map(_is_indexed, self.tasks))
 
     def run(self, watch: Watch) -> None:
         found = dict.fromkeys(number for number, _ in _analyses(self.tasks, watch))
         for number, task in enumerate(self.tasks):
             watch(Progress("Indexing slides", number, len(self.tasks)))
-            if not _index_path(task).exists():
+            if not _is_indexed(task):
                 # A slide that cannot be read gets an empty index, so that it is not tried forever.
                 vectors = np.empty((0, 0), np.float16)
                 if number in found:
                     vectors = searchable(_features(task, watch), task.scorer()[0])
                 with replacing(_index_path(task)) as draft, draft.open("wb") as file:
                     np.save(file, vectors)
+        for task in self.tasks:
+            cache.note_use(_index_path(task))
+        _check_kept(lambda: self.done)
 
     def search(self, slide: int, patch: int, count: int) -> pd.DataFrame:
         """`closest` to a patch of slide number `slide`, without that patch."""
@@ -134,6 +140,36 @@ class IndexJob:
         query = np.load(_index_path(self.tasks[slide]), mmap_mode="r")[patch]
         found = closest(query, slides, count + 1)
         return found[(found.slide != slide) | (found.patch != patch)]
+
+
+def _view(kind: type[View], key: str, tasks: Sequence[Task]) -> View | None:
+    path = cache.result_path(key, _VIEW)
+    view = cache.read_record(kind, path)
+    return view if view and _is_current(path, (tasks[n] for n in np.unique(view.slides))) else None
+
+
+def _is_indexed(task: Task) -> bool:
+    path = _index_path(task)
+    return _is_current(path, [task]) or (path.exists() and not np.load(path, mmap_mode="r").size)
+
+
+def _is_current(path: Path, tasks: Iterable[Task]) -> bool:
+    """Views and indexes number patches as analyses do, so they last only as long as those."""
+    try:
+        made = path.stat().st_mtime_ns
+        return all(cache.result_path(t.key, "npz").stat().st_mtime_ns <= made for t in tasks)
+    except FileNotFoundError:
+        return False
+
+
+def _check_kept(result: Callable[[], object]) -> None:
+    """A page asks again for what is missing, so a result that cannot stay must be an error."""
+    cache.trim()
+    if not result():
+        raise TPMILError(
+            f"The cache, of {cache.limit() / 1e9:g} GB, could not keep all that these slides need. "
+            "Choose fewer, or start the app with a larger TPMIL_CACHE_GB."
+        )
 
 
 def _index_path(task: Task) -> Path:
@@ -160,6 +196,7 @@ def _analyses(tasks: Sequence[Task], watch: Watch) -> Iterator[tuple[int, Analys
         except TPMILError as error:
             errors.append(error)
         if analysis := analysis_of(task):
+            cache.note_use(cache.result_path(task.key, "json"))
             scored += 1
             yield number, analysis
     if not scored:

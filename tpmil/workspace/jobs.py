@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from tpmil.errors import TPMILError
+from tpmil.errors import TPMILError, sentence
 from tpmil.workspace.progress import Progress, Stopped
 from tpmil.workspace.worker import Job, Worker
 
@@ -72,6 +72,18 @@ class Queue(Generic[J]):
                 self._stop.set()
             self._note_change()
 
+    def exchange(self, change: Callable[[J], J]) -> None:
+        """Put another job in each one's place. One that is running stops if its key changes."""
+        with self._changed:
+            new = {job.key: job for job in map(change, self._jobs.values())}
+            for key in self._jobs.keys() - new.keys():
+                del self._states[key]
+            self._states |= {key: State("waiting") for key in new if key not in self._jobs}
+            self._jobs = new
+            if self._running not in new:
+                self._stop.set()
+            self._note_change()
+
     def seconds_left(self) -> float | None:
         """For the whole queue, if the jobs so far are any guide."""
         with self._changed:
@@ -121,8 +133,6 @@ class Queue(Generic[J]):
                     self._note_change()
 
     def _run(self, key: str, job: J) -> State | None:
-        if not self._worker.alive:
-            self._worker = Worker()
         clock, start = _Clock(), time.monotonic()
 
         def watch(progress: Progress) -> None:
@@ -132,11 +142,15 @@ class Queue(Generic[J]):
 
         try:
             watch(Progress("Starting"))
+            if not self._worker.alive:
+                self._worker = Worker()
             self._worker.run(job, watch, self._stop)
         except Stopped:
             return State("waiting")
         except TPMILError as error:
             return State("failed", str(error), error=error)
+        except OSError as error:  # No process can be started, as when memory is short.
+            return State("failed", sentence(error))
         self._durations.append(time.monotonic() - start)
         return None
 

@@ -12,10 +12,11 @@ import pandas as pd
 
 from tpmil.errors import TPMILError, sentence
 from tpmil.features.files import find_feature_files
-from tpmil.slides.finding import clashes, find_slides, slide_id
+from tpmil.slides.finding import clashes, find_slides, slide_id, slide_parts
 from tpmil.training.cells import column_key, read_cells, without_extension
 from tpmil.training.sheets import SLIDE_COLUMNS, column, read_sheet
-from tpmil.workspace.cache import file_key
+from tpmil.workspace.cache import until_changed
+from tpmil.workspace.fence import FENCE
 
 _FRESH_SECONDS = 3
 
@@ -55,7 +56,12 @@ class Entry:
 
 def entries_of(choice: Choice) -> list[Entry]:
     """The folder's slides or, if it has none, its feature files."""
-    return _entries(choice, int(time.monotonic() / _FRESH_SECONDS))
+    return _listing(choice)[0]
+
+
+def fenced_off(choice: Choice) -> int:
+    """How many slides and feature files are not used, being links out of a shared app's folders."""
+    return _listing(choice)[1]
 
 
 def locate(choices: Iterable[Choice], name: str) -> tuple[Choice, Entry] | None:
@@ -68,13 +74,25 @@ def locate(choices: Iterable[Choice], name: str) -> tuple[Choice, Entry] | None:
     return None
 
 
+def _listing(choice: Choice) -> tuple[list[Entry], int]:
+    return _list(choice, int(time.monotonic() / _FRESH_SECONDS))
+
+
 @lru_cache(maxsize=8)
-def _entries(choice: Choice, moment: int) -> list[Entry]:
+def _list(choice: Choice, moment: int) -> tuple[list[Entry], int]:
+    FENCE.check(choice.slides, choice.features)
     if not choice.slides.is_dir():
         raise TPMILError(f"The folder {choice.slides} is not there. Choose another.")
     slides = [path for path in find_slides([choice.slides]) if path.exists()]
     folder = choice.features or (None if slides else choice.slides)
     features = find_feature_files(folder) if folder else {}
+    found = len(slides) + len(features)
+    slides = [path for path in slides if FENCE.allows(*slide_parts(path))]
+    features = {name: path for name, path in features.items() if FENCE.allows(path)}
+    return _entries(choice, slides, features), found - len(slides) - len(features)
+
+
+def _entries(choice: Choice, slides: list[Path], features: dict[str, Path]) -> list[Entry]:
     labels = {} if sheet_problem(choice) else _labels_of(choice)
     if not slides:
         return [Entry(name, None, path, *labels.get(name, ())) for name, path in features.items()]
@@ -92,11 +110,11 @@ def sheet_columns(choice: Choice) -> pd.DataFrame:
     """The label sheet's other columns, as text by slide ID."""
     if not choice.sheet or sheet_problem(choice):
         return pd.DataFrame()
-    return _columns(choice.sheet, file_key(choice.sheet))
+    return _columns(choice.sheet)
 
 
-@lru_cache(maxsize=2)
-def _columns(sheet: Path, version: str) -> pd.DataFrame:
+@until_changed(2)
+def _columns(sheet: Path) -> pd.DataFrame:
     table = read_cells(sheet, lambda keys: bool(keys & set(SLIDE_COLUMNS)), "a slide_id column")
     table.index = pd.Index(column(table, SLIDE_COLUMNS).map(without_extension))
     table = table.loc[~table.index.duplicated(), ~table.columns.duplicated()]
@@ -113,11 +131,11 @@ def sheet_problem(choice: Choice) -> str:
 
 
 def _labels_of(choice: Choice) -> dict[str, tuple[str, str]]:
-    sheet = choice.sheet
-    return _labels(sheet, choice.label_column, file_key(sheet)) if sheet else {}
+    FENCE.check(choice.sheet)
+    return _labels(choice.sheet, choice.label_column) if choice.sheet else {}
 
 
-@lru_cache(maxsize=8)
-def _labels(sheet: Path, name: str | None, version: str) -> dict[str, tuple[str, str]]:
+@until_changed(8)
+def _labels(sheet: Path, name: str | None) -> dict[str, tuple[str, str]]:
     rows = read_sheet(sheet, name).rows
     return dict(zip(rows.slide_id, zip(rows.label, rows.case_id, strict=True), strict=True))

@@ -1,6 +1,5 @@
 """Finding models, and loading each once."""
 
-from functools import lru_cache
 from pathlib import Path
 
 from tpmil.analysis.result import check_fit
@@ -12,22 +11,23 @@ from tpmil.features.recipe import Recipe
 from tpmil.model.model import Model
 from tpmil.model.run import FINAL_MODEL, ROLES, Run, load_model
 from tpmil.slides.finding import content_key, find_files
-from tpmil.workspace.cache import file_key
+from tpmil.workspace.cache import until_changed
+from tpmil.workspace.fence import FENCE, OUTSIDE
 
 
 def checkpoint_of(path: Path) -> Path:
     return path / FINAL_MODEL if path.is_dir() else path
 
 
+@until_changed(256, checkpoint_of)
 def model_key(path: Path) -> str:
     """The same for a model wherever it is copied. A run differs from its bare checkpoint."""
-    checkpoint = checkpoint_of(path)
-    return _content(checkpoint, file_key(checkpoint))[:12] + ("-run" if path.is_dir() else "")
+    return content_key(checkpoint_of(path))[:12] + ("-run" if path.is_dir() else "")
 
 
 def cached_run(path: Path) -> Run:
-    checkpoint = checkpoint_of(path)
-    return _load(path, file_key(checkpoint) if checkpoint.is_file() else "")
+    # A missing checkpoint has no version to be kept by, and `load_model` says what is wrong.
+    return _kept_run(path) if checkpoint_of(path).is_file() else _load(path)
 
 
 def find_models(folder: Path) -> list[Path]:
@@ -71,11 +71,10 @@ def features_fit(folder: Path, model: Model) -> bool:
     return True
 
 
-@lru_cache(maxsize=256)
-def _content(checkpoint: Path, key: str) -> str:
-    return content_key(checkpoint)
-
-
-@lru_cache(maxsize=8)
-def _load(path: Path, key: str) -> Run:
+def _load(path: Path) -> Run:
+    if not FENCE.allows_whole(path):
+        raise TPMILError(OUTSIDE)
     return load_model(path)
+
+
+_kept_run = until_changed(8, checkpoint_of)(_load)

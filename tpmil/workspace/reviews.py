@@ -18,6 +18,7 @@ from tpmil.slides.finding import content_key
 FORMAT_VERSION = 1
 _COLUMNS = [field.name for field in fields(Review)]
 _SCHEMA = f"""
+    BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS reviews (
         id INTEGER PRIMARY KEY, content TEXT, bytes INTEGER,
         slide_id TEXT, case_id TEXT, verdict TEXT, label TEXT, note TEXT, regions TEXT,
@@ -25,6 +26,7 @@ _SCHEMA = f"""
     );
     CREATE INDEX IF NOT EXISTS by_content ON reviews (content);
     PRAGMA user_version = {FORMAT_VERSION};
+    COMMIT;
 """
 
 
@@ -32,7 +34,7 @@ def save_review(slide: Path, review: Review) -> None:
     """File the review under the slide's content, so that it follows a moved or renamed file."""
     row = asdict(review) | {"regions": json.dumps(review.regions), "time": review.time.isoformat()}
     row |= {"content": content_key(slide), "bytes": slide.stat().st_size}
-    with _database() as database:
+    with _database(writing=True) as database:
         places = ", ".join(f":{name}" for name in row)
         database.execute(f"INSERT INTO reviews ({', '.join(row)}) VALUES ({places})", row)
 
@@ -74,11 +76,14 @@ def _review(row: sqlite3.Row) -> Review:
 
 
 @contextmanager
-def _database() -> Iterator[sqlite3.Connection]:
+def _database(writing: bool = False) -> Iterator[sqlite3.Connection]:
     path = data_dir() / "reviews.sqlite"
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if writing:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    # Finding that there are no reviews must not need room on the disk.
+    place = path if writing or (path.exists() and path.stat().st_size) else ":memory:"
     try:
-        with closing(sqlite3.connect(path, timeout=30)) as database, database:
+        with closing(sqlite3.connect(place, timeout=30)) as database, database:
             database.row_factory = sqlite3.Row
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:

@@ -2,12 +2,14 @@
 
 import json
 import threading
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from tpmil.files import data_dir, write_json
 from tpmil.slides.finding import content_key
+from tpmil.workspace.fence import FENCE
 from tpmil.workspace.library import Choice
 from tpmil.workspace.task import Task
 
@@ -18,32 +20,48 @@ class Settings:
     """One JSON file, which every browser tab shares."""
 
     def __init__(self) -> None:
-        self._path, self._lock = data_dir() / "settings.json", threading.Lock()
+        self._path, self._lock = data_dir() / "settings.json", threading.RLock()
         self._values = json.loads(self._path.read_bytes()) if self._path.exists() else {}
 
     @property
     def recent(self) -> list[Choice]:
-        """Latest first."""
+        """Latest first. A shared app does not show what its owner has had open elsewhere."""
+        return [c for c in self._all_recent if FENCE.allows(c.slides, c.model, c.sheet, c.features)]
+
+    @property
+    def _all_recent(self) -> list[Choice]:
         return [Choice(**_with_paths(fields)) for fields in self._values.get("recent", [])]
 
     def remember(self, choice: Choice) -> None:
-        choices = [choice, *(other for other in self.recent if other != choice)]
-        self._set("recent", [asdict(each) for each in choices[:_RECENT]])
+        with self._lock:
+            choices = [choice, *(other for other in self._all_recent if other != choice)]
+            self._note("recent", [asdict(each) for each in choices[:_RECENT]])
 
     @property
     def evaluations(self) -> list[Path]:
         return [Path(path) for path in self._values.get("evaluations", [])]
 
     def add_evaluations(self, folders: list[Path]) -> None:
-        self._set("evaluations", list(dict.fromkeys([*self.evaluations, *folders])))
+        with self._lock:
+            self._note("evaluations", list(dict.fromkeys([*self.evaluations, *folders])))
+
+    @property
+    def fast(self) -> bool:
+        return self._values.get("fast", False)
+
+    @fast.setter
+    def fast(self, on: bool) -> None:
+        self._note("fast", on)
 
     @property
     def reviewer(self) -> str:
-        return self._values.get("reviewer", "")
+        """Nobody in a shared app, where one visitor must not sign with the name of the last."""
+        return "" if FENCE.is_up else self._values.get("reviewer", "")
 
     @reviewer.setter
     def reviewer(self, name: str) -> None:
-        self._set("reviewer", name)
+        if not FENCE.is_up:
+            self._note("reviewer", name)
 
     def scale_of(self, slide: Path) -> float | None:
         """The µm/px that someone gave this slide, wherever it has been moved since."""
@@ -52,11 +70,16 @@ class Settings:
 
     def set_scale(self, slide: Path, mpp: float | None) -> None:
         # Filed by size first, so that a worklist need not read the slides that have none.
-        scales, size = self._values.get("scales", {}), str(slide.stat().st_size)
-        self._set("scales", scales | {size: scales.get(size, {}) | {content_key(slide): mpp}})
-
-    def _set(self, name: str, value: object) -> None:
+        size, scale = str(slide.stat().st_size), {content_key(slide): mpp}
         with self._lock:
+            scales = self._values.get("scales", {})
+            values = self._values | {"scales": scales | {size: scales.get(size, {}) | scale}}
+            write_json(values, self._path)  # A scale decides results, so one not saved is not used.
+            self._values = values
+
+    def _note(self, name: str, value: object) -> None:
+        """For conveniences, which on a full disk last until the app ends, and stop nothing."""
+        with self._lock, suppress(OSError):
             self._values[name] = value
             write_json(self._values, self._path)
 

@@ -1,19 +1,23 @@
 """What one running app has: its queues, its settings, and what it has shown to browsers."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from tpmil.errors import TPMILError
+from tpmil.features.devices import choose_device
 from tpmil.files import cache_dir, demo_model_path
 from tpmil.training.folder import METRICS
 from tpmil.workspace.chores import CompileUmap, DrawDemo, demo_choice
 from tpmil.workspace.cohort import in_shared_space, is_at_hand
+from tpmil.workspace.encoding import Hardware
+from tpmil.workspace.fence import FENCE
 from tpmil.workspace.jobs import Queue
 from tpmil.workspace.library import Choice, Entry, locate
-from tpmil.workspace.models import checkpoint_of, find_models, model_key
-from tpmil.workspace.results import AnalyseJob
+from tpmil.workspace.models import cached_run, checkpoint_of, find_models, model_key
+from tpmil.workspace.results import AnalyseJob, summary_of
 from tpmil.workspace.settings import Settings, keep_queue, kept_queue
 from tpmil.workspace.task import Task
 from tpmil.workspace.worker import Job
@@ -24,15 +28,17 @@ class Workspace:
 
     def __init__(self) -> None:
         self.settings = Settings()
+        self._on_cpu = choose_device().type == "cpu"
         self.analyses: Queue[AnalyseJob] = Queue(lambda jobs: keep_queue([j.task for j in jobs]))
         self.others: Queue[Job] = Queue()
         self.shown: dict[str, Task] = {}
         """Routes serve only these, by key, so that no address holds a path."""
         if environment := self._from_environment():
             self.settings.remember(environment)
-        self.prepare(self.last_choice())
+        with suppress(OSError):  # On a full disk the app must start, to say so on its pages.
+            self.prepare(self.last_choice())
         self._warm = False
-        self.analyses.submit([AnalyseJob(task) for task in kept_queue() if _is_there(task)])
+        self.analyses.submit([AnalyseJob(self._paced(t)) for t in kept_queue() if _is_there(t)])
 
     def close(self) -> None:
         self.analyses.close()
@@ -64,15 +70,34 @@ class Workspace:
     def known_models(self) -> list[Path]:
         recent = [choice.model for choice in self.settings.recent]
         paths = dict.fromkeys([*recent, *_environment_models(), demo_model_path()])
-        return [path for path in paths if checkpoint_of(path).is_file()]
+        return [
+            path for path in paths if FENCE.allows_whole(path) and checkpoint_of(path).is_file()
+        ]
 
     def known_evaluations(self) -> list[Path]:
         paths = dict.fromkeys([*self.known_models(), *self.settings.evaluations])
-        return [path for path in paths if (path / METRICS).is_file()]
+        return [path for path in paths if FENCE.allows_whole(path) and (path / METRICS).is_file()]
 
     def task(self, choice: Choice, entry: Entry) -> Task:
         mpp = self.settings.scale_of(entry.slide) if entry.slide else None
-        return Task(choice.model, entry.slide, entry.features, entry.case_id or None, mpp)
+        case_id = entry.case_id or None
+        return self._paced(Task(choice.model, entry.slide, entry.features, case_id, mpp))
+
+    def can_be_fast(self, choice: Choice, entries: list[Entry]) -> bool:
+        """Whether any of these would be encoded on a CPU, which is all that int8 speeds up."""
+        encodes = not cached_run(choice.model).model.recipe.gaps
+        return self._on_cpu and encodes and any(not entry.features for entry in entries)
+
+    def set_fast(self, on: bool) -> None:
+        """The slides in the queue change too: they are what the user is waiting for."""
+        self.settings.fast = on
+        self.analyses.exchange(
+            lambda job: (
+                AnalyseJob(self._paced(replace(job.task, hardware=Hardware())))
+                if type(job) is AnalyseJob and _is_there(replace(job.task))
+                else job
+            )
+        )
 
     def at_hand(self, choice: Choice, entries: list[Entry]) -> dict[Entry, Task]:
         """The slides that need no encoding, as tasks that share one feature space."""
@@ -95,13 +120,19 @@ class Workspace:
         found = locate(sorted(candidates, key=lambda each: each.model != wanted), slide)
         return replace(found[0], model=wanted) if found else None
 
+    def _paced(self, task: Task) -> Task:
+        """A result at full precision is never set aside for a fast one."""
+        if self.settings.fast and self._on_cpu and not task.features and not summary_of(task):
+            return replace(task, hardware=Hardware(precision="int8"))
+        return task
+
     def _from_environment(self) -> Choice | None:
-        slides, models = os.environ.get("TPMIL_SLIDES"), _environment_models()
+        slides, models = _named("TPMIL_SLIDES"), _environment_models()
         last = self.last_choice()
         if not slides and not models:
             return None
-        if slides and Path(slides).absolute() != last.slides:
-            last = Choice(Path(slides).absolute(), last.model)
+        if slides and slides != last.slides:
+            last = Choice(slides, last.model)
         return last if not models or last.model in models else replace(last, model=models[0])
 
 
@@ -111,10 +142,21 @@ def workspace() -> Workspace:
     return Workspace()
 
 
+def confine() -> list[Path]:
+    """From now on, open only the demo and what the app was started with, which is returned."""
+    named = [path for path in map(_named, ["TPMIL_SLIDES", "TPMIL_MODELS"]) if path]
+    FENCE.put_around([*named, demo_choice().slides.parent, demo_model_path()])
+    return named
+
+
+def _named(variable: str) -> Path | None:
+    return Path(text).absolute() if (text := os.environ.get(variable)) else None
+
+
 def _environment_models() -> list[Path]:
-    named = os.environ.get("TPMIL_MODELS")
+    named = _named("TPMIL_MODELS")
     # A path that holds no model is passed on as it is, for the page to say what is wrong with it.
-    return (find_models(Path(named).absolute()) or [Path(named).absolute()]) if named else []
+    return (list(filter(FENCE.allows_whole, find_models(named))) or [named]) if named else []
 
 
 def _is_there(task: Task) -> bool:
