@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import psutil
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -57,6 +58,16 @@ class App:
     @property
     def log(self):
         return (self.home / "app.log").read_text()
+
+    @property
+    def workers(self):
+        """The one that analyses slides, and the one that draws and embeds."""
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if "spawn_main" in str(child.cmdline())]
+
+    def kill(self):
+        for process in self.process, *self.workers:
+            process.kill()
 
     def restart(self):
         self.__exit__()

@@ -3,7 +3,6 @@
 import json
 from contextlib import contextmanager
 
-import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -16,7 +15,7 @@ from tpmil.ui import frame
 @contextmanager
 def paused(app):
     """No job gets any further meanwhile."""
-    workers = psutil.Process(app.process.pid).children()
+    workers = app.workers
     for worker in workers:
         worker.suspend()
     try:

@@ -29,9 +29,11 @@ def root(tmp_path_factory):
 def shared(browser, root):
     options = "--slides", root / "shared", "--model", root / "models" / "lung.safetensors"
     with App(root / "home", "--host", "0.0.0.0", *options) as app:
-        wait_until(lambda: "Whoever has the link" in app.log)
+        wait_until(lambda: "Whoever has the link" in app.log)  # The end of the greeting.
         app.token = re.search(rf"http://localhost:{app.port}/\?token=(\S+)", app.log)[1]
+        app.workers[1].suspend()  # Nothing here needs UMAP, which it would get ready.
         yield app
+        app.kill()
 
 
 def test_pages_tiles_and_the_websocket_all_need_the_token(shared, page):
@@ -56,7 +58,7 @@ def test_pages_tiles_and_the_websocket_all_need_the_token(shared, page):
 def test_a_visitor_can_choose_nothing_outside_the_shared_folders(shared, page, root):
     page.goto(f"{shared.url}/slides?token={shared.token}")
     expect(page.locator(".worklist .name")).to_have_text(["open"])
-    expect(page.get_by_role("alert")).to_contain_text("outside the shared folders: 1.")
+    expect(page.get_by_role("alert")).to_contain_text("shared folders are left out: 1.")
     expect(page.get_by_role("button", name="Cache")).to_have_count(0)
     dialog, listed = page.get_by_role("dialog"), page.locator("[class*=st-key-browse-] button p")
 

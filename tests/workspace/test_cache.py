@@ -6,6 +6,7 @@ import pytest
 from tests.workspace.test_reviews import REVIEW
 from tpmil.errors import TPMILError
 from tpmil.workspace import cache
+from tpmil.workspace.chores import DrawDemo, demo_choice
 from tpmil.workspace.cohort import IndexJob, SurveyJob, forget
 from tpmil.workspace.progress import unwatched
 from tpmil.workspace.results import AnalyseJob, analysis_of, summary_of
@@ -57,6 +58,14 @@ def test_a_draft_left_by_a_kill_is_deleted_and_one_being_written_is_not(stock, h
     cache.trim()
     cache.clear()
     assert left() == ["features/.b.part"]
+
+
+def test_another_releases_demo_is_deleted(stock, monkeypatch):
+    left = stock("demo/earlier/slides/a.tiff")
+    monkeypatch.setattr("tpmil.workspace.chores.draw_slide", lambda *_, **__: None)
+    DrawDemo().run(unwatched)
+    assert left() == []
+    assert demo_choice().sheet.exists()
 
 
 def test_results_alone_are_held_to_the_limit(tasks, limit):

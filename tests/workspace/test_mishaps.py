@@ -46,13 +46,10 @@ def test_a_queue_outlasts_a_kill_and_a_full_disk(tmp_path, home, monkeypatch):
     Settings().remember(Choice(tmp_path, small.model))
     keep_queue([Task(small.model, tmp_path / "gone.tiff"), small, large])
     with App(home) as app:
-        processes = [server := psutil.Process(app.process.pid)]
         wait_until(lambda: summary_of(small))
-        processes += server.children(recursive=True)
         finished = cache.result_path(small.key, "npz").read_bytes()
         wait_until(lambda: provisional_of(large))
-        for process in processes:
-            process.kill()
+        app.kill()
     assert summary_of(large) is None
 
     others = set(psutil.Process().children())

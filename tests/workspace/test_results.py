@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -130,6 +131,15 @@ def test_a_given_scale_follows_its_slide_and_no_other(tmp_path):
     moved = path.rename(tmp_path / "b.tiff")
     write_slide(path, draw(seed=2), compression=None)
     assert (Settings().scale_of(moved), Settings().scale_of(path)) == (0.25, None)
+
+
+def test_scales_given_at_once_are_all_kept(tmp_path):
+    slides, settings = [tmp_path / f"{n}.svs" for n in range(32)], Settings()
+    for slide in slides:
+        slide.write_text(slide.name)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda slide: settings.set_scale(slide, 0.25), slides))
+    assert {Settings().scale_of(slide) for slide in slides} == {0.25}
 
 
 def test_slides_that_share_an_id_are_listed_by_path_and_get_no_label(tmp_path):

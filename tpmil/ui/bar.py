@@ -38,9 +38,7 @@ def entries() -> list[Entry]:
     drawing = workspace().prepare(choice)
     found = entries_of(choice)
     if count := fenced_off(choice):
-        text = (
-            f"Files that are left out, being links that lead outside the shared folders: {count:,}."
-        )
+        text = f"Links that lead outside the shared folders are left out: {count:,}."
         markup.notice(text, "warning")
     if not found and drawing:
         markup.empty("Drawing the demo slides", "This takes a few seconds, the first time only.")
