@@ -86,7 +86,7 @@ def test_clearing_that_is_cut_short_leaves_no_summary_without_its_result(tasks, 
 
     def unlink_and_look(path, **options):
         unlink(path, **options)
-        assert analysis_of(tasks[0]) or not summary_of(tasks[0])
+        assert analysis_of(tasks[0]) or not cache.result_path(tasks[0].key, "json").exists()
 
     monkeypatch.setattr(Path, "unlink", unlink_and_look)
     cache.clear()

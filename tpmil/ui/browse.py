@@ -41,7 +41,7 @@ def browse(key: str, start: Path, suffixes: Collection[str] = ()) -> Path | None
     except OSError as error:
         markup.notice(f"{path} cannot be opened: {error.strerror}.", "error")
         path, children = None, []
-    above = folder and go(folder.parent)
+    above = go(folder.parent) if folder else None
     up.button("Up", f"{key}-up", icon=":material/arrow_upward:", on_click=above, disabled=not above)
     with st.container(height=190, gap=None, key=f"browse-{key}"):
         for child in children[:_MOST]:
