@@ -85,7 +85,7 @@ def test_a_file_is_finished_only_in_a_precision_that_the_request_allows(
         write_bag(replace(bag, precision=precision), tmp_path / "a.h5")
         assert skips(f"--precision={asked}") == (precision in enough), precision
     said = tpmil("extract", slide, "--out", tmp_path / "new", f"--precision={asked}").said
-    assert ("int8 stepped back to bf16" in said) == (asked == "int8")
+    assert ("bf16: int8 stepped back" in said) == (asked == "int8")
 
 
 def test_a_folder_without_slides_is_named(tpmil, tmp_path):

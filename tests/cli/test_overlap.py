@@ -4,6 +4,8 @@ import pytest
 import tpmil as api
 from tests.drawing import PINK, PURPLE, draw, write_slide
 from tpmil.errors import UnreadableRegion
+from tpmil.export.ground import Ground
+from tpmil.export.layers import Layer
 from tpmil.features.files import write_bag
 from tpmil.slides.slide import Slide
 from tpmil.tables import read_table
@@ -53,6 +55,16 @@ def test_the_finer_map_changes_at_the_border_and_is_level_beyond_its_reach(tmp_p
     is_pink, is_purple = (np.isclose(profile, pure, rtol=1e-3).all(1) for pure in (pink, purple))
     assert profile.index[is_pink].tolist() == list(range(256, BORDER - 192, 64))
     assert profile.index[is_purple].tolist() == list(range(BORDER + 192, 1536, 64))
+
+
+def test_the_finer_picture_changes_colour_where_its_cells_do(strip):
+    with api.open_slide(strip) as slide:
+        result = api.analyse(slide, overlap=0.5)
+        ground, cells = Ground.of(result.case, 1792), result.case.finer.cells
+    levels = (cells.coords[:, 0] >= BORDER).astype(np.uint8)
+    layer = Layer("side", "", "", levels, np.array([[0, 0, 0, 0], [0, 0, 0, 255]], np.uint8))
+    rows, columns = np.nonzero((np.array(ground.painted(layer, cells)) != ground.image).any(2))
+    assert (columns.min(), columns.max(), rows.min(), rows.max()) == (BORDER, 1535, 256, 511)
 
 
 def test_overlap_adds_finer_pictures_and_cells_and_changes_no_answer(tpmil, strip, tmp_path):

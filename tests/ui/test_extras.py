@@ -94,7 +94,7 @@ def has_green(file):
     return (np.abs(pixels - GREEN).max(2) < 20).any()
 
 
-def test_the_label_is_sent_only_on_a_click_and_is_in_no_address_or_file(page, visit, tmp_path):
+def test_the_label_is_sent_only_on_a_click_and_is_in_no_address_or_file(app, page, visit, tmp_path):
     for name in "abc":
         write_aperio(tmp_path / f"{name}.svs", labelled=name != "c")
     frames, responses = [], []
@@ -138,4 +138,4 @@ def test_the_label_is_sent_only_on_a_click_and_is_in_no_address_or_file(page, vi
         expect(label).to_have_count(0)
     step("n", "c")
     expect(show).to_be_hidden()
-    assert pictures_sent() == 1
+    assert pictures_sent() == 1 and "/9j/" not in app.log

@@ -71,7 +71,7 @@ class Lattice:
         self._corners = corners // self._split
         # The cells of each of the grid's patches; and of each patch that starts at a cell's corner.
         self._own = own.reshape(len(grid), -1)
-        covered = np.column_stack([_find(corners + step, corners) for step in steps])
+        covered = np.stack([_find(corners + step, corners).astype(np.int32) for step in steps], 1)
         self._covered = covered[(covered >= 0).all(1)]
         self._starts = self._corners[self._covered[:, 0]]
 

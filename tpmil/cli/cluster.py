@@ -4,6 +4,7 @@ Each worker is handed one slide at a time, by name. Left to itself, Dask gives a
 each of its threads, though one slide fills all the cores, and blames them all if the worker dies.
 """
 
+import logging
 import pickle
 import tempfile
 import threading
@@ -33,6 +34,8 @@ def spread(
     paths: list[Path], work: Work, address: str, watch: Watch
 ) -> Iterator[tuple[Path, Summary]]:
     """Each slide's summary as it comes. Closing this cancels the slides that are under way."""
+    # It would print tracebacks for a lost connection, which gets a sentence below.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     say(f"Connecting to {address}.")
     try:
         client = Client(address, set_as_default=False)
@@ -57,7 +60,7 @@ class _Dispatcher:
         self._client, self._work, self._token = client, work, token
         self._needs, self._waiting = [*work.needs, *paths], deque(paths)
         # By worker. Its first task has no slide: it checks the worker, and gets it ready.
-        self._busy: dict[str, tuple[Path | None, Future]] = {}
+        self._busy: dict[str, tuple[Path | None, Future[object]]] = {}
         self._ready: set[str] = set()
         self._unfit: set[str] = set()
         self._deaths: Counter[Path | None] = Counter()
@@ -80,9 +83,11 @@ class _Dispatcher:
 
     def _workers(self) -> dict[str, str]:
         """Each one's status. One that is short of memory, or about to leave, is not "running"."""
-        if self._client.status != "running":
+        scheduler = self._client.scheduler
+        if scheduler is None or self._client.status != "running":
             raise ConnectionError
-        workers = self._client.scheduler_info(n_workers=-1)["workers"]
+        # Not `scheduler_info`, which hides a lost connection behind its last answer.
+        workers = self._client.sync(scheduler.identity, n_workers=-1)["workers"]
         return {name: worker["status"] for name, worker in workers.items()}
 
     def _hand_out(self, workers: list[str]) -> None:
@@ -143,7 +148,7 @@ class _Dispatcher:
             raise TPMILError("Workers keep stopping as they get ready. They may need more memory.")
 
 
-def _outcome(future: Future) -> object:
+def _outcome(future: "Future[object]") -> object:
     """What the task returned or raised, or None so far."""
     # If the worker has died with the result, Dask would wait for ever for it to come back.
     with suppress(TimeoutError):

@@ -37,7 +37,7 @@ class Extractor:
 
     def prepare(self, watch: Watch) -> str:
         encoder = load_encoder(self.recipe, self.hardware, watch)
-        precision = "int8" if self.hardware.precision == "int8" else encoder.precision
+        precision = "int8" if encoder.may_quantise else encoder.precision
         return f"Encoding with {self.recipe.encoder} on {describe(encoder.device)} in {precision}."
 
     def __call__(self, path: Path, watch: Watch) -> Summary:

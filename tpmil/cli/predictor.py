@@ -108,7 +108,7 @@ class Predictor:
                 write_table(prototype_table(analysis.prototypes, embedding), folder / _PROTOTYPES)
             write_table(patch_table(analysis, embedding), folder / PATCHES)
             review = self.reviews.get(task.source)
-            case = Case(analysis, cached_run(self.model), slide, review, finer)
+            case = Case(analysis, cached_run(self.model), slide, review, finer=finer)
             return analysis, [*skipped, *self._export(case, folder)]
 
     def _export(self, case: Case, folder: Path) -> list[str]:

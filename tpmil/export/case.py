@@ -1,6 +1,6 @@
 """All that is shown or exported about one slide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tpmil.analysis.finer import FinerMap
 from tpmil.analysis.result import Analysis
@@ -18,7 +18,7 @@ class Case:
     run: Run
     slide: Slide | None = None
     review: Review | None = None
-    finer: FinerMap | None = None
+    finer: FinerMap | None = field(default=None, kw_only=True)
 
     @property
     def colours(self) -> dict[str, str]:

@@ -2,15 +2,15 @@
 
 import uuid
 from dataclasses import dataclass, field
-from functools import lru_cache
-from pathlib import Path
 
 import streamlit as st
 
 from tpmil.analysis.review import Region, Review
 from tpmil.slides.finding import content_key
-from tpmil.workspace.cache import file_key
+from tpmil.workspace.cache import until_changed
 from tpmil.workspace.library import Entry
+
+_content_key = until_changed(256)(content_key)
 
 
 @dataclass
@@ -40,10 +40,4 @@ class Draft:
 
 def draft_of(entry: Entry) -> Draft:
     """By content, so that a slide replaced under its name does not inherit another's note."""
-    content = _content(entry.source, file_key(entry.source))
-    return st.session_state.setdefault(f"draft-{content}", Draft())
-
-
-@lru_cache(maxsize=256)
-def _content(path: Path, version: str) -> str:
-    return content_key(path)
+    return st.session_state.setdefault(f"draft-{_content_key(entry.source)}", Draft())

@@ -87,8 +87,9 @@ def precision_note(bag: Bag, hardware: Hardware) -> str:
     """What became of a request for int8, which is decided slide by slide."""
     if bag.precision == "int8":
         return "Encoded in int8."
-    stepped_back = hardware.precision == "int8"
-    return f"On this slide int8 stepped back to {bag.precision}." if stepped_back else ""
+    if hardware.precision == "int8":  # Not needed on a GPU, or if better features were cached.
+        return f"Encoded in {bag.precision}: int8 stepped back, or was not needed."
+    return ""
 
 
 def _belongs(bag: Bag, slide: Slide) -> bool:

@@ -79,7 +79,7 @@ export class Finer {
   renderBadge() {
     const { map } = this;
     const part = map && map.refined.size < this.viewer.map.count ? ", in part" : "";
-    const textContent = `${100 * this.#overlap}% overlap${part}`;
+    const textContent = map ? `${100 * this.#overlap}% overlap${part}` : "";
     Object.assign(this.viewer.$(".refined"), { hidden: !map, textContent });
   }
 
