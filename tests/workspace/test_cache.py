@@ -93,6 +93,13 @@ def test_clearing_that_is_cut_short_leaves_no_summary_without_its_result(tasks, 
     assert not cache.size()
 
 
+def test_a_summary_without_its_result_is_analysed_again(tasks):
+    AnalyseJob(tasks[0]).run(unwatched)
+    cache.result_path(tasks[0].key, "npz").unlink()
+    AnalyseJob(tasks[0]).run(unwatched)
+    assert analysis_of(tasks[0])
+
+
 def test_clearing_keeps_reviews_and_settings(tasks):
     IndexJob(tasks).run(unwatched)
     save_review(tasks[0].source, REVIEW)

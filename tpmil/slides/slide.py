@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from pathlib import Path
 from typing import Self
 
@@ -32,6 +33,8 @@ class Slide:
         self.icc_profile = reader.header.icc_profile
         self.has_label = reader.header.has_label
         self._reader = reader
+        # A reader refers to itself, so unclosed it would hold its file until a full collection.
+        weakref.finalize(self, reader.close)
         self._pyramid = Pyramid(reader)
         self.downsamples = self._pyramid.downsamples
         longest = max(self.bounds.width, self.bounds.height)

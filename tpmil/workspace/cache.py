@@ -92,9 +92,6 @@ def trim() -> None:
     _trim("features", most - _trim("results", most // 4))
 
 
-trim_features = trim
-
-
 def clear() -> None:
     for name in "results", "features":
         for files in _items(name):

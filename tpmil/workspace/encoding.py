@@ -58,7 +58,7 @@ def encode(
         key = cache.key_of(content, slide.require_mpp(), recipe, precision, weights)
         whole, part = cache.features_path(key), cache.features_path(f"{key}-part")
         if whole.exists():
-            whole.touch()  # The cache drops what has gone unused the longest.
+            cache.note_use(whole)
             return replace(read_bag(whole), slide_id=slide.id)
 
     encoder = load_encoder(recipe, hardware, watch)
@@ -79,5 +79,5 @@ def encode(
     write_bag(bag, part if bag.lost else whole)
     if not bag.lost:
         part.unlink(missing_ok=True)
-    cache.trim_features()
+    cache.trim()
     return bag

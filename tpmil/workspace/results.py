@@ -58,8 +58,13 @@ class AnalyseJob:
 
 
 def summary_of(task: Task) -> Summary | None:
-    path = cache.result_path(task.key, "json")
-    return Summary(**json.loads(path.read_bytes())) if path.exists() else None
+    """None unless the whole result is there: the cache may be trimmed at any moment."""
+    try:
+        summary = Summary(**json.loads(cache.result_path(task.key, "json").read_bytes()))
+    except FileNotFoundError:
+        return None
+    whole = not summary.probabilities or cache.result_path(task.key, "npz").exists()
+    return summary if whole else None
 
 
 def analysis_of(task: Task) -> Analysis | None:
