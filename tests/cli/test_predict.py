@@ -222,13 +222,14 @@ def test_a_rerun_tries_lost_patches_again(predict, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("precision", "note"), [("int8", "Encoded in int8."), ("bf16", "bf16: int8 stepped back")]
+    ("precision", "note"), [("int8", "fast mode (int8)"), ("bf16", "bf16: int8 stepped back")]
 )
 def test_what_became_of_int8_is_said(predict, tmp_path, monkeypatch, precision, note):
     bag = replace(read_bag(write_features(tmp_path / "a.h5")), precision=precision)
     monkeypatch.setattr("tpmil.workspace.task.encode", lambda *_: bag)
     outcome, table = predict(write_slide(tmp_path / "a.tiff", SMALL), "--precision=int8")
     assert note in outcome.said and note in table.message["a"]
+    assert table.message["a"].count("int8") == 1
 
 
 def test_an_unforeseen_error_costs_one_slide(predict, tmp_path, monkeypatch):

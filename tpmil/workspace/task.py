@@ -84,10 +84,9 @@ class Task:
 
 
 def precision_note(bag: Bag, hardware: Hardware) -> str:
-    """What became of a request for int8, which is decided slide by slide."""
-    if bag.precision == "int8":
-        return "Encoded in int8."
-    if hardware.precision == "int8":  # Not needed on a GPU, or if better features were cached.
+    """Says if a request for int8, which is decided slide by slide, was not met."""
+    # It is not needed on a GPU, or if features in the default precision were cached.
+    if hardware.precision == "int8" and bag.precision != "int8":
         return f"Encoded in {bag.precision}: int8 stepped back, or was not needed."
     return ""
 
