@@ -1,19 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint demo-model screenshots
+.PHONY: run test test-install lint bench demo-model screenshots
 
 run: .venv/installed
 	$(BIN)/streamlit run app.py
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
+
+test-install: .venv/installed
+	$(BIN)/pytest -n 2 tests/installs.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# About 40 minutes on two cores, which it needs to itself. The last part needs TPMIL_TEST_DATA.
+bench: .venv/installed build/lazyslide/installed
+	$(BIN)/python -m benchmarks.extraction --lazyslide build/lazyslide/bin/python
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.app
+	$(BIN)/python -m benchmarks.feature_space
+
+build/lazyslide/installed:
+	$(PYTHON) -m venv build/lazyslide
+	build/lazyslide/bin/pip install lazyslide openslide-bin openslide-python
+	touch $@
 
 # The app's demo slides have another seed, so this model has never seen them.
 demo-model: .venv/installed

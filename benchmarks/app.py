@@ -11,16 +11,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-import torch
 from playwright.sync_api import expect
 
-from benchmarks.large_slides import BLOCK, TILE, tissue_block, write_large_slide
+from benchmarks.large_slides import tissue_block, write_large_bag, write_large_slide
+from benchmarks.measuring import peak_memory
 from tests.browsing import App, chromium, go_to, new_page, type_path
 from tests.drawing import draw, write_slide
-from tpmil.features.bag import Bag
 from tpmil.features.encoder import Encoder
-from tpmil.features.files import write_bag
-from tpmil.slides.grid import PatchGrid
 
 RUNS = 3
 
@@ -56,19 +53,13 @@ NEXT = ".st-key-next-slide button"
 def prepare(root, seed):
     """A small slide, then three large ones with features, then three without; and 1,000 small."""
     block, encoder = tissue_block(root, seed), Encoder()
-    side = BLOCK // TILE
-    patches = block.reshape(side, TILE, side, TILE, 3).swapaxes(1, 2).reshape(-1, TILE, TILE, 3)
-    features = encoder(patches).view(side, side, -1)
     write_slide(root / "large" / "a.tiff", block)
     for run in range(RUNS):
-        # Encoding 50,000 patches would take minutes, and the block's features are theirs.
         name = f"b{run}"
         corners = write_large_slide(
             root / "large" / f"{name}.tiff", block, (100_000, 80_000), 50_000
         )
-        columns, rows = torch.from_numpy(corners.T // TILE % side)
-        bag = Bag(name, features[rows, columns], PatchGrid(corners, TILE), encoder.recipe)
-        write_bag(bag, root / "features" / f"{name}.h5")
+        write_large_bag(root / "features" / f"{name}.h5", block, corners, encoder)
         write_large_slide(root / "large" / f"c{run}.tiff", block, (64_000, 48_000 + run), 20_000)
     small = write_slide(root / "many" / "0000.tiff", draw())
     for number in range(1, 1000):
@@ -163,4 +154,6 @@ if __name__ == "__main__":
         root = Path(scratch)
         prepare(root, seed)
         with App(root / "home", "--slides", root / "large") as app:
-            main(root, new_page(browser), app, np.random.default_rng(seed))
+            with peak_memory(app.process.pid) as samples:
+                main(root, new_page(browser), app, np.random.default_rng(seed))
+            print(f"The server and its workers held {max(samples):.2f} GB at most")

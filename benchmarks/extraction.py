@@ -1,90 +1,70 @@
-"""Slide file to features: TPMIL against a plain loop that works as CLAM's does.
+"""Slide file to features: TPMIL, LazySlide and a plain loop, in turns on freshly drawn slides.
 
-    python benchmarks/extraction.py [--side PIXELS] [--device DEVICE]
+    python -m benchmarks.extraction [--lazyslide PYTHON] [--side PIXELS] [--device DEVICE]
 
-Both encode the same patches of a freshly drawn slide with the same ResNet-50, on every core.
-Loading the networks is not timed. TPMIL's time includes finding the tissue; the plain loop is given
-the coordinates.
+Loading the network is not timed. Finding the tissue is, except for the plain loop, which is given
+TPMIL's coordinates. LazySlide finds its own patches, so rates are compared and not times.
 """
 
 import argparse
+import secrets
+import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-import openslide
-import timm
-import torch
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from torch import Tensor, nn
-from torchvision import transforms
+import pandas as pd
 
+from benchmarks import contenders
+from benchmarks.measuring import measure
 from tpmil.demo.cohort import draw_slide
-from tpmil.demo.masks import SUBTYPES
-from tpmil.features.devices import core_count, describe
-from tpmil.features.encoder import Encoder
-from tpmil.features.extraction import extract
-from tpmil.features.recipe import DEFAULT_ENCODER
-from tpmil.slides.grid import PatchGrid
+from tpmil.features.devices import choose_device, core_count, describe
+from tpmil.slides.grid import cut_grid
 from tpmil.slides.slide import open_slide
 
-BATCH = 256
-PREPARE = transforms.Compose(
-    [
-        transforms.Resize(224),
-        transforms.ToTensor(),
-        transforms.Normalize(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD),
-    ]
-)
 
-
-@torch.inference_mode()
-def plain_loop(path: Path, grid: PatchGrid, network: nn.Module, device: torch.device) -> Tensor:
-    """OpenSlide patch by patch, Pillow's transforms, and large batches in fp32."""
-    features, size = [], (grid.size, grid.size)
-    with openslide.OpenSlide(path) as slide:
-        for start in range(0, len(grid), BATCH):
-            corners = grid.coords[start : start + BATCH].tolist()
-            patches = [PREPARE(slide.read_region(at, 0, size).convert("RGB")) for at in corners]
-            (maps,) = network(torch.stack(patches).to(device))
-            features.append(maps.mean((2, 3)).cpu())
-    return torch.cat(features)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--side", type=int, default=8192, help="of the slide, in pixels")
-    parser.add_argument("--device", default="auto")
-    options = parser.parse_args()
-
-    torch.set_num_threads(core_count())  # Or OMP_NUM_THREADS would hold back the plain loop alone.
-    encoder = Encoder(device=options.device)
-    network = timm.create_model(
-        DEFAULT_ENCODER, pretrained=True, features_only=True, out_indices=[3]
-    )
-    network.eval().requires_grad_(False).to(encoder.device)
-    # A network's first call sets up its kernels.
-    encoder(np.zeros((encoder.batch_size, 256, 256, 3), np.uint8))
-    network(torch.zeros(4, 3, 224, 224, device=encoder.device))
-
+def one_round(pythons, side, device):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "slide.tiff")
-        draw_slide(path, SUBTYPES[0], seed=0, size=(options.side, options.side))
-        start = time.perf_counter()
+        draw_slide(path, "Adenocarcinoma", secrets.randbelow(10**6), size=(side, side))
         with open_slide(path) as slide:
-            bag = extract(slide, encoder)
-        ours = time.perf_counter() - start
-        start = time.perf_counter()
-        features = plain_loop(path, bag.grid, network, encoder.device)
-        plain = time.perf_counter() - start
+            np.save(path.with_suffix(".npy"), cut_grid(slide, 0.5, 256).coords)
+        for name, python in pythons.items():
+            memory = measure(python, contenders.__file__, name, path, device).gigabytes
+            features, seconds = np.load(path.with_name(f"{name}.npz")).values()
+            row = {"name": name, "patches": len(features), "rate": len(features) / float(seconds)}
+            if name == "plain loop":
+                exact = features
+            if name.startswith("TPMIL"):
+                errors = np.linalg.norm(features - exact, axis=1) / np.linalg.norm(exact, axis=1)
+                row["off by %"] = 100 * float(errors.mean())
+            print(row := row | {"peak GB": memory}, flush=True)
+            yield row
 
-    difference = ((bag.features - features).norm(dim=1) / features.norm(dim=1)).max()
-    print(f"{len(bag):,} patches on {describe(encoder.device)}, with {core_count()} cores")
-    print(f"Plain loop, fp32 {len(bag) / plain:8.1f} patches/s")
-    print(f"TPMIL, {encoder.precision}      {len(bag) / ours:8.1f} patches/s")
-    print(f"Ratio            {plain / ours:8.1f}×")
-    print(f"Largest relative difference in a patch's features: {difference:.2%}")
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--lazyslide", help="the Python of an environment that has LazySlide")
+    parser.add_argument("--side", type=int, default=10240, help="of the slide, in pixels")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    device = choose_device(options.device)
+    pythons = {
+        name: options.lazyslide if name.startswith("LazySlide") else sys.executable
+        for name in contenders.CONTENDERS
+        if device.type == "cpu" or "int8" not in name
+    }
+    pythons = {name: python for name, python in pythons.items() if python}
+    rounds = [
+        pd.DataFrame(one_round(pythons, options.side, device)).set_index("name")
+        for _ in range(options.runs)
+    ]
+    for table in rounds:
+        for peer in table.index[~table.index.str.startswith("TPMIL")]:
+            table[f"× {peer}"] = table.rate / table.rate[peer]
+    print(f"\nMedians of {options.runs}, on {describe(device)} with {core_count()} cores")
+    print(pd.concat(rounds).groupby("name", sort=False).median().round(2).to_string())
 
 
 if __name__ == "__main__":

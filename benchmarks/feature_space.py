@@ -19,6 +19,7 @@ from playwright.sync_api import expect
 from sklearn.manifold import trustworthiness
 
 from benchmarks.app import NEXT, report
+from benchmarks.measuring import peak_memory
 from tests.browsing import App, chromium, go_to, new_page, pick
 from tpmil.model.run import load_model
 
@@ -144,4 +145,6 @@ if __name__ == "__main__":
             page = new_page(browser)
             page.set_default_timeout(600_000)
             page.goto(f"{app.url}/feature_space")
-            main(root, page)
+            with peak_memory(app.process.pid) as samples:
+                main(root, page)
+            print(f"The server and its workers held {max(samples):.2f} GB at most")

@@ -6,9 +6,13 @@ import cv2
 import numpy as np
 import simplejpeg
 import tifffile
+import torch
 
 from tpmil.demo.cohort import draw_slide
+from tpmil.features.bag import Bag
+from tpmil.features.files import write_bag
 from tpmil.slides.coordinates import Box
+from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import SYNTHETIC_MARK, open_slide
 
 TILE, BLOCK, GLASS = 256, 2048, 243
@@ -62,3 +66,12 @@ def write_large_slide(path, block, size, patches):
                 metadata=None,
             )
     return np.argwhere(tissue)[:, ::-1] * TILE
+
+
+def write_large_bag(path, block, corners, encoder):
+    """Encoding a large slide would take minutes, and the block's features are its own."""
+    side = BLOCK // TILE
+    patches = block.reshape(side, TILE, side, TILE, 3).swapaxes(1, 2).reshape(-1, TILE, TILE, 3)
+    columns, rows = torch.from_numpy(corners.T // TILE % side)
+    features = encoder(patches).view(side, side, -1)[rows, columns]
+    write_bag(Bag(path.stem, features, PatchGrid(corners, TILE), encoder.recipe), path)

@@ -27,7 +27,8 @@ UPGRADE = {
 class App:
     """`tpmil app` on a free port, with a home folder of its own. `log` is what it has printed."""
 
-    def __init__(self, home, *options):
+    def __init__(self, home, *options, program=(sys.executable, "-m", "tpmil")):
+        self.program = program
         self.home, self.options = Path(home), [str(option) for option in options]
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
@@ -35,7 +36,7 @@ class App:
         self.url = f"http://127.0.0.1:{self.port}"
 
     def __enter__(self):
-        command = [sys.executable, "-m", "tpmil", "app", "--port", str(self.port), *self.options]
+        command = [*self.program, "app", "--port", str(self.port), *self.options]
         variables = {"TPMIL_HOME": str(self.home), "STREAMLIT_SERVER_HEADLESS": "true"}
         self.home.mkdir(parents=True, exist_ok=True)
         with (self.home / "app.log").open("w") as log:

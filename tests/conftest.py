@@ -3,6 +3,17 @@ from pathlib import Path
 
 import pytest
 
+# Two tests run at once, and teams of threads that spin while they wait would take both cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a slow fixture go to one process: the app's all, the others by file."""
+    for item in items:
+        group = "app" if item.path.parent.name == "ui" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
 
 @pytest.fixture(scope="session")
 def real_data():

@@ -242,4 +242,4 @@ def test_an_address_without_a_scheduler_gets_one_line(tpmil, slides, tmp_path):
 def test_without_the_extra_the_command_says_how_to_get_it(tpmil, slides, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     outcome = tpmil("extract", slides, "--out", tmp_path, "--scheduler", "")
-    assert outcome.status == 1 and "tpmil[cluster]" in outcome.complaints[0]
+    assert outcome.status == 1 and "pip install distributed" in outcome.complaints[0]

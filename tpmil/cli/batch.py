@@ -66,7 +66,7 @@ def _outcomes(
 
         yield from spread(paths, work, scheduler, watch)
     else:
-        raise TPMILError('--scheduler needs Dask. Install it with: pip install "tpmil[cluster]"')
+        raise TPMILError("--scheduler needs Dask. Install it with: pip install distributed")
 
 
 def _tell(name: str, summary: Summary) -> None:

@@ -4,7 +4,7 @@ That saves the passes over memory between them, and repacking the weights on eve
 the operators that `torch.compile` would choose, without its need for a C++ compiler.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +53,7 @@ def steps_of(network: Any, stages: int) -> list[Step]:
         for block in stage:
             source = shortcut = steps[-1]
             if block.downsample:
-                steps.append(shortcut := Step(*_convs(block.downsample), source, relu=False))
+                steps.append(shortcut := Step(_convs(block.downsample)[0], source, relu=False))
             *inner, last = _convs(block)
             for conv in inner:
                 steps.append(source := Step(conv, source))
@@ -65,7 +65,8 @@ def run(steps: list[Step], kernel: Kernel, pixels: Tensor) -> Tensor:
     """The last step's output, averaged over the picture: [B, D]."""
     outputs: dict[Step | None, Tensor] = {None: pixels}
     for step in steps:
-        output = kernel(step, outputs[step.source], step.shortcut and outputs[step.shortcut])
+        shortcut = outputs[step.shortcut] if step.shortcut else None
+        output = kernel(step, outputs[step.source], shortcut)
         if step.shortcut:  # The block ends here, and what it no longer needs would crowd the cache.
             outputs.clear()
         outputs[step] = output
@@ -100,5 +101,5 @@ def max_pool(maps: Tensor) -> Tensor:
     return maps.contiguous(memory_format=torch.channels_last)
 
 
-def _convs(module: nn.Module) -> Iterator[nn.Conv2d]:
-    return (layer for layer in module.children() if isinstance(layer, nn.Conv2d))
+def _convs(module: nn.Module) -> list[nn.Conv2d]:
+    return [layer for layer in module.children() if isinstance(layer, nn.Conv2d)]

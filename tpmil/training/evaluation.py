@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tpmil.errors import TPMILError
+from tpmil.model.run import read_settings
 from tpmil.slides.finding import find_files
 from tpmil.tables import read_table
 from tpmil.training.folder import HISTORY, METRICS, PREDICTIONS, SETTINGS
@@ -89,7 +90,7 @@ def _read(folder: Path) -> Evaluation:
         confidence=probabilities.max(1),
     )
     is_run = (folder / SETTINGS).is_file()
-    sources = json.loads((folder / SETTINGS).read_bytes()) if is_run else metrics
+    sources = read_settings(folder) if is_run else metrics
     return Evaluation(
         folder,
         folder if is_run else Path(sources["model"]),

@@ -10,9 +10,9 @@ from tpmil.analysis.result import Analysis, analyse_bag
 from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
+from tpmil.features.matching import belongs
 from tpmil.model.model import Model
-from tpmil.slides.coordinates import to_scan
-from tpmil.slides.finding import content_key, slide_id
+from tpmil.slides.finding import slide_id
 from tpmil.slides.slide import Slide, open_slide
 from tpmil.workspace import cache
 from tpmil.workspace.encoding import Hardware, Preview, encode
@@ -67,7 +67,7 @@ class Task:
             assert slide
             return encode(slide, self.scorer()[0].recipe, self.hardware, watch, preview)
         bag = read_bag(self.features, slide.mpp if slide else self.mpp or self.fallback_mpp)
-        if slide and not _belongs(bag, slide):
+        if slide and not belongs(bag, slide):
             raise TPMILError(
                 f"{self.features.name} was made from another scan than {slide.path.name}, or from "
                 "this one before it was changed. Extract it again, or use no features."
@@ -89,12 +89,3 @@ def precision_note(bag: Bag, hardware: Hardware) -> str:
     if hardware.precision == "int8" and bag.precision != "int8":
         return f"Encoded in {bag.precision}: int8 stepped back, or was not needed."
     return ""
-
-
-def _belongs(bag: Bag, slide: Slide) -> bool:
-    if bag.slide_key:
-        return bag.slide_key == content_key(slide.path)
-    if bag.grid is None:
-        return True
-    x, y = to_scan(bag.grid.coords, slide.bounds).max(0).tolist()
-    return x <= slide.bounds.width and y <= slide.bounds.height

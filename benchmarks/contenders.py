@@ -1,0 +1,104 @@
+"""Ways from a slide file to ResNet-50 features, each run in a process of its own by extraction.py.
+
+    python benchmarks/contenders.py NAME SLIDE DEVICE
+
+Each loads its network, and returns the work to be timed. They import what they need themselves,
+because LazySlide's environment has no TPMIL.
+"""
+
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from torchvision import transforms
+
+NORMALISE = transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
+
+
+def ours(slide, device, precision):
+    from tpmil.features.encoder import Encoder
+    from tpmil.features.extraction import extract
+    from tpmil.slides.slide import open_slide
+
+    encoder = Encoder(device=device, precision=precision)
+    encoder(np.zeros((encoder.batch_size, 256, 256, 3), np.uint8))
+
+    def work():
+        bag = extract(open_slide(slide), encoder)
+        assert (bag.precision == "int8") == (precision == "int8"), "int8 stepped back"
+        return bag.features.numpy()
+
+    return work
+
+
+def resnet(device):
+    """To `layer3` and averaged. Its first call, which sets up kernels, is made here."""
+    network = timm.create_model("resnet50.tv_in1k", True, features_only=True, out_indices=[3])
+    network.eval().requires_grad_(False).to(device)(torch.zeros(4, 3, 224, 224, device=device))
+    return lambda pixels: network(pixels)[0].float().mean((2, 3))
+
+
+class Patches(torch.utils.data.Dataset):
+    prepare = transforms.Compose([transforms.Resize(224), transforms.ToTensor(), NORMALISE])
+
+    def __init__(self, slide):
+        import openslide
+
+        self.slide, self.corners = openslide.OpenSlide(slide), np.load(slide.with_suffix(".npy"))
+
+    def __len__(self):
+        return len(self.corners)
+
+    def __getitem__(self, index):
+        region = self.slide.read_region(self.corners[index].tolist(), 0, (256, 256))
+        return self.prepare(region.convert("RGB"))
+
+
+def plain_loop(slide, device):
+    """As CLAM works: given the coordinates, OpenSlide patch by patch, in fp32 batches of 256."""
+    network = resnet(device)
+    readers = {"num_workers": 8, "pin_memory": True} if device.startswith("cuda") else {}
+
+    def work():
+        batches = torch.utils.data.DataLoader(Patches(slide), 256, **readers)
+        return torch.cat([network(b.to(device, non_blocking=True)).cpu() for b in batches]).numpy()
+
+    return work
+
+
+def lazyslide(slide, device, **tuning):
+    import lazyslide as zs
+    from torchvision.transforms import v2
+
+    network = resnet(device)
+    steps = v2.ToImage(), v2.Resize(224), v2.ToDtype(torch.float32, scale=True), NORMALISE
+    options = {"transform": v2.Compose(steps), "device": device, "return_features": True, **tuning}
+
+    def work():
+        wsi = zs.open_wsi(slide)
+        zs.pp.find_tissues(wsi)
+        zs.pp.tile_tissues(wsi, 256, mpp=0.5)
+        return zs.tl.feature_extraction(wsi, network, **options)
+
+    return work
+
+
+CONTENDERS = {
+    "plain loop": plain_loop,
+    "LazySlide": lazyslide,
+    "LazySlide, tuned": partial(lazyslide, amp=True, autocast_dtype=torch.bfloat16, batch_size=8),
+    "TPMIL": partial(ours, precision="auto"),
+    "TPMIL, int8": partial(ours, precision="int8"),
+}
+
+if __name__ == "__main__":
+    name, path, device = sys.argv[1:]
+    with torch.no_grad():
+        work = CONTENDERS[name](Path(path), device)
+        start = time.perf_counter()
+        features = work()
+    np.savez(Path(path).with_name(f"{name}.npz"), features, time.perf_counter() - start)

@@ -1,0 +1,48 @@
+"""Running a command, and noting how long it took and the most memory it held."""
+
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    gigabytes: float
+    output: str
+
+
+@contextmanager
+def peak_memory(pid):
+    """Yields a list whose largest number is the peak, in GB, of a process with all its children."""
+    process, samples, over = psutil.Process(pid), [0.0], threading.Event()
+
+    def sample():
+        while not over.wait(0.2):
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                samples.append(sum(member.memory_info().rss for member in family) / 1e9)
+
+    threading.Thread(target=sample).start()
+    try:
+        yield samples
+    finally:
+        over.set()
+
+
+def measure(*command, **options):
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **options)
+        with peak_memory(process.pid) as samples:
+            process.wait()
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{command} failed:\n{output.read()}")
+        return Measured(seconds, max(samples), output.read())

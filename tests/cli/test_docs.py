@@ -1,0 +1,72 @@
+"""The docs' own commands, examples and links."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from tests.drawing import draw, write_slide
+from tpmil.cli.main import cli
+
+ROOT = Path(__file__).parents[2]
+# Training first, since the other pages use its run.
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")], key=lambda p: p.stem != "training")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+
+
+def commands():
+    for page in PAGES:
+        for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+            if line.startswith("tpmil "):
+                yield shlex.split(line, comments=True)[1:]
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch, real_data):
+    """A working folder with the inputs that the docs speak of."""
+    monkeypatch.chdir(tmp_path)
+    names = [f"S{number}" for number in range(8)]
+    for number, name in enumerate(names):
+        write_slide(Path("slides", f"{name}.tiff"), draw()[256 + number :][:256, 256:1024].copy())
+    for twin in "brain", "other_slides", "cohort":
+        shutil.copytree("slides", twin)
+    shutil.copy(real_data / "slides" / "CMU-1-Small-Region.svs", "slide.svs")
+    shutil.copy(real_data / "clam_cptac" / "s_0_checkpoint.pt", tmp_path)
+    rows = "".join(f"{name},{'AB'[number % 2]}\n" for number, name in enumerate(names))
+    for sheet in "labels.csv", "brain.csv", "other.csv":
+        Path(sheet).write_text(f"slide_id,label\n{rows}")
+    Path("gdc_sample_sheet.tsv").write_text(f"File Name,Project ID\n{rows}".replace(",", "\t"))
+    Path("split.csv").write_text("train,test\nS0,S6\nS1,S7\nS2,\nS3,\nS4,\nS5,\n")
+    Path("lung-features").symlink_to("features")
+
+
+def test_the_commands_and_the_readmes_python_run(tpmil, desk):
+    for name, *words in commands():
+        if name == "app" or "--scheduler" in words:  # They serve, and have tests of their own.
+            get_command(cli).commands[name].make_context(name, words)
+            continue
+        folds = [] if "--splits" in words else ["--folds", 2]
+        quick = ["--epochs", 1, "--workers", 1, *folds] if name == "train" else []
+        outcome = tpmil(name, *words, *quick)
+        assert outcome.status == 0, (words, outcome)
+    (example,) = blocks(ROOT / "README.md", "python")
+    exec(example, made := {})
+    assert made["table"].attention.sum() == pytest.approx(1)
+    assert made["picture"].width > 500 and made["figure"].data
+    assert Path("validation/metrics.json").is_file()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.is_file(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
