@@ -50,7 +50,8 @@ def test_an_install_shows_the_demo_and_analyses_a_real_slide(real_data, program,
         expect(page.locator(".pane[aria-busy=false]").first).to_be_visible()
         page.wait_for_function("""() => {
             const map = document.querySelector("canvas.overlay");
-            return map.getContext("2d").getImageData(0, 0, map.width, map.height).data.some(Boolean);
+            const { data } = map.getContext("2d").getImageData(0, 0, map.width, map.height);
+            return data.some(Boolean);
         }""")
         go_to(page, "Slides")
         expect(page.locator(".worklist button").first).to_be_visible()

@@ -31,6 +31,17 @@ def test_features_made_another_way_are_not_overwritten(tpmil, tmp_path):
     assert read_bag(tmp_path / "out/a.h5").recipe.input_size == 64
 
 
+def test_a_namesake_from_another_folder_does_not_overwrite_features(tpmil, tmp_path):
+    def extract(site, pixels):
+        return tpmil("extract", write_slide(tmp_path / site / "a.tiff", pixels), "--out", tmp_path)
+
+    assert extract("one", SMALL).status == 0
+    first = (tmp_path / "a.h5").read_bytes()
+    assert "another slide called a" in extract("two", SMALL[::-1]).complaints[0]
+    assert (tmp_path / "a.h5").read_bytes() == first
+    assert extract("moved", SMALL).status == 0
+
+
 @pytest.fixture
 def skips(tpmil, tmp_path):
     """Extract a.tiff, and tell whether its file was left as it was."""

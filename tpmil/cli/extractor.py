@@ -48,7 +48,7 @@ class Extractor:
             grid = cut_grid(slide, encoder.mpp, encoder.patch_size)
             if target.exists() and self._is_finished(target, slide, grid, encoder):
                 return Earlier("ok", message=f"{len(grid):,} patches. {slide.scale_note}")
-            check_replaceable(target, encoder.recipe)
+            check_replaceable(target, encoder.recipe, path)
             bag = extract(slide, encoder, lambda *n: watch(Progress(slide.id, *n)), grid=grid)
         write_bag(bag, target)
         count = f"{len(bag):,} patches" + (f", and {bag.lost:,} lost to damage" if bag.lost else "")

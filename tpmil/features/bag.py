@@ -14,7 +14,7 @@ class Bag:
 
     `grid` is None where a feature file does not say where its patches lie. `lost` counts the
     patches that could not be read, and `precision` is what the encoder computed in. `slide_key`
-    is the `content_key` of the slide that was encoded, if that is known.
+    and `slide_place` are the `content_key` and `place_key` of the slide, if that is known.
     """
 
     slide_id: str
@@ -25,6 +25,7 @@ class Bag:
     precision: str = ""
     synthetic: bool = False
     slide_key: str = ""
+    slide_place: str = ""
 
     def __len__(self) -> int:
         return len(self.features)

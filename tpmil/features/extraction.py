@@ -16,7 +16,7 @@ from tpmil.features.devices import core_count
 from tpmil.features.download import Report
 from tpmil.features.encoder import Encoder, Patches
 from tpmil.features.fitting import SAMPLE, fit_int8
-from tpmil.slides.finding import content_key
+from tpmil.slides.finding import content_key, place_key
 from tpmil.slides.grid import PatchGrid, cut_grid
 from tpmil.slides.slide import Slide
 
@@ -106,6 +106,7 @@ class Extraction:
             self._precision,
             self._slide.synthetic,
             self._slide_key,
+            place_key(self._slide.path),
         )
 
     def _try_int8(self, sample: NDArray[np.intp], pool: Executor) -> None:

@@ -13,7 +13,7 @@ from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
 from tpmil.files import replacing
 from tpmil.limits import check_size
-from tpmil.slides.finding import clashes, find_files
+from tpmil.slides.finding import clashes, content_key, find_files, place_key
 from tpmil.slides.grid import PatchGrid
 
 FORMAT_VERSION = 1
@@ -49,21 +49,27 @@ def write_bag(bag: Bag, path: Path) -> None:
             precision=bag.precision,
             synthetic=bag.synthetic,
             slide_key=bag.slide_key,
+            slide_place=bag.slide_place,
         )
     with replacing(path) as draft:
         draft.write_bytes(content.getbuffer())
 
 
-def check_replaceable(path: Path, recipe: Recipe) -> None:
-    """Refuse to overwrite features that were made in another way: they may have taken hours."""
+def check_replaceable(path: Path, recipe: Recipe, slide: Path) -> None:
+    """Refuse to overwrite another slide's features, or those made in another way."""
     if not path.exists():
         return
-    earlier = read_bag(path).recipe
-    if earlier.weights is None or earlier.conflicts(recipe):
-        raise TPMILError(
-            f"{path} holds features made in another way, which would be lost. "
-            "Choose another folder, or delete it first."
-        )
+    earlier = read_bag(path)
+    if earlier.recipe.weights is None or earlier.recipe.conflicts(recipe):
+        held = "features made in another way"
+    # A slide may have been moved, or replaced where it lies. With both changed, it is a namesake.
+    elif earlier.slide_key != content_key(slide) and earlier.slide_place != place_key(slide):
+        held = f"the features of another slide called {earlier.slide_id}"
+    else:
+        return
+    raise TPMILError(
+        f"{path} holds {held}, which would be lost. Choose another folder, or delete it first."
+    )
 
 
 def read_bag(path: Path, slide_mpp: float | None = None) -> Bag:
@@ -116,6 +122,7 @@ def _read(path: Path, slide_mpp: float | None) -> Bag:
             file.attrs["precision"],
             bool(file.attrs["synthetic"]),
             file.attrs["slide_key"],
+            file.attrs.get("slide_place", ""),
         )
 
 

@@ -53,6 +53,11 @@ def clashes(paths: Iterable[Path]) -> dict[str, list[Path]]:
     return {slide_id(group[0]): group for group in groups.values() if len(group) > 1}
 
 
+def place_key(path: Path) -> str:
+    """Stands for where a file lies, without its folders' names, which could identify a patient."""
+    return hashlib.sha256(bytes(path.absolute())).hexdigest()[:12]
+
+
 def content_key(path: Path) -> str:
     """A hash of sizes and sampled bytes, which survives a move or a copy."""
     digest = hashlib.sha256()

@@ -1,6 +1,5 @@
 """The slides that the app has been pointed at."""
 
-import hashlib
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,11 +11,12 @@ import pandas as pd
 
 from tpmil.errors import TPMILError, sentence
 from tpmil.features.files import find_feature_files
-from tpmil.slides.finding import clashes, find_slides, slide_id, slide_parts
+from tpmil.slides.finding import clashes, find_slides, place_key, slide_id, slide_parts
 from tpmil.training.cells import column_key, read_cells, without_extension
 from tpmil.training.sheets import SLIDE_COLUMNS, column, read_sheet
 from tpmil.workspace.cache import until_changed
 from tpmil.workspace.fence import FENCE
+from tpmil.workspace.task import SlideOrFeatures
 
 _FRESH_SECONDS = 3
 
@@ -33,7 +33,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Entry(SlideOrFeatures):
     """A slide, its feature file, or both. `name` is its ID, or its path where two share an ID."""
 
     name: str
@@ -43,15 +43,9 @@ class Entry:
     case_id: str = ""
 
     @property
-    def source(self) -> Path:
-        source = self.slide or self.features
-        assert source
-        return source
-
-    @property
     def key(self) -> str:
         """Stands for the slide in an address, where a file's name could identify a patient."""
-        return hashlib.sha256(bytes(self.source)).hexdigest()[:12]
+        return place_key(self.source)
 
 
 def entries_of(choice: Choice) -> list[Entry]:

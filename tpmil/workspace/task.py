@@ -20,8 +20,19 @@ from tpmil.workspace.models import cached_run, model_key
 from tpmil.workspace.progress import Watch, unwatched
 
 
+class SlideOrFeatures:
+    slide: Path | None
+    features: Path | None
+
+    @property
+    def source(self) -> Path:
+        source = self.slide or self.features
+        assert source
+        return source
+
+
 @dataclass(frozen=True)
-class Task:
+class Task(SlideOrFeatures):
     """Needs a `slide`, its `features`, or both. Given features, nothing is encoded."""
 
     model: Path
@@ -31,12 +42,6 @@ class Task:
     mpp: float | None = None
     fallback_mpp: float | None = None
     hardware: Hardware = field(default_factory=Hardware)
-
-    @property
-    def source(self) -> Path:
-        source = self.slide or self.features
-        assert source
-        return source
 
     @property
     def slide_id(self) -> str:
