@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -264,3 +266,22 @@ def test_a_file_that_is_not_what_it_should_be_gets_one_sentence(tpmil, tmp_path,
 def test_wrong_usage_exits_with_2_and_writes_nothing(tpmil, tmp_path, out, option):
     assert tpmil("predict", tmp_path, "--out", out, option).status == 2
     assert not out.exists()
+
+
+def test_a_cached_slide_is_predicted_without_the_libraries_that_are_slow_to_import(tpmil, tmp_path):
+    slide = write_slide(tmp_path / "a.tiff", draw((512, 512)))
+    assert tpmil("predict", slide, "--out", tmp_path / "first").status == 0
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "tpmil",
+        "predict",
+        slide,
+        "--out",
+        "again",
+    ]
+    log = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert imported & {"torch", "timm", "sklearn", "umap", "streamlit"} == {"torch"}

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 
 from tpmil.errors import TPMILError
@@ -101,6 +100,8 @@ def _neighbours(
     points: NDArray[np.float32], count: int
 ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """Each point's nearest points and their distances, itself first as UMAP expects."""
+    from sklearn.neighbors import NearestNeighbors
+
     search = NearestNeighbors(n_neighbors=count - 1, algorithm="brute").fit(points)
     distances, indices = search.kneighbors()
     own = np.arange(len(points))

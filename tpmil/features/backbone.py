@@ -5,9 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
-from timm.models.resnet import ResNet
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
@@ -19,6 +17,8 @@ Weights = dict[str, Tensor]
 
 def build_backbone(blueprint: Blueprint, path: Path, input_size: int) -> tuple[Any, str]:
     """The network without its classifier, in eval mode, and the digest of its weights."""
+    import timm
+
     try:
         weights = timm.models.load_state_dict(str(path), weights_only=True)
         network = _load(blueprint, weights, input_size).eval().requires_grad_(False)
@@ -27,12 +27,14 @@ def build_backbone(blueprint: Blueprint, path: Path, input_size: int) -> tuple[A
             f"{path.name} does not hold the weights of {blueprint.repository} "
             f"({blueprint.architecture}, for {input_size} px)."
         ) from error
-    if isinstance(network, ResNet):
+    if isinstance(network, timm.models.ResNet):
         _fold_batch_norm(network)
     return network, _digest(weights)
 
 
 def _load(blueprint: Blueprint, weights: Weights, input_size: int) -> nn.Module:
+    import timm
+
     settings = timm.get_pretrained_cfg(blueprint.architecture)
     assert settings
     arguments: dict[str, Any] = blueprint.arguments | {"num_classes": 0}

@@ -7,10 +7,6 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-import timm
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from timm.layers import SwiGLUPacked
-from timm.models import PretrainedCfg
 from torch import nn
 
 from tpmil.errors import TPMILError
@@ -32,8 +28,8 @@ class Blueprint:
     file: str = SAFETENSORS
     arguments: dict[str, Any] = field(default_factory=dict)
     pooling: str = "own"
-    mean: Colour = IMAGENET_DEFAULT_MEAN
-    std: Colour = IMAGENET_DEFAULT_STD
+    mean: Colour = (0.485, 0.456, 0.406)  # ImageNet's.
+    std: Colour = (0.229, 0.224, 0.225)
     interpolation: str = "bilinear"
     crop: float = 1
     gated: bool = False
@@ -44,7 +40,13 @@ def _gated(architecture: str, repository: str, arguments: dict[str, Any], **rest
     return Blueprint(architecture, repository, PICKLE, arguments, gated=True, **rest)
 
 
-_SWIGLU = {"mlp_layer": SwiGLUPacked, "act_layer": nn.SiLU}
+def _swiglu(**arguments: Any) -> nn.Module:
+    from timm.layers import SwiGLUPacked
+
+    return SwiGLUPacked(**arguments)
+
+
+_SWIGLU = {"mlp_layer": _swiglu, "act_layer": nn.SiLU}
 _UNI2 = {"depth": 24, "num_heads": 24, "embed_dim": 1536, "mlp_ratio": 2.66667 * 2, **_SWIGLU}
 _VIRCHOW = {"mlp_ratio": 5.3375, "global_pool": "", **_SWIGLU}
 _OPTIMUS = {"mean": (0.707223, 0.578729, 0.703617), "std": (0.211883, 0.230117, 0.177517)}
@@ -108,6 +110,8 @@ def canonical(name: str) -> str:
     name = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
     if name.lower() in CATALOGUE or name.lower() in _ALIASES:
         return _ALIASES.get(name.lower(), name.lower())
+    import timm
+
     name = name.removeprefix("timm/")
     if name in timm.list_models(name):
         # A bare architecture stands for its default weights, which a later timm may change.
@@ -125,6 +129,8 @@ def completed(recipe: Recipe, blueprint: Blueprint) -> Recipe:
 
 def blueprint_of(name: str, report: Report | None = None) -> Blueprint:
     """Look a canonical name up: in the catalogue, in timm, or as a timm model on Hugging Face."""
+    import timm
+
     if name in CATALOGUE:
         return CATALOGUE[name]
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
@@ -142,12 +148,14 @@ def blueprint_of(name: str, report: Report | None = None) -> Blueprint:
 
 def _configured(repository: str, path: Path) -> Blueprint:
     """From the config.json that timm publishes with a model."""
+    import timm
+
     try:
         config = json.loads(path.read_bytes())
         architecture = config["architecture"]
         timm.get_pretrained_cfg(architecture, allow_unregistered=False)
         # What the file leaves out, timm takes from its own defaults and not the architecture's.
-        settings = PretrainedCfg().to_dict() | config.get("pretrained_cfg", config)
+        settings = timm.models.PretrainedCfg().to_dict() | config.get("pretrained_cfg", config)
         arguments = {"global_pool": config.get("global_pool")} | (config.get("model_args") or {})
     except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise TPMILError(f"{repository} is not a model that timm can load.") from error

@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from timm.layers import SelectAdaptivePool2d
-from timm.models.resnet import BasicBlock, Bottleneck, ResNet
 from torch import Tensor, nn
 
 _PLAIN = {
-    *(ResNet, BasicBlock, Bottleneck, SelectAdaptivePool2d, nn.AdaptiveAvgPool2d, nn.Flatten),
-    *(nn.Sequential, nn.Conv2d, nn.ReLU, nn.MaxPool2d, nn.Identity),
+    *("ResNet", "BasicBlock", "Bottleneck", "SelectAdaptivePool2d", "AdaptiveAvgPool2d", "Flatten"),
+    *("Sequential", "Conv2d", "ReLU", "MaxPool2d", "Identity"),
 }
 
 
@@ -42,7 +40,7 @@ Kernel = Callable[[Step, Tensor, Tensor | None], Tensor]
 
 def steps_of(network: Any, stages: int) -> list[Step]:
     """The first `stages` of a ResNet whose BatchNorm is folded. Any other network has no steps."""
-    plain = {type(layer) for layer in network.modules()} <= _PLAIN
+    plain = {type(layer).__name__ for layer in network.modules()} <= _PLAIN
     x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (plain and x86 and type(network.conv1) is nn.Conv2d):
         return []
