@@ -9,9 +9,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a slow fixture go to one process: the app's all, the others by file."""
+    """Tests that share a slow fixture go to one process: those of the running app, or of a file."""
     for item in items:
-        group = "app" if item.path.parent.name == "ui" else item.path.stem
+        group = "app" if "app" in item.fixturenames else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
 
 

@@ -1,4 +1,4 @@
-"""The docs' own commands, examples and links."""
+"""The docs' own commands and links. test_api.py runs the README's Python."""
 
 import re
 import shlex
@@ -16,13 +16,10 @@ ROOT = Path(__file__).parents[2]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")], key=lambda p: p.stem != "training")
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
-
-
 def commands():
     for page in PAGES:
-        for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        blocks = re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.S)
+        for line in "".join(blocks).replace("\\\n", "").splitlines():
             if line.startswith("tpmil "):
                 yield shlex.split(line, comments=True)[1:]
 
@@ -36,7 +33,6 @@ def desk(tmp_path, monkeypatch, real_data):
         write_slide(Path("slides", f"{name}.tiff"), draw()[256 + number :][:256, 256:1024].copy())
     for twin in "brain", "other_slides", "cohort":
         shutil.copytree("slides", twin)
-    shutil.copy(real_data / "slides" / "CMU-1-Small-Region.svs", "slide.svs")
     shutil.copy(real_data / "clam_cptac" / "s_0_checkpoint.pt", tmp_path)
     rows = "".join(f"{name},{'AB'[number % 2]}\n" for number, name in enumerate(names))
     for sheet in "labels.csv", "brain.csv", "other.csv":
@@ -46,7 +42,7 @@ def desk(tmp_path, monkeypatch, real_data):
     Path("lung-features").symlink_to("features")
 
 
-def test_the_commands_and_the_readmes_python_run(tpmil, desk):
+def test_the_commands_run(tpmil, desk):
     for name, *words in commands():
         if name == "app" or "--scheduler" in words:  # They serve, and have tests of their own.
             get_command(cli).commands[name].make_context(name, words)
@@ -55,10 +51,6 @@ def test_the_commands_and_the_readmes_python_run(tpmil, desk):
         quick = ["--epochs", 1, "--workers", 1, *folds] if name == "train" else []
         outcome = tpmil(name, *words, *quick)
         assert outcome.status == 0, (words, outcome)
-    (example,) = blocks(ROOT / "README.md", "python")
-    exec(example, made := {})
-    assert made["table"].attention.sum() == pytest.approx(1)
-    assert made["picture"].width > 500 and made["figure"].data
     assert Path("validation/metrics.json").is_file()
 
 

@@ -12,6 +12,7 @@ from tpmil.files import demo_model_path
 from tpmil.slides.slide import Slide, open_slide
 from tpmil.workspace import cache
 from tpmil.workspace.cohort import IndexJob, forget
+from tpmil.workspace.encoding import Hardware
 from tpmil.workspace.library import Choice, entries_of, sheet_problem
 from tpmil.workspace.progress import Stopped, unwatched
 from tpmil.workspace.results import AnalyseJob, analysis_of, provisional_of, summary_of
@@ -75,6 +76,18 @@ def test_a_renamed_slide_is_not_encoded_again(tmp_path, encoded):
     after = analysed(path.rename(tmp_path / "b.tiff"))
     assert (after.slide_id, encoded) == ("b", [])
     np.testing.assert_array_equal(after.probabilities, before.probabilities)
+
+
+def test_cached_features_serve_only_their_own_scale_and_precision(tmp_path, encoded):
+    path = write_slide(tmp_path / "a.tiff", draw((512, 512), blobs=ALL_TISSUE))
+
+    def encodes(**settings):
+        encoded.clear()
+        AnalyseJob(Task(demo_model_path(), path, **settings)).run(unwatched)
+        return bool(encoded)
+
+    assert encodes(hardware=Hardware(precision="int8")) and encodes()
+    assert encodes(mpp=0.4) and not encodes(mpp=0.4, hardware=Hardware(precision="int8"))
 
 
 def test_features_of_another_scan_with_the_same_name_are_refused(tmp_path):
