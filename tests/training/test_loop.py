@@ -94,6 +94,24 @@ def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method, monkey
     assert same_weights(resumed.network, unbroken.network)
 
 
+def test_the_default_method_standardises_by_its_training_patches_alone(tmp_path):
+    lesson, read = lesson_in(tmp_path, epochs=1), FeatureCache()
+    network, seen = fit(lesson, read).network, torch.cat(list(map(read, lesson.train)))
+    torch.testing.assert_close(network.mean, seen.mean(0))
+    torch.testing.assert_close(network.std, seen.std(0, correction=0))
+
+
+@pytest.mark.parametrize(("settling", "shifts"), [(100, False), (80, True)])
+def test_bags_are_shifted_only_once_the_prototypes_have_settled(
+    tmp_path, monkeypatch, settling, shifts
+):
+    monkeypatch.setattr("tpmil.training.loop.SETTLING_STEPS", settling)
+    lesson = lesson_in(tmp_path, epochs=1)
+    unshifted = replace(lesson, method=replace(lesson.method, bag_shift=0))
+    networks = (fit(each, FeatureCache()).network for each in (lesson, unshifted))
+    assert same_weights(*networks) != shifts
+
+
 def test_our_adam_takes_the_steps_of_torchs():
     ours, theirs = ([torch.ones(3, requires_grad=True) for _ in range(2)] for _ in range(2))
     adam = Adam([(ours[:1], 0.1), (ours[1:], 0.01)])
