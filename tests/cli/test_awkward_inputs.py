@@ -1,4 +1,9 @@
+import io
+import sys
+
 import h5py
+import pytest
+import torch
 from PIL import Image
 
 from tests.drawing import PINK, draw, write_slide
@@ -49,3 +54,20 @@ def test_features_made_another_way_are_refused_or_without_a_recipe_unfamiliar(tp
         "bare size": "unfamiliar",
         "bare scale": "unfamiliar",
     }
+
+
+def test_a_name_that_the_log_cannot_hold_does_not_end_the_batch(tpmil, tmp_path, monkeypatch):
+    torch.save(torch.rand(8, 1024), tmp_path / "肺.pt")
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", log := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+        assert tpmil("predict", tmp_path / "肺.pt", "--out", tmp_path / "out").status == 0
+    assert list(statuses(tmp_path / "out")) == ["肺"]
+    assert rb"\u80ba: " in log.buffer.getvalue()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_unicode_does_not_cost_the_predictions(tpmil, tmp_path):
+    with (tmp_path / "caf\udce9.pt").open("wb") as file:
+        torch.save(torch.rand(8, 1024), file)
+    assert tpmil("predict", tmp_path, "--out", tmp_path / "out").status == 0
+    assert list(statuses(tmp_path / "out")) == [r"caf\udce9"]

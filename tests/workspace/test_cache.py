@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.drawing import PINK, draw, write_slide
 from tests.workspace.test_reviews import REVIEW
 from tpmil.errors import TPMILError
+from tpmil.files import demo_model_path
 from tpmil.workspace import cache
 from tpmil.workspace.chores import DrawDemo, demo_choice
 from tpmil.workspace.cohort import IndexJob, SurveyJob, forget
@@ -12,6 +14,7 @@ from tpmil.workspace.progress import unwatched
 from tpmil.workspace.results import AnalyseJob, analysis_of, summary_of
 from tpmil.workspace.reviews import reviews_of, save_review
 from tpmil.workspace.settings import Settings
+from tpmil.workspace.task import Task
 
 
 @pytest.fixture
@@ -152,3 +155,33 @@ def test_what_was_read_is_kept_until_its_file_changes(tmp_path):
         read(path)
         read(path)
     assert reads == ["one", "three"]
+
+
+def refuse(monkeypatch, action, name):
+    """As Windows does, while another process has the file of this name open."""
+    usual = getattr(Path, action)
+
+    def attempt(*paths, **options):
+        if paths[-1].name.endswith(name):
+            raise PermissionError(13, "Access is denied")
+        return usual(*paths, **options)
+
+    monkeypatch.setattr(Path, action, attempt)
+
+
+def test_a_file_in_use_stays_and_the_rest_are_trimmed(limit, stock, monkeypatch):
+    left = stock("features/c.h5", "features/b.npy", "features/a.h5")
+    refuse(monkeypatch, "unlink", "b.npy")
+    limit(10)
+    cache.trim()
+    assert left() == ["features/c.h5", "features/b.npy"]
+
+
+def test_a_provisional_map_in_use_does_not_fail_its_slide(tmp_path, monkeypatch):
+    for action in "replace", "unlink":
+        refuse(monkeypatch, action, "provisional.npz")
+    monkeypatch.setattr("tpmil.workspace.results._Sketcher._FIRST_PATCHES", 1)
+    pixels = draw((256, 256), blobs=[(0.5, 0.5, 2, PINK)])
+    task = Task(demo_model_path(), write_slide(tmp_path / "a.tiff", pixels))
+    AnalyseJob(task).run(unwatched)
+    assert summary_of(task).probabilities

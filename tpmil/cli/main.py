@@ -1,5 +1,6 @@
 """The `tpmil` command. Each command imports torch only when it runs, so that help is instant."""
 
+import io
 import sys
 
 import typer
@@ -25,6 +26,9 @@ for command in app, demo, extract, train, predict, import_clam:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # A log file on Windows is not UTF-8, and a name that it cannot hold must not end a batch.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli(arguments, prog_name="tpmil")
     except (TPMILError, OSError) as error:

@@ -43,9 +43,9 @@ def write_predictions(
 ) -> pd.DataFrame:
     """With `labels`, a sheet's rows, the table gains their case_id and label."""
     table = pd.DataFrame(
-        {"slide_id": name, "status": summary.status, "prediction": summary.prediction}
+        {"slide_id": _valid(name), "status": summary.status, "prediction": summary.prediction}
         | {f"p_{label}": summary.probabilities.get(label, float("nan")) for label in classes}
-        | {"message": summary.message}
+        | {"message": _valid(summary.message)}
         for name, summary in summaries
     )
     if labels is not None:
@@ -53,3 +53,8 @@ def write_predictions(
     (out / METRICS).unlink(missing_ok=True)  # It describes the predictions being replaced.
     write_table(table, out / PREDICTIONS)
     return table
+
+
+def _valid(text: str) -> str:
+    """On Linux a file's name need not be valid Unicode, which a table's text must be."""
+    return text.encode(errors="backslashreplace").decode()

@@ -8,7 +8,7 @@ from tpmil.export.layers import attention_layer, prototype_layer
 from tpmil.export.pictures import draw_picture
 from tpmil.export.qupath import geojson
 from tpmil.export.report import html_report
-from tpmil.export.wording import NO_PROTOTYPES
+from tpmil.export.wording import NO_PLACES, NO_PROTOTYPES
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,7 @@ class Output:
 
 
 def _needs_places(case: Case) -> str:
-    placeless = case.analysis.grid is None
-    return "This slide’s features do not say where its patches lie." if placeless else ""
+    return NO_PLACES if case.analysis.grid is None else ""
 
 
 def _needs_prototypes(case: Case) -> str:

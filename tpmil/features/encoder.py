@@ -65,11 +65,12 @@ class Encoder:
             )
         self.recipe = replace(completed(recipe, blueprint), encoder=name, weights=digest)
 
-        self._network.to(self.device, memory_format=torch.channels_last)
         for layer in self._network.modules():
             # Cast once what autocast would cast on every call. Norms and token sums stay in fp32.
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 layer.to(self._dtype)
+        # Moved once it is cast, so that a card never needs room for all of it in fp32.
+        self._network.to(self.device, memory_format=torch.channels_last)
         self.mean = 255 * torch.tensor(self.recipe.mean, device=self.device).view(3, 1, 1)
         self.std = 255 * torch.tensor(self.recipe.std, device=self.device).view(3, 1, 1)
         stages = 3 if self.recipe.pooling == "layer3" else 4

@@ -8,6 +8,7 @@ from tpmil.export import wording
 from tpmil.export.case import Case
 from tpmil.export.outputs import OUTPUTS
 from tpmil.export.tables import patch_table
+from tpmil.slides.scale import MAX_MPP, MIN_MPP
 from tpmil.slides.slide import Slide
 from tpmil.tables import table_bytes
 from tpmil.ui import markup
@@ -50,8 +51,8 @@ def scale_form(slide: Slide) -> None:
     with st.form(f"scale-{slide.path}", border=False):
         mpp = st.number_input(
             "Microns per pixel",
-            0.05,
-            50.0,
+            MIN_MPP,
+            MAX_MPP,
             slide.mpp,
             0.01,
             "%.4f",

@@ -86,6 +86,12 @@ def note_use(path: Path) -> None:
         os.utime(path)
 
 
+def discard(path: Path) -> None:
+    """Windows refuses while another process reads or maps the file. A later trim will take it."""
+    with suppress(PermissionError):
+        path.unlink(missing_ok=True)
+
+
 def trim() -> None:
     """Results are a hundredth the size of features, so in a share of their own they last longer."""
     most = limit()
@@ -122,7 +128,7 @@ def _items(name: str) -> list[dict[Path, os.stat_result]]:
         if key := path.name.partition(".")[0]:
             items[key][path] = stat
         elif stat.st_mtime < time.time() - _DRAFT_SECONDS:
-            path.unlink(missing_ok=True)
+            discard(path)
     return sorted(items.values(), key=lambda files: -max(s.st_mtime_ns for s in files.values()))
 
 
@@ -137,7 +143,7 @@ def _files(name: str) -> dict[Path, os.stat_result]:
 def _delete(files: Iterable[Path]) -> None:
     # A summary says that the rest of its result is there, so it goes first.
     for path in sorted(files, key=lambda path: path.suffix != ".json"):
-        path.unlink(missing_ok=True)
+        discard(path)
 
 
 def write_record(record: Any, path: Path) -> None:

@@ -78,6 +78,6 @@ def encode(
     # Patches may be lost to a passing fault of the network, so they are tried again next time.
     write_bag(bag, part if bag.lost else whole)
     if not bag.lost:
-        part.unlink(missing_ok=True)
+        cache.discard(part)
     cache.trim()
     return bag

@@ -24,7 +24,6 @@ class State:
     text: str = ""
     fraction: float = 0
     seconds_left: float | None = None
-    error: TPMILError | None = None
 
     @property
     def active(self) -> bool:
@@ -148,7 +147,7 @@ class Queue(Generic[J]):
         except Stopped:
             return State("waiting")
         except TPMILError as error:
-            return State("failed", str(error), error=error)
+            return State("failed", str(error))
         except OSError as error:  # No process can be started, as when memory is short.
             return State("failed", sentence(error))
         self._durations.append(time.monotonic() - start)

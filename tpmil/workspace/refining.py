@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tpmil.analysis.finer import FinerMap, Lattice, Scored
 from tpmil.analysis.result import Analysis
 from tpmil.errors import TPMILError
+from tpmil.export.wording import NO_PLACES
 from tpmil.features.extraction import Extraction
 from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import Slide
@@ -32,9 +33,7 @@ def obstacle(task: Task, analysis: Analysis) -> str:
             f"The model’s training features did not record their {', '.join(gaps)}, so shifted "
             "patches cannot be encoded like them."
         )
-    if analysis.grid is None:
-        return "This slide’s features do not say where its patches lie."
-    return ""
+    return NO_PLACES if analysis.grid is None else ""
 
 
 def refine(

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 
 from scipy.spatial import KDTree
@@ -54,7 +55,7 @@ class AnalyseJob:
             summary = Summary("no_tissue", message=str(error))
         # Written last: its presence is what says that the slide is finished.
         write_json(asdict(summary), cache.result_path(self.key, "json"))
-        cache.result_path(self.key, "provisional.npz").unlink(missing_ok=True)
+        cache.discard(cache.result_path(self.key, "provisional.npz"))
 
 
 def summary_of(task: Task) -> Summary | None:
@@ -89,7 +90,8 @@ class _Sketcher:
         if start < self._due or extraction.encoded < self._FIRST_PATCHES:
             return
         analysis = _spread(self._task.analyse(self._slide, extraction.bag()), extraction.grid)
-        cache.write_record(analysis, cache.result_path(self._task.key, "provisional.npz"))
+        with suppress(PermissionError):  # Windows cannot replace one that the server is reading.
+            cache.write_record(analysis, cache.result_path(self._task.key, "provisional.npz"))
         self._due = start + max(1, 30 * (time.monotonic() - start))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from tpmil.analysis.review import Review
-from tpmil.errors import TPMILError
+from tpmil.errors import TPMILError, check_version
 from tpmil.files import data_dir
 from tpmil.slides.finding import content_key
 
@@ -86,8 +86,7 @@ def _database(writing: bool = False) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(place, timeout=30)) as database, database:
             database.row_factory = sqlite3.Row
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise TPMILError(f"{path} was written by a newer TPMIL. Upgrade to read it.")
+            check_version(str(path), version, FORMAT_VERSION)
             if not version:
                 database.executescript(_SCHEMA)
             yield database

@@ -94,7 +94,7 @@ class Workspace:
         self.analyses.exchange(
             lambda job: (
                 AnalyseJob(self._paced(replace(job.task, hardware=Hardware())))
-                if type(job) is AnalyseJob and _is_there(replace(job.task))
+                if type(job) is AnalyseJob and _is_there(job.task)
                 else job
             )
         )
@@ -161,6 +161,6 @@ def _environment_models() -> list[Path]:
 
 def _is_there(task: Task) -> bool:
     try:
-        return bool(task.key)
+        return bool(replace(task).key)  # A copy, since a task remembers its key.
     except (TPMILError, OSError):
         return False
