@@ -5,17 +5,19 @@ import numpy as np
 import pytest
 
 from tests.drawing import draw, write_slide
+from tpmil.cli.validation import check_labels
 from tpmil.errors import TPMILError, UnreadableRegion
 from tpmil.features.encoder import Encoder
 from tpmil.features.files import write_bag
 from tpmil.files import demo_model_path
 from tpmil.slides.slide import Slide, open_slide
+from tpmil.training.sheets import read_sheet
 from tpmil.workspace import cache
 from tpmil.workspace.cohort import IndexJob, forget
 from tpmil.workspace.encoding import Hardware
 from tpmil.workspace.library import Choice, entries_of, sheet_problem
 from tpmil.workspace.progress import Stopped, unwatched
-from tpmil.workspace.results import AnalyseJob, analysis_of, provisional_of, summary_of
+from tpmil.workspace.results import AnalyseJob, analysis_of, map_key, provisional_of, summary_of
 from tpmil.workspace.settings import Settings
 from tpmil.workspace.task import Task
 
@@ -115,9 +117,28 @@ def test_patches_lost_for_a_while_keep_the_others_numbers_until_tried_again(tmp_
     index.run(unwatched)
     assert partial.lost
     assert len(index.search(0, 0, 100)) == len(partial) - 1
+    address = map_key(task)
     forget(task)
     assert not index.done
     assert len(analysed(task.slide)) == len(partial) + partial.lost
+    assert map_key(task) != address  # Or a browser would keep its pictures of the old numbers.
+
+
+def test_two_apps_keep_each_others_scales(tmp_path):
+    one, other, slides = Settings(), Settings(), [tmp_path / "a.svs", tmp_path / "b.svs"]
+    for settings, slide in zip((one, other), slides, strict=True):
+        slide.write_text(slide.name)
+        settings.set_scale(slide, 0.25)
+    one.fast = True
+    assert list(map(Settings().scale_of, slides)) == [0.25, 0.25]
+
+
+def test_an_accent_as_macos_spells_it_keeps_its_label(tmp_path):
+    slide = write_slide(tmp_path / "e\u0301.tiff", draw((256, 256)))
+    (tmp_path / "sheet.csv").write_text("slide_id,label\n\u00e9,A", "utf-8")
+    (entry,) = entries_of(Choice(tmp_path, demo_model_path(), tmp_path / "sheet.csv"))
+    rows = check_labels(read_sheet(tmp_path / "sheet.csv"), [slide], ["A"])
+    assert (entry.label, list(rows.slide_id)) == ("A", [slide.stem])
 
 
 def test_a_slide_of_several_files_gets_a_new_key_when_any_changes(tmp_path):

@@ -12,14 +12,15 @@ from tpmil.model.run import Run
 from tpmil.slides.finding import slide_id
 from tpmil.training.folder import METRICS
 from tpmil.training.metrics import validation_metrics
-from tpmil.training.sheets import Sheet
+from tpmil.training.sheets import Sheet, spelt_like
 from tpmil.training.wording import counted, listed
 
 
 def check_labels(sheet: Sheet, paths: Sequence[Path], classes: Sequence[str]) -> pd.DataFrame:
     """The sheet's rows for these inputs, spelt like the model's classes. Gaps are named now."""
     names = {slide_id(path) for path in paths}
-    rows = sheet.rows[sheet.rows.slide_id.isin(names)]
+    ids = spelt_like(sheet.rows.slide_id, names)
+    rows = sheet.rows.assign(slide_id=ids)[[name in names for name in ids]]
     if rows.empty:
         raise TPMILError(
             f"The sheet names none of the inputs: it has {listed(sheet.rows.slide_id, 2)}, "
@@ -37,7 +38,7 @@ def check_labels(sheet: Sheet, paths: Sequence[Path], classes: Sequence[str]) ->
         say(f"Note: {note}")
     for left_out, noun, reason in (
         (sorted(names - set(rows.slide_id)), "input", "with no label"),
-        (sorted(set(sheet.rows.slide_id) - names), "labelled slide", "not among the inputs"),
+        (sorted(set(ids) - names), "labelled slide", "not among the inputs"),
         (foreign.unique(), "label", "that the model lacks"),
     ):
         if len(left_out):

@@ -1,7 +1,6 @@
 """The case report: one HTML file that needs no other, and prints on A4."""
 
 import base64
-import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,7 +15,7 @@ from tpmil.export.case import Case
 from tpmil.export.ground import Ground
 from tpmil.export.layers import attention_layer, prototype_layer
 from tpmil.files import app_dir
-from tpmil.slides.tiles import picture
+from tpmil.slides.tiles import jpeg, picture
 
 _MAP_SIDE, _PATCH_SIDE = 1200, 256
 
@@ -79,9 +78,7 @@ def _spots(
 
 
 def _jpeg(image: Image.Image) -> str:
-    jpeg = io.BytesIO()
-    image.save(jpeg, "JPEG", quality=88, subsampling=0)
-    return _data_url(jpeg.getvalue(), "image/jpeg")
+    return _data_url(jpeg(image), "image/jpeg")
 
 
 def _data_url(content: bytes, mime: str) -> str:

@@ -70,7 +70,10 @@ class Encoder:
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 layer.to(self._dtype)
         # Moved once it is cast, so that a card never needs room for all of it in fp32.
-        self._network.to(self.device, memory_format=torch.channels_last)
+        try:
+            self._network.to(self.device, memory_format=torch.channels_last)
+        except torch.OutOfMemoryError:
+            raise self._no_room() from None
         self.mean = 255 * torch.tensor(self.recipe.mean, device=self.device).view(3, 1, 1)
         self.std = 255 * torch.tensor(self.recipe.std, device=self.device).view(3, 1, 1)
         stages = 3 if self.recipe.pooling == "layer3" else 4
@@ -121,13 +124,16 @@ class Encoder:
             return torch.cat([self._queued(patches[at : at + size]).cpu() for at in parts])
         except torch.OutOfMemoryError:
             if size == 1:
-                raise TPMILError(
-                    f"The {describe(self.device)} has no room for {self.recipe.encoder}. Close "
-                    "what else is using it, or pass --device cpu."
-                ) from None
+                raise self._no_room() from None
         # Not within the handler, where the traceback keeps the failed batch on the card.
         self.batch_size = min(self.batch_size, size // 2)
         return self._in_parts(patches)
+
+    def _no_room(self) -> TPMILError:
+        return TPMILError(
+            f"The {describe(self.device)} has no room for {self.recipe.encoder}. Close what else "
+            "is using it, or pass --device cpu."
+        )
 
     def _queued(self, patches: Patches) -> Tensor:
         """On CUDA this returns before the card is done, so the next batch queues behind it."""

@@ -105,7 +105,7 @@ def _read(path: Path, slide_mpp: float | None) -> Bag:
         return Bag(path.stem, tensor.detach().float())
     if path.suffix.lower() == ".csv":
         return foreign.read_dsmil(path)
-    with h5py.File(path) as file:
+    with h5py.File(path, locking=False) as file:  # Many shared disks cannot lock.
         check_version(path.name, file.attrs.get("tpmil_format", 0), FORMAT_VERSION)
         arrays = (file[name] for name in ("features", "feats", "coords") if name in file)
         _check_size(path, sum(array.size for array in arrays))

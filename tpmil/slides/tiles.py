@@ -29,10 +29,12 @@ def tile(slide: Slide, level: int, column: int, row: int) -> bytes:
     width = min(TILE_SIZE, -((left - bounds.width) // step))
     height = min(TILE_SIZE, -((top - bounds.height) // step))
     x, y = from_scan((left, top), bounds).tolist()
-    image = _for_display(slide, Box(x, y, width * step, height * step), (width, height))
-    jpeg = io.BytesIO()
-    image.save(jpeg, "JPEG", quality=_JPEG_QUALITY, subsampling=0)
-    return jpeg.getvalue()
+    return jpeg(_for_display(slide, Box(x, y, width * step, height * step), (width, height)))
+
+
+def jpeg(image: Image.Image) -> bytes:
+    image.save(file := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY, subsampling=0)
+    return file.getvalue()
 
 
 def picture(slide: Slide, box: Box, max_side: int) -> Image.Image:

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from tpmil.errors import TPMILError
 from tpmil.features.files import find_feature_files, read_bag
 from tpmil.features.recipe import Recipe
 from tpmil.model.model import NEGATIVE
-from tpmil.training.sheets import Sheet
+from tpmil.training.sheets import Sheet, spelt_like
 from tpmil.training.wording import counted, listed
 
 # Each training process keeps this many bytes of features, and reads the rest when it needs them.
@@ -128,9 +127,7 @@ def moments(members: Sequence[Member]) -> tuple[Tensor, Tensor]:
 def _match(
     rows: pd.DataFrame, files: dict[str, Path], folder: Path
 ) -> tuple[pd.DataFrame, list[str]]:
-    # macOS spells an accent in a file name as two characters, where a spreadsheet uses one.
-    on_disk = {normalize("NFC", name): name for name in files}
-    rows = rows.assign(slide_id=[on_disk.get(normalize("NFC", s), s) for s in rows.slide_id])
+    rows = rows.assign(slide_id=spelt_like(rows.slide_id, files))
     found = rows.slide_id.isin(files)
     if not found.any():
         raise TPMILError(

@@ -1,6 +1,7 @@
 """Label sheets: which slide belongs to which patient and class."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
@@ -30,6 +31,12 @@ class Sheet:
 
     rows: pd.DataFrame
     notes: tuple[str, ...] = ()
+
+
+def spelt_like(ids: Iterable[str], files: Iterable[str]) -> list[str]:
+    """A sheet's IDs as the files spell them: macOS writes an accent as two characters."""
+    on_disk = {normalize("NFC", name): name for name in files}
+    return [on_disk.get(normalize("NFC", name), name) for name in ids]
 
 
 def read_sheet(path: Path, label_column: str | None = None) -> Sheet:

@@ -37,7 +37,7 @@ def explorer(
             {
                 "key": entry.key,
                 "name": entry.name,
-                "url": f"api/{workspace().show(task)}" if task.slide else None,
+                "url": workspace().show(task) if task.slide else None,
             }
             for entry, task in zip(entries, tasks, strict=True)
         ],

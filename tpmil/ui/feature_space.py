@@ -64,15 +64,16 @@ def colour_choice(row: DeltaGenerator, run: Run, entries: list[Entry]) -> tuple[
     """What to colour by and, if that is known of slides and not of patches, each slide's value."""
     prototypes = [f"Closeness to {wording.title(name)}" for name in run.model.prototypes]
     of_patches = [*["Nearest prototype"] * bool(prototypes), "Attention", *prototypes]
-    of_slides = {"Slide": [entry.name for entry in entries]} if len(entries) > 1 else {}
+    names = [entry.name for entry in entries]
+    of_slides = {"Slide": names} if len(entries) > 1 else {}
     if any(entry.label for entry in entries):
         of_slides["True label"] = [entry.label for entry in entries]
-    columns = sheet_columns(session.choice())
+    columns = sheet_columns(session.choice(), names)
     options = dict.fromkeys([*of_patches, *of_slides, *(columns if len(entries) > 1 else [])])
     name = row.selectbox("Colour by", options, 0, "Colour: {}".format, "colour", width=270, **_BARE)
     if name in of_patches or name in of_slides:
         return name, of_slides.get(name, [])
-    return name, columns[name].reindex([entry.name for entry in entries]).fillna("").tolist()
+    return name, columns[name].reindex(names).fillna("").tolist()
 
 
 def layer_of(name: str, values: list[str], cloud: Cloud, run: Run) -> Layer:

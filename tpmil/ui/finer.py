@@ -22,7 +22,7 @@ def offer(task: Task, analysis: Analysis | None) -> dict[str, Any]:
 def answer(task: Task, request: dict[str, Any]) -> None:
     """Start refining the request's `patches`, or all, at its `overlap`. With none, cancel."""
     st.session_state["finer-request"] = request["number"]
-    if request["slide"] != f"api/{task.key}":
+    if request["slide"] != workspace().show(task):
         return  # The reader has moved on, and these are another slide's patches.
     if overlap := request.get("overlap"):
         patches = request.get("patches")

@@ -3,7 +3,6 @@
 It has no route: it goes once for each click, over the connection of the tab that was clicked in.
 """
 
-import io
 from base64 import b64encode
 from typing import Any
 
@@ -11,7 +10,9 @@ import streamlit as st
 
 from tpmil.errors import TPMILError
 from tpmil.slides.slide import Slide
+from tpmil.slides.tiles import jpeg
 from tpmil.workspace.task import Task
+from tpmil.workspace.workspace import workspace
 
 _SIDE = 640
 
@@ -22,7 +23,7 @@ def ask(slide: str) -> None:
 
 def offer(task: Task, slide: Slide) -> dict[str, Any]:
     """Whether there is a label; and, on the run that follows a click, its picture."""
-    asked = st.session_state.pop("label-of", None) == f"api/{task.key}"
+    asked = st.session_state.pop("label-of", None) == workspace().show(task)
     try:
         picture = slide.label() if asked else None
     except TPMILError:
@@ -30,6 +31,4 @@ def offer(task: Task, slide: Slide) -> dict[str, Any]:
     if picture is None:
         return {"exists": slide.has_label}
     picture.thumbnail((_SIDE, _SIDE))
-    jpeg = io.BytesIO()
-    picture.save(jpeg, "JPEG", quality=90)
-    return {"exists": True, "picture": b64encode(jpeg.getvalue()).decode()}
+    return {"exists": True, "picture": b64encode(jpeg(picture)).decode()}

@@ -21,7 +21,7 @@ def gallery(
     tiles = []
     for number, patch in spots:
         entry, task = slides[number]
-        url = f"api/{workspace().show(task)}" if task.slide else None
+        url = workspace().show(task) if task.slide else None
         tiles.append({"key": entry.key, "name": entry.name, "url": url, "patch": patch})
     components.mount("gallery", key, {"tiles": tiles}, patch=session.ask_for_patch)
 

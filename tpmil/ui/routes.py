@@ -1,10 +1,8 @@
 """Pictures, maps and progress for the browser. Routes take keys, and never a file's path."""
 
-import io
 import json
 from functools import lru_cache
 
-from PIL import Image
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -33,7 +31,7 @@ def tile(request: Request) -> Response:
 
 def thumbnail(request: Request) -> Response:
     slide = _slide(request)
-    return _jpeg(_encoded(tiles.picture(slide, slide.bounds, 192)))
+    return _jpeg(tiles.jpeg(tiles.picture(slide, slide.bounds, 192)))
 
 
 def patch(request: Request) -> Response:
@@ -41,7 +39,7 @@ def patch(request: Request) -> Response:
     analysis = analysis_of(task) or provisional_of(task)
     if analysis is None or analysis.grid is None or index >= len(analysis):
         raise HTTPException(404)
-    return _jpeg(_encoded(tiles.picture(_slide(request), analysis.grid.box(index), 256)))
+    return _jpeg(tiles.jpeg(tiles.picture(_slide(request), analysis.grid.box(index), 256)))
 
 
 def patch_map(request: Request) -> Response:
@@ -113,12 +111,6 @@ def _slide(request: Request) -> Slide:
     if slide is None:
         raise HTTPException(404)
     return slide
-
-
-def _encoded(picture: Image.Image) -> bytes:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=88)
-    return file.getvalue()
 
 
 def _json(content: object) -> Response:

@@ -41,7 +41,7 @@ def slide_viewer(
     if summary and summary.prediction:
         verdict = f"{summary.prediction}, {probability(summary.probabilities[summary.prediction])}"
     data = {
-        "slide": {"key": entry.key, "url": f"api/{workspace().show(task)}", **slide_payload(slide)},
+        "slide": {"key": entry.key, "url": workspace().show(task), **slide_payload(slide)},
         "caption": f"{entry.name} · {verdict}",
         "patch": patch if key == entry.key else None,
         "working": bool(state and state.active),

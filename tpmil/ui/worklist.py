@@ -95,7 +95,7 @@ def table(rows: list[Row], model: Model, labelled: bool) -> None:
     items = [
         template.row(
             row,
-            f"api/{workspace().show(row.task)}/thumbnail.jpg",
+            f"{workspace().show(row.task)}/thumbnail.jpg",
             colours.get(row.summary.prediction or ""),
             probability(row.confidence or 0),
             STATUSES[row.summary.status],

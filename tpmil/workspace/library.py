@@ -13,7 +13,7 @@ from tpmil.errors import TPMILError, sentence
 from tpmil.features.files import find_feature_files
 from tpmil.slides.finding import clashes, find_slides, place_key, slide_id, slide_parts
 from tpmil.training.cells import column_key, read_cells, without_extension
-from tpmil.training.sheets import SLIDE_COLUMNS, column, read_sheet
+from tpmil.training.sheets import SLIDE_COLUMNS, column, read_sheet, spelt_like
 from tpmil.workspace.cache import until_changed
 from tpmil.workspace.fence import FENCE
 from tpmil.workspace.task import SlideOrFeatures
@@ -88,6 +88,8 @@ def _list(choice: Choice, moment: int) -> tuple[list[Entry], int]:
 
 def _entries(choice: Choice, slides: list[Path], features: dict[str, Path]) -> list[Entry]:
     labels = {} if sheet_problem(choice) else _labels_of(choice)
+    names = spelt_like(labels, [*features, *map(slide_id, slides)])
+    labels = dict(zip(names, labels.values(), strict=True))
     if not slides:
         return [Entry(name, None, path, *labels.get(name, ())) for name, path in features.items()]
     twins = {path for group in clashes(slides).values() for path in group}
@@ -100,11 +102,12 @@ def _entries(choice: Choice, slides: list[Path], features: dict[str, Path]) -> l
     ]
 
 
-def sheet_columns(choice: Choice) -> pd.DataFrame:
+def sheet_columns(choice: Choice, names: list[str]) -> pd.DataFrame:
     """The label sheet's other columns, as text by slide ID."""
     if not choice.sheet or sheet_problem(choice):
         return pd.DataFrame()
-    return _columns(choice.sheet)
+    table = _columns(choice.sheet)
+    return table.set_axis(spelt_like(table.index, names))
 
 
 @until_changed(2)

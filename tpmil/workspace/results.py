@@ -26,12 +26,13 @@ class Summary:
     prediction: str | None = None
     probabilities: dict[str, float] = field(default_factory=dict)
     message: str = ""
+    lost: int = 0
 
     @classmethod
     def of(cls, analysis: Analysis) -> "Summary":
         probabilities = dict(zip(analysis.classes, analysis.probabilities.tolist(), strict=True))
         message = " ".join([*analysis.warnings, *analysis.notes])
-        return cls(analysis.status, analysis.prediction, probabilities, message)
+        return cls(analysis.status, analysis.prediction, probabilities, message, analysis.lost)
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,12 @@ def summary_of(task: Task) -> Summary | None:
         return None
     whole = not summary.probabilities or cache.result_path(task.key, "npz").exists()
     return summary if whole else None
+
+
+def map_key(task: Task) -> str:
+    """Changes when the patches' numbers do, as they may when lost ones are tried again."""
+    summary = summary_of(task)
+    return cache.key_of(task.key, summary) if summary and summary.lost else task.key
 
 
 def analysis_of(task: Task) -> Analysis | None:

@@ -21,7 +21,7 @@ class Settings:
 
     def __init__(self) -> None:
         self._path, self._lock = data_dir() / "settings.json", threading.RLock()
-        self._values = json.loads(self._path.read_bytes()) if self._path.exists() else {}
+        self._values = self._saved()
 
     @property
     def recent(self) -> list[Choice]:
@@ -72,16 +72,21 @@ class Settings:
         # Filed by size first, so that a worklist need not read the slides that have none.
         size, scale = str(slide.stat().st_size), {content_key(slide): mpp}
         with self._lock:
-            scales = self._values.get("scales", {})
-            values = self._values | {"scales": scales | {size: scales.get(size, {}) | scale}}
-            write_json(values, self._path)  # A scale decides results, so one not saved is not used.
-            self._values = values
+            scales = self._saved().get("scales", {})
+            change = {"scales": scales | {size: scales.get(size, {}) | scale}}
+            # A scale decides results, so one that was not saved is not used.
+            write_json(self._saved() | change, self._path)
+            self._values |= change
+
+    def _saved(self) -> dict[str, Any]:
+        """Read again before each write, for another app may be using the same file."""
+        return json.loads(self._path.read_bytes()) if self._path.exists() else {}
 
     def _note(self, name: str, value: object) -> None:
         """For conveniences, which on a full disk last until the app ends, and stop nothing."""
         with self._lock, suppress(OSError):
             self._values[name] = value
-            write_json(self._values, self._path)
+            write_json(self._saved() | {name: value}, self._path)
 
 
 def keep_queue(tasks: list[Task]) -> None:

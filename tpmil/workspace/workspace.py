@@ -17,7 +17,7 @@ from tpmil.workspace.fence import FENCE
 from tpmil.workspace.jobs import Queue
 from tpmil.workspace.library import Choice, Entry, locate
 from tpmil.workspace.models import cached_run, checkpoint_of, find_models, model_key
-from tpmil.workspace.results import AnalyseJob, summary_of
+from tpmil.workspace.results import AnalyseJob, map_key, summary_of
 from tpmil.workspace.settings import Settings, keep_queue, kept_queue
 from tpmil.workspace.task import Task
 from tpmil.workspace.worker import Job
@@ -105,9 +105,9 @@ class Workspace:
         return {entry: in_shared_space(task) for entry, task in tasks.items() if is_at_hand(task)}
 
     def show(self, task: Task) -> str:
-        """Let browsers ask for this task's pictures and maps, and return the key to ask by."""
-        self.shown[task.key] = task
-        return task.key
+        """Let browsers ask for this task's pictures and maps, and return the address to ask at."""
+        self.shown[key := map_key(task)] = task
+        return f"api/{key}"
 
     def follow(self, choice: Choice, slide: str, model: str | None) -> Choice | None:
         """The choice that a link means, among the folders and models that have been opened."""

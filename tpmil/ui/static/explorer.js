@@ -35,7 +35,7 @@ export default class Explorer {
 
   // One at a time, because Plotly takes a while to draw.
   update(data) {
-    this.drawing = (this.drawing ?? Promise.resolve()).then(() => this.#show(data));
+    this.drawing = Promise.allSettled([this.drawing]).then(() => this.#show(data));
   }
 
   async #show(data) {
