@@ -26,6 +26,10 @@ job = SurveyJob(tuple(task for _, task in slides))
 survey = job.result() or finish(workspace().others, job)
 count = f"{len(survey.slides):,} of {len(entries):,}"
 row.caption(f"Drawn from the analysed slides: {count}. {flattery(run, job.tasks)}")
+if survey.unfamiliar == len(survey.slides):
+    markup.notice("These slides are all unfamiliar, so their patches are poor examples.", "warning")
+elif survey.unfamiliar:
+    row.caption(f"Unfamiliar slides, which give no examples: {survey.unfamiliar:,}.")
 titles = [wording.title(name) for name in model.prototypes]
 colours = class_colours(model.classes, model.normal_class)
 

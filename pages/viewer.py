@@ -48,11 +48,11 @@ with evidence:
         panels.evidence(case, entry, draft)
         if case.analysis.lost:
             st.button("Try the damaged patches again", on_click=forget, args=(task,))
-    elif summary:
-        markup.notice(summary.message, "warning")
     elif slide and needs_scale:
         markup.notice(f"{slide.scale_note} Give its scale to analyse it.", "warning")
         panels.scale_form(slide)
+    elif summary:
+        markup.notice(summary.message, "warning")
     else:
         wait_for(workspace().analyses, job, cancellable=True)
     if slide and not needs_scale:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -92,3 +94,11 @@ def test_a_prototypes_examples_are_varied_and_borderline_ones_lie_between(model)
     assert [slide for slide, _ in found.gallery(0)[:4]] == [0, 0, 1, 1]
     assert found.gallery(0)[0] == (0, analyses[0].distances[:, 0].argmin())
     assert (found.gallery(0, 1), found.gallery(0, 2), found.gallery(1)) == ([(2, 0)], [], [])
+
+
+def test_an_unfamiliar_slide_gives_examples_only_if_no_other_can(model):
+    usual = analyse_bag(Bag("s", blob(0)), model)
+    strange = replace(usual, unfamiliar=True)
+    assert {slide for slide, _ in survey(enumerate([strange, usual]), 2, model).gallery(0)} == {1}
+    alone = survey(enumerate([strange]), 1, model)
+    assert alone.gallery(0) and alone.unfamiliar == 1

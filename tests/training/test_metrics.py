@@ -67,3 +67,8 @@ def test_what_cannot_be_measured_is_null(labels):
 def test_each_fold_is_measured_on_its_own():
     frame = frame_of("ABAB", [0.1, 0.2, 0.9, 0.8]).assign(fold=[0, 0, 1, 1])
     assert fold_metrics(frame, ("A", "B"))["auc"] == {"mean": 0.5, "std": 0.5, "folds": [1, 0]}
+
+
+def test_a_perfect_score_claims_no_interval():
+    found = validation_metrics(frame_of("AAABBB", [0.1] * 3 + [0.9] * 3), ["A", "B"])["by_slide"]
+    assert found["sensitivity"]["B"] == {"value": 1, "low": None, "high": None}

@@ -66,7 +66,7 @@ def test_no_slides_features_sheet_or_model_are_opened_outside(shared, way_out):
     choice = replace(choice, sheet=way_out / "labels.csv")
     assert "is shared" in sheet_problem(choice)
     assert entries_of(choice) == [Entry("a", shared / "a.svs")]
-    assert sheet_columns(choice).empty
+    assert sheet_columns(choice, []).empty
 
 
 def test_links_that_lead_out_are_left_out_and_counted(shared, private):

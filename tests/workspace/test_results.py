@@ -1,5 +1,6 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from tests.drawing import draw, write_slide
 from tpmil.cli.validation import check_labels
 from tpmil.errors import TPMILError, UnreadableRegion
 from tpmil.features.encoder import Encoder
+from tpmil.features.extraction import Extraction
 from tpmil.features.files import write_bag
 from tpmil.files import demo_model_path
 from tpmil.slides.slide import Slide, open_slide
@@ -80,7 +82,7 @@ def test_a_renamed_slide_is_not_encoded_again(tmp_path, encoded):
     np.testing.assert_array_equal(after.probabilities, before.probabilities)
 
 
-def test_cached_features_serve_only_their_own_scale_and_precision(tmp_path, encoded):
+def test_cached_features_serve_only_their_own_scale_and_precision(tmp_path, encoded, monkeypatch):
     path = write_slide(tmp_path / "a.tiff", draw((512, 512), blobs=ALL_TISSUE))
 
     def encodes(**settings):
@@ -88,8 +90,25 @@ def test_cached_features_serve_only_their_own_scale_and_precision(tmp_path, enco
         AnalyseJob(Task(demo_model_path(), path, **settings)).run(unwatched)
         return bool(encoded)
 
-    assert encodes(hardware=Hardware(precision="int8")) and encodes()
+    with monkeypatch.context() as patch:  # So small a slide would not be worth quantising.
+        bag = Extraction.bag
+        patch.setattr(Extraction, "bag", lambda self: replace(bag(self), precision="int8"))
+        assert encodes(hardware=Hardware(precision="int8"))
+    assert encodes()
     assert encodes(mpp=0.4) and not encodes(mpp=0.4, hardware=Hardware(precision="int8"))
+
+
+def test_a_fast_result_that_came_out_at_full_precision_counts_as_a_full_one(tmp_path, encoded):
+    task = Task(demo_model_path(), write_slide(tmp_path / "a.tiff", draw((512, 512))))
+    AnalyseJob(replace(task, hardware=Hardware(precision="int8"))).run(unwatched)
+    assert len(analysis_of(task)) == sum(encoded)
+
+
+def test_a_slide_without_a_scale_asks_for_one_and_has_not_failed(tmp_path):
+    task = Task(demo_model_path(), write_slide(tmp_path / "a.tiff", draw((512, 512)), mpp=None))
+    AnalyseJob(task).run(unwatched)
+    assert summary_of(task).status == "no_scale"
+    assert summary_of(replace(task, mpp=0.5)) is None
 
 
 def test_features_of_another_scan_with_the_same_name_are_refused(tmp_path):

@@ -25,6 +25,7 @@ class Survey:
     `examples` has rows of (prototype, rival, slide, patch, merit): a rival of −1 marks a patch
     close to its prototype, and any other a patch between the two. `relative_attention` and
     `distances` are those of a sample of all the patches, equally many from each slide.
+    `unfamiliar` slides give no examples, unless there are no others.
     """
 
     slides: NDArray[np.int64]
@@ -32,6 +33,7 @@ class Survey:
     examples: NDArray[np.float64]
     relative_attention: NDArray[np.float64]
     distances: NDArray[np.float32]
+    unfamiliar: int
 
     def gallery(self, prototype: int, rival: int = -1) -> list[tuple[int, int]]:
         """The best (slide, patch) pairs. A slide gives a third only once all have given two."""
@@ -50,21 +52,24 @@ def prototype_distances(model: Model) -> NDArray[np.float32]:
 def survey(analyses: Iterable[tuple[int, Analysis]], count: int, model: Model) -> Survey:
     """`analyses` gives up to `count` slides with their numbers, one at a time."""
     gaps, rng = prototype_distances(model), np.random.default_rng(0)
-    slides, counts, examples, attention, distances = [], [], [], [], []
+    slides, counts, examples, attention, distances, strange = [], [], [], [], [], []
     for number, analysis in analyses:
         slides.append(number)
+        strange += [number] * analysis.unfamiliar
         counts.append(np.bincount(analysis.nearest, minlength=len(gaps)))
         for own, rival, merit in _merits(analysis, gaps):
             examples += [(own, rival, number, i, merit[i]) for i in apart(analysis, merit, GALLERY)]
         pick = rng.permutation(len(analysis))[: max(1, _SAMPLE // count)]
         attention.append(analysis.relative_attention[pick])
         distances.append(analysis.distances[pick])
+    rows = np.array(examples).reshape(-1, 5)
     return Survey(
         np.array(slides),
         np.array(counts),
-        np.array(examples).reshape(-1, 5),
+        rows if strange == slides else rows[~np.isin(rows[:, 2], strange)],
         np.concatenate(attention),
         np.concatenate(distances),
+        len(strange),
     )
 
 

@@ -57,7 +57,7 @@ def train(
     from tpmil.features.catalogue import canonical
     from tpmil.features.devices import choose_device, core_count
     from tpmil.features.recipe import Recipe
-    from tpmil.training.cohort import gather_cohort
+    from tpmil.training.cohort import FEW_PATIENTS, TOO_FEW, gather_cohort
     from tpmil.training.crossvalidation import train_run
     from tpmil.training.folder import Plan, claim
     from tpmil.training.methods import METHODS
@@ -73,6 +73,8 @@ def train(
     with _progress("Reading features") as report:
         cohort = gather_cohort(features, sheet, normal_class, recipe, report)
     _say_all(cohort.notes)
+    if cohort.rows.case_id.nunique() < FEW_PATIENTS:
+        _say_all((TOO_FEW,))
     if splits:
         parts, split_notes = read_splits(splits, cohort.rows, seed)
     else:

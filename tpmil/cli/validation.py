@@ -61,8 +61,9 @@ def write_validation(
     say(f"\n{counted(metrics['slides'], 'slide')} of {counted(metrics['patients'], 'patient')}:")
     for key, name in ("auc", "AUC"), ("accuracy", "Accuracy"):
         value, low, high = metrics["by_slide"][key].values()
-        if None not in (value, low, high):
-            say(f"{name:<10}{value:.3f} (95% interval {low:.3f} to {high:.3f})")
+        if value is not None:
+            interval = "" if low is None else f" (95% interval {low:.3f} to {high:.3f})"
+            say(f"{name:<10}{value:.3f}{interval}")
     if metrics["unfamiliar"]:
         say(f"This includes {counted(metrics['unfamiliar'], 'unfamiliar slide')}.")
     if metrics["unscored"]:

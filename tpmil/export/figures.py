@@ -15,6 +15,7 @@ from tpmil.export.wording import title
 from tpmil.model.model import Model
 
 _MOST_NAMES = 12
+_VEIL = "rgba(255,255,255,0.65)"
 
 
 def umap_figure(embedding: Embedding, model: Model, layer: Layer) -> go.Figure:
@@ -49,7 +50,7 @@ def umap_figure(embedding: Embedding, model: Model, layer: Layer) -> go.Figure:
             line={"color": INK, "width": 2},
         )
         label = escape(title(name))
-        figure.add_annotation(x=x, y=y, text=label, showarrow=False, yshift=24, bgcolor="#FFFFFF")
+        figure.add_annotation(x=x, y=y, text=label, showarrow=False, yshift=24, bgcolor=_VEIL)
     return figure.update_layout(
         template="none",
         font=FONT,

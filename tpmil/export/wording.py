@@ -6,6 +6,7 @@ from tpmil.analysis import evidence
 from tpmil.analysis.result import Analysis
 from tpmil.export.case import Case
 from tpmil.model.model import METHOD_TITLES, NEGATIVE, Model
+from tpmil.training.cohort import FEW_PATIENTS, TOO_FEW
 
 DISCLAIMER = "For research only. Not for diagnosis."
 SYNTHETIC = "Synthetic slide: drawn by a program, not taken from a patient."
@@ -97,7 +98,7 @@ def finer_note(overlap: float) -> str:
 def runner_up_heading(analysis: Analysis) -> str:
     name = evidence.runner_up(analysis)
     favoured = (evidence.lean_to_runner_up(analysis) > 0).any()
-    return f"Most in favour of {name}" if favoured else f"Nothing favours {name}; closest"
+    return f"Most in favour of {name}" if favoured else f"Least against {name}"
 
 
 def provenance(model: Model) -> dict[str, str]:
@@ -112,6 +113,8 @@ def provenance(model: Model) -> dict[str, str]:
         facts["Trained on"] = f"{about.slides:,} {kind}"
     if about.auc is not None and about.accuracy is not None:
         facts["On held-out slides"] = f"AUC {about.auc:.3f}, accuracy {about.accuracy:.1%}"
+    if about.patients and about.patients < FEW_PATIENTS:
+        facts["Caution"] = TOO_FEW
     if model.reference is None:
         facts["Unfamiliar slides"] = "Not detected: the model keeps no sample of its training data"
     return facts

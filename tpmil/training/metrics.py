@@ -91,7 +91,11 @@ def estimate(samples: Floats) -> dict[str, float | None]:
 
 
 def _with_intervals(rows: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
-    auc, accuracy, balanced, *sensitivities = map(estimate, resampled(rows, classes).T)
+    # Every resample of a perfect score is perfect, which is no proof that the model is.
+    auc, accuracy, balanced, *sensitivities = (
+        found | {"low": None, "high": None} if found["low"] == found["high"] else found
+        for found in map(estimate, resampled(rows, classes).T)
+    )
     return {
         "auc": auc,
         "accuracy": accuracy,

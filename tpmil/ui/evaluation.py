@@ -32,7 +32,10 @@ def picker() -> Named:
     names = [path.name for path in known]
     titles = {p: p.name if names.count(p.name) == 1 else str(p) for p in known}
     model = session.choice().model
-    wanted = st.session_state.get("compared", [model] if model in known else known[:1])
+    wanted = [model] if model in known else known[:1]
+    if st.session_state.get("compared") or st.session_state.get("had-a-choice"):
+        wanted = st.session_state.get("compared", wanted)
+    st.session_state["had-a-choice"] = bool(known)
     st.session_state.compared = [path for path in wanted if path in known]
     row = st.container(horizontal=True, gap="xsmall", key="bar")
     if row.button("Add results", icon=":material/folder_open:"):

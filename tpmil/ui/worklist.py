@@ -53,7 +53,7 @@ def filters(model: Model) -> dict[str, Any]:
 def queue_line(rows: list[Row], shown: int) -> None:
     queue = workspace().analyses
     to_do = [AnalyseJob(row.task) for row in rows if row.summary.status in ("new", "failed")]
-    done = sum(row.summary.status not in ("new", "failed", "waiting", "running") for row in rows)
+    done = sum(row.summary.status in ("ok", "partial", "unfamiliar", "no_tissue") for row in rows)
     line = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="queue")
     if line.button("Analyse all", type="primary", icon=":material/play_arrow:", disabled=not to_do):
         queue.submit(to_do)

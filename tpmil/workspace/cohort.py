@@ -73,7 +73,7 @@ class CloudJob:
             for done, number in enumerate(analyses):
                 watch(Progress("Reading features", done, len(analyses)))
                 yield _features(self.tasks[number], watch)
-            watch(Progress("Laying out the patches"))
+            watch(Progress("Laying out the patches. The first time, this can take two minutes"))
 
         patients = [task.case_id or task.key for task in self.tasks]
         model = self.tasks[0].scorer()[0]

@@ -53,13 +53,15 @@ def encode(
     # The content key only samples the file, so an edit between its samples shows in the time alone.
     content = content_key(slide.path), slide.path.stat().st_mtime_ns
     weights = hardware.weights and cache.file_key(hardware.weights)
-    # Whoever asks for speed is best served by full-precision features that are already there.
-    for precision in ["auto", "int8"] if hardware.precision == "int8" else [hardware.precision]:
-        key = cache.key_of(content, slide.require_mpp(), recipe, precision, weights)
-        whole, part = cache.features_path(key), cache.features_path(f"{key}-part")
-        if whole.exists():
-            cache.note_use(whole)
-            return replace(read_bag(whole), slide_id=slide.id)
+    inputs = content, slide.require_mpp(), recipe, weights
+    asked = cache.features_path(cache.key_of(inputs, hardware.precision))
+    part = asked.with_stem(f"{asked.stem}-part")
+    # Features in the default precision serve a request for int8, and may come of one.
+    full = cache.features_path(cache.key_of(inputs, hardware.precision.replace("int8", "auto")))
+    for path in full, asked:
+        if path.exists():
+            cache.note_use(path)
+            return replace(read_bag(path), slide_id=slide.id)
 
     encoder = load_encoder(recipe, hardware, watch)
     watch(Progress("Finding the tissue"))
@@ -76,7 +78,7 @@ def encode(
         raise
     bag = extraction.bag()
     # Patches may be lost to a passing fault of the network, so they are tried again next time.
-    write_bag(bag, part if bag.lost else whole)
+    write_bag(bag, part if bag.lost else asked if bag.precision == "int8" else full)
     if not bag.lost:
         cache.discard(part)
     cache.trim()

@@ -8,12 +8,13 @@ from dataclasses import asdict, dataclass, field, replace
 from scipy.spatial import KDTree
 
 from tpmil.analysis.result import Analysis
-from tpmil.errors import NoTissue
+from tpmil.errors import NoScale, NoTissue
 from tpmil.features.extraction import Extraction
 from tpmil.files import write_json
 from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import Slide
 from tpmil.workspace import cache
+from tpmil.workspace.encoding import Hardware
 from tpmil.workspace.progress import Watch
 from tpmil.workspace.task import Task
 
@@ -52,8 +53,13 @@ class AnalyseJob:
                 analysis = self.task.analyse(slide, bag)
             cache.write_record(analysis, cache.result_path(self.key, "npz"))
             summary = Summary.of(analysis)
+            if self.task.hardware.precision == "int8" != bag.precision and not bag.lost:
+                # It is a full result after all, and must still be there when Fast is off.
+                AnalyseJob(replace(self.task, hardware=Hardware())).run(watch)
         except NoTissue as error:
             summary = Summary("no_tissue", message=str(error))
+        except NoScale as error:
+            summary = Summary("no_scale", message=str(error))
         # Written last: its presence is what says that the slide is finished.
         write_json(asdict(summary), cache.result_path(self.key, "json"))
         cache.discard(cache.result_path(self.key, "provisional.npz"))

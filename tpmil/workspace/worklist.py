@@ -19,6 +19,7 @@ STATUSES = {
     "partial": "Partly damaged",
     "unfamiliar": "Unfamiliar",
     "no_tissue": "No tissue",
+    "no_scale": "Needs a scale",
     "failed": "Failed",
 }
 REVIEWS = {

@@ -87,7 +87,12 @@ export class Scatter {
   // The plot as it is on screen, in vectors. WebGL traces would be saved as one bitmap.
   save(filename) {
     const data = this.plot.data.map((trace) => ({ ...trace, type: "scatter" }));
-    const layout = { ...this.plot.layout, selections: [] };
+    // Plotly reads a title as markup, and a font that the reader's machine lacks would be clipped.
+    const text = [...this.heading.children].map((part) => part.innerHTML).join("<br>");
+    const font = { ...this.plot.layout.font, family: "Arial, Helvetica, sans-serif" };
+    const title = { text, x: 0.02, xanchor: "left", font: { size: 14 } };
+    const margin = { l: 16, r: 16, t: 64, b: 16 };
+    const layout = { ...this.plot.layout, selections: [], font, title, margin };
     return Plotly.downloadImage(
       { data, layout },
       { format: "svg", width: 900, height: 720, filename },
