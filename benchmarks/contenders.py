@@ -2,8 +2,8 @@
 
     python benchmarks/contenders.py NAME SLIDE DEVICE
 
-Each loads its network, and returns the work to be timed. They import what they need themselves,
-because LazySlide's environment has no TPMIL.
+Each loads its network, and returns the work to be timed on a slide. They import what they need
+themselves, because LazySlide's environment has no TPMIL.
 """
 
 import sys
@@ -19,26 +19,25 @@ from torchvision import transforms
 NORMALISE = transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
 
 
-def ours(slide, device, precision):
+def ours(device, precision):
     from tpmil.features.encoder import Encoder
     from tpmil.features.extraction import extract
     from tpmil.slides.slide import open_slide
 
     encoder = Encoder(device=device, precision=precision)
-    encoder(np.zeros((encoder.batch_size, 256, 256, 3), np.uint8))
 
-    def work():
+    def work(slide):
         bag = extract(open_slide(slide), encoder)
-        assert (bag.precision == "int8") == (precision == "int8"), "int8 stepped back"
+        assert slide.stem == "tiny" or precision in ("auto", bag.precision), "int8 stepped back"
         return bag.features.numpy()
 
     return work
 
 
 def resnet(device):
-    """To `layer3` and averaged. Its first call, which sets up kernels, is made here."""
+    """To `layer3` and averaged."""
     network = timm.create_model("resnet50.tv_in1k", True, features_only=True, out_indices=[3])
-    network.eval().requires_grad_(False).to(device)(torch.zeros(4, 3, 224, 224, device=device))
+    network.eval().requires_grad_(False).to(device)
     return lambda pixels: network(pixels)[0].float().mean((2, 3))
 
 
@@ -58,19 +57,19 @@ class Patches(torch.utils.data.Dataset):
         return self.prepare(region.convert("RGB"))
 
 
-def plain_loop(slide, device):
+def plain_loop(device):
     """As CLAM works: given the coordinates, OpenSlide patch by patch, in fp32 batches of 256."""
     network = resnet(device)
     readers = {"num_workers": 8, "pin_memory": True} if device.startswith("cuda") else {}
 
-    def work():
+    def work(slide):
         batches = torch.utils.data.DataLoader(Patches(slide), 256, **readers)
         return torch.cat([network(b.to(device, non_blocking=True)).cpu() for b in batches]).numpy()
 
     return work
 
 
-def lazyslide(slide, device, **tuning):
+def lazyslide(device, **tuning):
     import lazyslide as zs
     from torchvision.transforms import v2
 
@@ -78,11 +77,11 @@ def lazyslide(slide, device, **tuning):
     steps = v2.ToImage(), v2.Resize(224), v2.ToDtype(torch.float32, scale=True), NORMALISE
     options = {"transform": v2.Compose(steps), "device": device, "return_features": True, **tuning}
 
-    def work():
+    def work(slide):
         wsi = zs.open_wsi(slide)
         zs.pp.find_tissues(wsi)
         zs.pp.tile_tissues(wsi, 256, mpp=0.5)
-        return zs.tl.feature_extraction(wsi, network, **options)
+        return zs.tl.feature_extraction(wsi, network, model_name="resnet50", **options)
 
     return work
 
@@ -98,7 +97,8 @@ CONTENDERS = {
 if __name__ == "__main__":
     name, path, device = sys.argv[1:]
     with torch.no_grad():
-        work = CONTENDERS[name](Path(path), device)
+        work = CONTENDERS[name](device)
+        work(Path(path).with_stem("tiny"))  # Imports, and setting up kernels, are not timed.
         start = time.perf_counter()
-        features = work()
+        features = work(Path(path))
     np.savez(Path(path).with_name(f"{name}.npz"), features, time.perf_counter() - start)

@@ -25,10 +25,11 @@ from tpmil.slides.slide import open_slide
 
 def one_round(pythons, side, device):
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "slide.tiff")
-        draw_slide(path, "Adenocarcinoma", secrets.randbelow(10**6), size=(side, side))
-        with open_slide(path) as slide:
-            np.save(path.with_suffix(".npy"), cut_grid(slide, 0.5, 256).coords)
+        for stem, size in ("tiny", 1024), ("slide", side):
+            path = Path(folder, f"{stem}.tiff")
+            draw_slide(path, "Adenocarcinoma", secrets.randbelow(10**6), size=(size, size))
+            with open_slide(path) as slide:
+                np.save(path.with_suffix(".npy"), cut_grid(slide, 0.5, 256).coords)
         for name, python in pythons.items():
             memory = measure(python, contenders.__file__, name, path, device).gigabytes
             features, seconds = np.load(path.with_name(f"{name}.npz")).values()
