@@ -34,10 +34,10 @@ def ours(device, precision):
     return work
 
 
-def resnet(device):
+def resnet(device, layout=torch.contiguous_format):
     """To `layer3` and averaged."""
     network = timm.create_model("resnet50.tv_in1k", True, features_only=True, out_indices=[3])
-    network.eval().requires_grad_(False).to(device)
+    network.eval().requires_grad_(False).to(device, memory_format=layout)
     return lambda pixels: network(pixels)[0].float().mean((2, 3))
 
 
@@ -69,11 +69,11 @@ def plain_loop(device):
     return work
 
 
-def lazyslide(device, **tuning):
+def lazyslide(device, layout=torch.contiguous_format, **tuning):
     import lazyslide as zs
     from torchvision.transforms import v2
 
-    network = resnet(device)
+    network = resnet(device, layout)
     steps = v2.ToImage(), v2.Resize(224), v2.ToDtype(torch.float32, scale=True), NORMALISE
     options = {"transform": v2.Compose(steps), "device": device, "return_features": True, **tuning}
 
@@ -86,10 +86,12 @@ def lazyslide(device, **tuning):
     return work
 
 
+TUNED = {"amp": True, "autocast_dtype": torch.bfloat16, "batch_size": 8}
 CONTENDERS = {
     "plain loop": plain_loop,
     "LazySlide": lazyslide,
-    "LazySlide, tuned": partial(lazyslide, amp=True, autocast_dtype=torch.bfloat16, batch_size=8),
+    "LazySlide, tuned": partial(lazyslide, **TUNED),
+    "LazySlide, channels-last": partial(lazyslide, layout=torch.channels_last, **TUNED),
     "TPMIL": partial(ours, precision="auto"),
     "TPMIL, int8": partial(ours, precision="int8"),
 }

@@ -21,9 +21,7 @@ from tpmil.training.wording import counted, listed
 # Each training process keeps this many bytes of features, and reads the rest when it needs them.
 CACHE_BYTES = 2**30
 FEW_PATIENTS = 30
-TOO_FEW = (
-    f"With under {FEW_PATIENTS} patients, a model’s maps and scores are not to be trusted."
-)
+TOO_FEW = f"With under {FEW_PATIENTS} patients, a model’s maps and scores are not to be trusted."
 
 
 @dataclass(frozen=True)
