@@ -16,6 +16,7 @@ from tests.browsing import (
     new_page,
     pick,
     type_path,
+    wait_until,
 )
 from tests.drawing import GLASS, write_slide
 from tpmil.analysis.result import Analysis
@@ -77,41 +78,39 @@ def test_a_draft_outlasts_a_look_at_the_next_slide_and_a_second_tab_keeps_the_re
     other.close()
 
 
-def test_on_a_slow_line_no_key_press_is_lost_or_undone_and_back_goes_back(page, visit, cohort):
-    held = {}  # By direction, the messages that are kept waiting.
+def test_a_browser_that_lags_does_not_undo_a_key_press_and_back_goes_back(page, visit, cohort):
+    held, lagging = [], False
 
-    def relay(browser):
-        server = browser.connect_to_server()
-        for way, source, sink in ("up", browser, server), ("down", server, browser):
+    def relay(line):
+        server = line.connect_to_server()
+        server.on_message(lambda sent: held.append((line, sent)) if lagging else line.send(sent))
 
-            def on_message(message, way=way, sink=sink):
-                held[way].append((sink, message)) if way in held else sink.send(message)
-
-            source.on_message(on_message)
-
-    def after_waiting(way, key, answer):
-        """Press a key, and run the page again before it can have shown the effect."""
-        held[way] = []
-        page.keyboard.press(key)
-        while not held[way]:
-            page.wait_for_timeout(50)
-        page.get_by_text(answer, exact=True).click()
-        page.wait_for_timeout(50)
-        for sink, message in held.pop(way):
-            sink.send(message)
+    def seen(text):
+        page.evaluate("0")  # Playwright hands over messages only during a call.
+        return sum(text in sent for _, sent in held)
 
     page.route_web_socket("**/stream", relay)
     visit(cohort / "slides")
     expect(page.locator(".spot").first).to_be_visible()
     page.get_by_role("tab", name="Review").click()
-    for way, key, answer, slide in ("up", "n", "Unsure", "01"), ("down", "p", "Unsure", "00"):
-        after_waiting(way, key, answer)
-        expect(page.get_by_role("combobox", name="Slide")).to_have_value(f"synthetic-7-{slide}")
-        expect(page.locator("[data-test-script-state=notRunning]")).to_be_visible()
-    left = address(page)["slide"]
-    while address(page)["slide"] == left:
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_visible()
+    first, lagging = address(page)["slide"], True
+    page.keyboard.press("n")
+    wait_until(lambda: seen(b"2 of 3"))
+    # The server has moved on. This click still carries the old address and the old list's value.
+    page.get_by_text("Unsure", exact=True).click()
+    wait_until(lambda: seen(b"choose-slides") > 1)
+    while held:
+        line, sent = held.pop(0)
+        line.send(sent)
+    lagging = False
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_visible()
+    page.keyboard.press("n")
+    expect(page.get_by_role("combobox", name="Slide")).to_have_value("synthetic-7-02")
+
+    while address(page)["slide"] != first:
         page.go_back()
-    expect(page.get_by_role("combobox", name="Slide")).to_have_value("synthetic-7-01")
+    expect(page.get_by_role("combobox", name="Slide")).to_have_value("synthetic-7-00")
 
 
 def test_a_key_pressed_while_a_slide_opens_is_obeyed(page, visit, cohort):
