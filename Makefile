@@ -10,7 +10,7 @@ test: .venv/installed
 	$(BIN)/pytest -n 2
 
 test-install: .venv/installed
-	$(BIN)/pytest -n 2 tests/installs.py
+	$(BIN)/pytest tests/installs.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -22,12 +22,23 @@ def run(*command, **options):
     subprocess.run(command, check=True, **options)
 
 
-@pytest.fixture(params=["wheel", "git"])
+def wheel(folder):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--quiet", "-w", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    """Of the files as they are now, committed or not, like the wheel."""
+    run("git", "init", "--quiet", "--bare", folder)
+    author = "-c", "user.name=tpmil", "-c", "user.email=tpmil@localhost"
+    for command in ["add", "--all"], ["commit", "--quiet", "--message=Install"]:
+        run("git", *author, f"--git-dir={folder}", f"--work-tree={ROOT}", *command, cwd=ROOT)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.fixture(params=[wheel, git_url])
 def program(request, tmp_path):
-    source = f"git+{ROOT.as_uri()}"
-    if request.param == "wheel":
-        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--quiet", "-w", tmp_path, ROOT)
-        (source,) = tmp_path.glob("*.whl")
+    source = request.param(tmp_path / "source")
     with TemporaryDirectory() as folder:  # Not one that pytest keeps: it holds gigabytes.
         venv.create(folder, with_pip=True)
         scripts = Path(folder, "Scripts" if sys.platform == "win32" else "bin")
