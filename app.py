@@ -2,7 +2,8 @@
 
 import streamlit as st
 
-from tpmil.ui import frame, server
+from tpmil.ui.server import app as server
+from tpmil.ui.shared import frame
 
 
 def main() -> None:
@@ -24,5 +25,5 @@ app = st.App(
     routes=server.ROUTES,
     middleware=server.MIDDLEWARE,
     lifespan=server.lifespan,
-    on_script_error=frame.explain,
+    on_script_error=frame.show_error,
 )

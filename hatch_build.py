@@ -13,7 +13,7 @@ class OpenSeadragonHook(BuildHookInterface):
         root = Path(self.root)
         npm(["ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=root, check=True)
         source = root / "node_modules" / "openseadragon"
-        vendor = root / "tpmil" / "ui" / "static" / "vendor"
+        vendor = root / "tpmil" / "ui" / "shared" / "vendor"
         vendor.mkdir(parents=True, exist_ok=True)
         shutil.copy(source / "build" / "openseadragon" / "openseadragon.min.js", vendor)
         shutil.copy(source / "LICENSE.txt", vendor / "openseadragon.LICENSE.txt")

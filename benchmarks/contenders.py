@@ -21,15 +21,17 @@ LEAST_SECONDS = 60
 NORMALISE = transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
 
 
-def ours(device, precision):
+def ours(device, precision, fused=True):
     from tpmil.features.encoder import Encoder
-    from tpmil.features.extraction import extract
+    from tpmil.features.extraction import Extraction
     from tpmil.slides.slide import open_slide
 
     encoder = Encoder(device=device, precision=precision)
+    if not fused:  # To show what torch's private operators are worth.
+        encoder.steps = []
 
     def work(slide):
-        bag = extract(open_slide(slide), encoder)
+        bag = Extraction(open_slide(slide), encoder).run()
         assert slide.stem == "tiny" or precision in ("auto", bag.precision), "int8 stepped back"
         return bag.features.numpy()
 
@@ -94,6 +96,7 @@ CONTENDERS = {
     "LazySlide": lazyslide,
     "LazySlide, tuned": partial(lazyslide, **TUNED),
     "LazySlide, channels-last": partial(lazyslide, layout=torch.channels_last, **TUNED),
+    "TPMIL, public operators": partial(ours, precision="auto", fused=False),
     "TPMIL": partial(ours, precision="auto"),
     "TPMIL, int8": partial(ours, precision="int8"),
 }

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tpmil.analysis.embedding import embed
-from tpmil.analysis.result import analyse_bag
+from tpmil.analysis.scoring import analyse_bag
+from tpmil.analysis.umap_layout import lay_out
 from tpmil.demo.cohort import SIZE, draw_cohort
 from tpmil.demo.masks import SUBTYPES, true_classes
 from tpmil.features.encoder import Encoder
-from tpmil.features.extraction import extract
+from tpmil.features.extraction import Extraction
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import read_checkpoint
 from tpmil.slides.slide import open_slide
@@ -39,11 +39,11 @@ def measure(folder, count, seed, size=SIZE):
     encoder = Encoder(model.recipe)
     for path in list(draw_cohort(folder, count=count, seed=seed, labels=SUBTYPES, size=size)):
         with open_slide(path) as slide:
-            bag = extract(slide, encoder)
+            bag = Extraction(slide, encoder).run()
         analysis = analyse_bag(bag, model)
         truth = true_classes(folder / "masks" / f"{path.stem}.png", bag.grid.coords, bag.grid.size)
         right = np.array(model.prototypes)[analysis.nearest] == truth
-        yield analysis, right, purity(embed(bag.features, model), analysis.nearest)
+        yield analysis, right, purity(lay_out(bag.features, model), analysis.nearest)
 
 
 if __name__ == "__main__":

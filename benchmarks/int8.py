@@ -17,15 +17,15 @@ import torch
 from PIL import Image
 
 from benchmarks.prototype_maps import LUNG, SCENARIOS, load_patches, mix_cohort, split_patches
+from tpmil.cohort.cohort import FeatureCache
 from tpmil.features.encoder import Encoder
-from tpmil.features.fitting import SAMPLE, fit_int8
+from tpmil.features.int8_calibration import SAMPLE, fit_int8
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.model.clam import import_clam
 from tpmil.model.model import NEGATIVE
-from tpmil.training.cohort import FeatureCache
-from tpmil.training.loop import Lesson, fit
+from tpmil.training.loop import TrainingConfig, fit
 from tpmil.training.methods import METHODS
-from tpmil.training.workers import one_thread
+from tpmil.training.parallel import one_thread
 
 DATA = Path(os.environ["TPMIL_TEST_DATA"])
 SLIDES, PATCHES = 10, 120
@@ -60,7 +60,7 @@ def lung_network():
     with TemporaryDirectory() as folder:
         cohort = mix_cohort(split_patches(scenario, 0)[0], scenario, 0, Path(folder))
         return fit(
-            Lesson(cohort, cohort.members, (), METHODS["tpmil"], (0,)), FeatureCache()
+            TrainingConfig(cohort, cohort.members, (), METHODS["tpmil"], (0,)), FeatureCache()
         ).network
 
 

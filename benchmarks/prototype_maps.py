@@ -24,20 +24,20 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from tpmil.cohort.cohort import Cohort, FeatureCache, gather_cohort
+from tpmil.cohort.sheets import Sheet
+from tpmil.cohort.splits import with_validation
 from tpmil.demo.cohort import draw_cohort
 from tpmil.demo.masks import NORMAL, SUBTYPES, true_classes
 from tpmil.features.encoder import Encoder
-from tpmil.features.extraction import extract
+from tpmil.features.extraction import Extraction
 from tpmil.files import cache_dir, replacing
 from tpmil.model.model import NEGATIVE, Model
 from tpmil.slides.slide import open_slide
 from tpmil.tables import read_table, write_table
-from tpmil.training.cohort import Cohort, FeatureCache, gather_cohort
-from tpmil.training.loop import Lesson, best_epoch, fit
+from tpmil.training.loop import TrainingConfig, best_epoch, fit
 from tpmil.training.methods import METHODS, Method
-from tpmil.training.sheets import Sheet
-from tpmil.training.splits import with_validation
-from tpmil.training.workers import one_thread
+from tpmil.training.parallel import one_thread
 
 LUNG = "adenocarcinoma", "squamous"
 TEST_SHARE = 0.3
@@ -95,7 +95,7 @@ def encode_drawn_patches() -> Patches:
     encoder, features, classes, sources = Encoder(), [], [], []
     with TemporaryDirectory() as folder:
         for path in draw_cohort(Path(folder), count=21, seed=7, labels=SUBTYPES):
-            bag = extract(open_slide(path), encoder)
+            bag = Extraction(open_slide(path), encoder).run()
             mask = Path(folder, "masks", f"{bag.slide_id}.png")
             features.append(bag.features)
             classes += true_classes(mask, bag.grid.coords, bag.grid.size)
@@ -151,10 +151,10 @@ def prototype_score(scenario: Scenario, method: Method, seed: int) -> tuple[floa
     with TemporaryDirectory() as folder:
         cohort = mix_cohort(train, scenario, seed, Path(folder))
         split = with_validation(cohort.rows, cohort.rows[:0], np.random.default_rng(seed))
-        lesson = Lesson(
+        config = TrainingConfig(
             cohort, cohort.select(split.train), cohort.select(split.val), method, (seed,)
         )
-        result = fit(lesson, FeatureCache())
+        result = fit(config, FeatureCache())
     network = result.network
     names = Model(network, cohort.classes, method.name, cohort.recipe, cohort.normal_class)
     nearest = network.distances(network.project(torch.from_numpy(test.features))).argmin(1)

@@ -11,13 +11,13 @@ import torch
 
 from benchmarks.demo_model import purity
 from benchmarks.prototype_maps import LUNG, SCENARIOS, mix_cohort, split_patches
-from tpmil.analysis.embedding import embed
+from tpmil.analysis.umap_layout import lay_out
+from tpmil.cohort.cohort import FeatureCache
 from tpmil.model.model import Model
-from tpmil.training.cohort import FeatureCache
-from tpmil.training.loop import Lesson, fit
+from tpmil.training.loop import TrainingConfig, fit
 from tpmil.training.methods import METHODS
+from tpmil.training.parallel import one_thread
 from tpmil.training.reference import make_reference
-from tpmil.training.workers import one_thread
 
 SCENARIO, NEIGHBOURS = SCENARIOS["10-80%"], 200
 
@@ -25,7 +25,9 @@ SCENARIO, NEIGHBOURS = SCENARIOS["10-80%"], 200
 def train(patches, seed):
     with TemporaryDirectory() as folder, one_thread():
         cohort, read = mix_cohort(patches, SCENARIO, seed, Path(folder)), FeatureCache()
-        network = fit(Lesson(cohort, cohort.members, (), METHODS["tpmil"], (seed,)), read).network
+        network = fit(
+            TrainingConfig(cohort, cohort.members, (), METHODS["tpmil"], (seed,)), read
+        ).network
         reference = make_reference(network, cohort.members, read, (seed,))
     return Model(network, cohort.classes, "tpmil", cohort.recipe, reference=reference)
 
@@ -37,6 +39,6 @@ if __name__ == "__main__":
         for lacking in "nothing", *LUNG:
             slide = unseen.where(unseen.classes != lacking)
             truth = np.array([model.prototypes.index(name) for name in slide.classes])
-            shares = purity(embed(torch.from_numpy(slide.features), model), truth, NEIGHBOURS)
+            shares = purity(lay_out(torch.from_numpy(slide.features), model), truth, NEIGHBOURS)
             each = ", ".join(f"{n} {s:.1%}" for n, s in zip(model.prototypes, shares, strict=True))
             print(f"Seed {seed}, lacking {lacking}: {each}", flush=True)

@@ -17,16 +17,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tpmil.analysis.familiarity import strangeness
-from tpmil.training.cohort import Cohort, FeatureCache, gather_cohort
+from tpmil.analysis.familiarity import ood_score
+from tpmil.cohort.cohort import Cohort, FeatureCache, gather_cohort
+from tpmil.cohort.sheets import read_sheet
+from tpmil.cohort.splits import make_splits
+from tpmil.model.run import METRICS
+from tpmil.progress import ignore_progress
 from tpmil.training.crossvalidation import cross_validate
-from tpmil.training.folder import METRICS, Plan, claim
-from tpmil.training.loop import Lesson, fit
+from tpmil.training.loop import TrainingConfig, fit
 from tpmil.training.methods import METHODS
+from tpmil.training.parallel import one_thread
+from tpmil.training.plan import RunPlan, open_run_folder
 from tpmil.training.reference import make_reference
-from tpmil.training.sheets import read_sheet
-from tpmil.training.splits import make_splits
-from tpmil.training.workers import one_thread
 
 VARIANTS = {
     "tpmil": METHODS["tpmil"],
@@ -46,11 +48,11 @@ def flagged_by_small_cohort(cohort: Cohort, seed: int, size: int = 30) -> float:
     """The share of other patients' slides that a model of a few slides calls unfamiliar."""
     read, rng = FeatureCache(), np.random.default_rng(seed)
     few = cohort.select(rng.choice(cohort.rows.slide_id, size, replace=False))
-    lesson = Lesson(cohort, few, (), replace(METHODS["tpmil"], epochs=5), (seed,))
-    reference = make_reference(fit(lesson, read).network, few, read, lesson.seed)
+    config = TrainingConfig(cohort, few, (), replace(METHODS["tpmil"], epochs=5), (seed,))
+    reference = make_reference(fit(config, read).network, few, read, config.seed)
     seen = {member.case_id for member in few}
     distances = [
-        strangeness(read(member), reference.features, reference.spread)
+        ood_score(read(member), reference.features, reference.spread)
         for member in cohort.members
         if member.case_id not in seen
     ]
@@ -88,10 +90,10 @@ def main() -> None:
     cohort = gather_cohort(data / "pt_files", read_sheet(data / "labels.csv"))
     for name, method, seed in RUNS:
         splits = tuple(make_splits(cohort.rows, 5, seed))
-        plan = Plan(options.folder / f"{name}-seed{seed}", cohort, splits, method, seed)
+        plan = RunPlan(options.folder / f"{name}-seed{seed}", cohort, splits, method, seed)
         if (options.only is None or name in options.only) and not (plan.out / METRICS).exists():
-            claim(plan)
-            cross_validate(plan, "cpu", options.workers, lambda share: None)
+            open_run_folder(plan)
+            cross_validate(plan, "cpu", options.workers, ignore_progress)
             print(f"Finished {plan.out}", flush=True)
     summarise(options.folder)
     if options.only is None or "small-cohorts" in options.only:

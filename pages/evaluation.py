@@ -2,10 +2,11 @@
 
 import streamlit as st
 
-from tpmil.export import curves
-from tpmil.ui import evaluation, markup
+from tpmil.render import evaluation_charts as charts
+from tpmil.ui.evaluation import sections
+from tpmil.ui.shared import markup
 
-evaluations = evaluation.picker()
+evaluations = sections.picker()
 if not evaluations:
     markup.empty(
         "No results chosen",
@@ -13,11 +14,11 @@ if not evaluations:
     )
     st.stop()
 
-evaluation.scores(evaluations)
+sections.scores(evaluations)
 
-plots = {"ROC": curves.roc_figure, "Calibration": curves.calibration_figure}
+plots = {"ROC": charts.roc_figure, "Calibration": charts.calibration_figure}
 if any(each.history is not None for each in evaluations.values()):
-    plots["Learning, mean of the folds"] = curves.learning_figure
+    plots["Learning, mean of the folds"] = charts.learning_figure
 for column, (title, plot) in zip(st.columns(len(plots)), plots.items(), strict=True):
     with column:
         st.subheader(title)
@@ -26,7 +27,7 @@ for column, (title, plot) in zip(st.columns(len(plots)), plots.items(), strict=T
 left, right = st.columns([2, 3], gap="large")
 with left:
     st.subheader("Confusion")
-    markup.show("confusion.html", evaluations=evaluations)
+    markup.show("evaluation/confusion.html", evaluations=evaluations)
 with right:
     st.subheader("Most confident mistakes")
-    evaluation.mistakes(evaluations)
+    sections.mistakes(evaluations)

@@ -2,26 +2,28 @@
 
 import streamlit as st
 
-from tpmil.ui import bar, feature_space, markup, patches, session
-from tpmil.ui.explorer import explorer
-from tpmil.workspace.models import cached_run
+from tpmil.ui.feature_space import controls
+from tpmil.ui.feature_space.explorer import explorer
+from tpmil.ui.shared import galleries, markup, toolbar
+from tpmil.ui.state import session
 
-row = bar.folder_and_model()
-entries = bar.entries()
-patches.answer_clicks(entries)
-chosen, run = feature_space.scope(row, entries), cached_run(session.choice().model)
-slides = list(chosen)
+row = toolbar.folder_and_model()
+records = toolbar.records()
+galleries.answer_clicks(records)
+tasks, run = controls.scope(row, records), session.run()
+slides = [task.record for task in tasks]
 
 row = st.container(
     horizontal=True, wrap=False, vertical_alignment="center", gap="xsmall", key="choices"
 )
-colour, values = feature_space.colour_choice(row, run, slides)
-plots = feature_space.plots(feature_space.jobs(row, run, list(chosen.values())))
-feature_space.table_download(row, plots[0], slides)
-wanted = len(entries) if st.session_state.scope == "All slides" else len(slides)
-row.caption(markup.plain(feature_space.summary(plots[0], run, wanted)), wrap=True)
+colour, values = controls.colour_choice(row, run, slides)
+plots = controls.plots(controls.jobs(row, run, tasks))
+controls.table_download(row, plots[0])
+controls.restore_button(row, plots[0])
+wanted = len(records) if st.session_state.scope == "All slides" else len(slides)
+row.caption(markup.plain(controls.caption(plots[0], wanted)), wrap=True)
 
 # A column of the sheet is measured as it is coloured, which is how batch effects show.
 by_column = values and colour not in ("Slide", "True label")
-groups = (colour, values) if by_column else ("true label", [entry.label for entry in slides])
-explorer(plots, slides, feature_space.layer_of(colour, values, plots[0].cloud, run), groups)
+groups = (colour, values) if by_column else ("true label", [record.label for record in slides])
+explorer(plots, controls.layer_of(colour, values, plots[0].embedding, run), groups)

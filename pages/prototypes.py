@@ -4,42 +4,42 @@ from itertools import combinations
 
 import streamlit as st
 
-from tpmil.analysis.survey import prototype_distances
-from tpmil.export import charts, wording
-from tpmil.export.colours import class_colours
-from tpmil.ui import bar, markup, patches, session
-from tpmil.ui.waiting import finish
-from tpmil.workspace.cohort import SurveyJob, flattery
-from tpmil.workspace.models import cached_run
-from tpmil.workspace.workspace import workspace
+from tpmil.analysis.prototype_summary import prototype_distances
+from tpmil.pipeline.cohort_views import PrototypeSummaryJob
+from tpmil.render import prototype_charts as charts
+from tpmil.render import wording
+from tpmil.render.colours import class_colours
+from tpmil.ui.shared import galleries, markup, toolbar
+from tpmil.ui.shared.waiting import finish
+from tpmil.ui.state import session
+from tpmil.ui.state.queues import queues
 
-row = bar.folder_and_model()
-entries = bar.entries()
-patches.answer_clicks(entries)
-run = cached_run(session.choice().model)
-model = run.model
+row = toolbar.folder_and_model()
+records = toolbar.records()
+galleries.answer_clicks(records)
+model = session.run().model
 if not model.prototypes:
     markup.empty("No prototypes", wording.NO_PROTOTYPES)
     st.stop()
-slides = list(bar.analysed(entries).items())
-job = SurveyJob(tuple(task for _, task in slides))
-survey = job.result() or finish(workspace().others, job)
-count = f"{len(survey.slides):,} of {len(entries):,}"
-row.caption(f"Drawn from the analysed slides: {count}. {flattery(run, job.tasks)}")
-if survey.unfamiliar == len(survey.slides):
+tasks = toolbar.analysed(records)
+job = PrototypeSummaryJob(tasks, model)
+summary = job.result() or finish(queues().views, job)
+count = f"Drawn from the analysed slides: {len(summary.slides):,} of {len(records):,}."
+row.caption(markup.plain(" ".join([count, *summary.notes])))
+if summary.unfamiliar == len(summary.slides):
     markup.notice("These slides are all unfamiliar, so their patches are poor examples.", "warning")
-elif survey.unfamiliar:
-    row.caption(f"Unfamiliar slides, which give no examples: {survey.unfamiliar:,}.")
+elif summary.unfamiliar:
+    row.caption(f"Unfamiliar slides, which give no examples: {summary.unfamiliar:,}.")
 titles = [wording.title(name) for name in model.prototypes]
 colours = class_colours(model.classes, model.normal_class)
 
 st.subheader("The patches nearest to each prototype")
 for index, name in enumerate(model.prototypes):
-    markup.show("heading.html", text=titles[index], colour=colours[name])
-    patches.gallery(f"nearest-{index}", slides, survey.gallery(index))
+    markup.show("shared/heading.html", text=titles[index], colour=colours[name])
+    galleries.gallery(f"nearest-{index}", tasks, summary.gallery(index))
 
 st.subheader("Borderline patches")
-pairs = sorted(combinations(range(len(titles)), 2), key=lambda pair: not survey.gallery(*pair))
+pairs = sorted(combinations(range(len(titles)), 2), key=lambda pair: not summary.gallery(*pair))
 pair = st.selectbox(
     "Between",
     pairs,
@@ -47,21 +47,21 @@ pair = st.selectbox(
     label_visibility="collapsed",
     width=380,
 )
-patches.gallery("borderline", slides, survey.gallery(*pair))
+galleries.gallery("borderline", tasks, summary.gallery(*pair))
 
 left, right = st.columns(2, gap="large")
 with left:
     st.subheader("Distances between prototypes")
-    markup.show("distances.html", names=titles, distances=prototype_distances(model))
+    markup.show("prototypes/distances.html", names=titles, distances=prototype_distances(model))
     st.caption("In the model's full space. The closer two lie, the more alike they look to it.")
 with right:
     st.subheader("Attention against distance")
     index = st.selectbox(
         "Prototype", range(len(titles)), 0, titles.__getitem__, label_visibility="collapsed"
     )
-    markup.chart(charts.attention_figure(survey, model, index))
+    markup.chart(charts.attention_figure(summary, model, index))
 
 st.subheader("What each slide is made of")
-names, labels = [entry.name for entry, _ in slides], [entry.label for entry, _ in slides]
-markup.chart(charts.composition_figure(survey, model, names, labels))
+names, labels = [task.record.name for task in tasks], [task.record.label for task in tasks]
+markup.chart(charts.composition_figure(summary, model, names, labels))
 st.caption(wording.AREA_CAVEAT)

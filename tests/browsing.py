@@ -15,7 +15,7 @@ import psutil
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-PATIENCE_MS = 150_000
+PATIENCE_MS = int(os.environ.get("TPMIL_TEST_PATIENCE_MS", 150_000))
 UPGRADE = {
     "Connection": "Upgrade",
     "Upgrade": "websocket",

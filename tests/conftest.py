@@ -1,8 +1,11 @@
 import gc
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from tpmil.cli.main import main
 
 # Two tests run at once, and teams of threads that spin while they wait would take both cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -36,3 +39,43 @@ def home(tmp_path, monkeypatch):
     """Keep every test out of the user's own cache and reviews."""
     monkeypatch.setenv("TPMIL_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@dataclass(frozen=True)
+class Printed:
+    status: int
+    said: str
+    complaints: list[str]
+
+
+@pytest.fixture
+def tpmil(capsys):
+    """Run a command. Any error that would show as a traceback fails the test."""
+
+    def run(*words):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as end:
+            main([str(word) for word in words])
+        printed = capsys.readouterr()
+        return Printed(end.value.code, printed.out, printed.err.splitlines())
+
+    return run
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The size of each batch that an encoder is given in this process."""
+    from tpmil.features.encoder import Encoder
+
+    sizes, call = [], Encoder.__call__
+    monkeypatch.setattr(Encoder, "__call__", lambda self, x: sizes.append(len(x)) or call(self, x))
+    return sizes
+
+
+@pytest.fixture
+def tasks(tmp_path):
+    """Three slides that are known by their features, and so take no time to analyse."""
+    from tests.models import write_features
+    from tests.tasks import task_for
+
+    return tuple(task_for(write_features(tmp_path / f"s{n}.pt", seed=n)) for n in range(3))

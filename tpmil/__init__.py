@@ -3,10 +3,30 @@
 import importlib
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from tpmil.api import Result, TPMILError, analyse, load_model, open_slide
+from tpmil.versions import __version__ as __version__
 
-__all__ = ["Result", "TPMILError", "analyse", "load_model", "open_slide"]
+if TYPE_CHECKING:
+    from tpmil.api import (
+        Result,
+        TPMILError,
+        analyse,
+        extract,
+        load_model,
+        open_slide,
+        predict,
+        train,
+    )
+
+__all__ = [
+    "Result",
+    "TPMILError",
+    "analyse",
+    "extract",
+    "load_model",
+    "open_slide",
+    "predict",
+    "train",
+]
 
 
 def __getattr__(name: str) -> object:

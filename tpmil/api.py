@@ -2,43 +2,61 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+from numpy.typing import NDArray
 from PIL import Image
 
-from tpmil.analysis.embedding import UmapSettings, embed
-from tpmil.analysis.finer import FinerMap, cells_across
-from tpmil.analysis.result import check_fit
+from tpmil.analysis.finer_map import OVERLAPS, FinerMap
+from tpmil.analysis.scoring import check_fit
 from tpmil.analysis.search import closest, searchable
-from tpmil.errors import TPMILError
-from tpmil.export.case import Case
-from tpmil.export.figures import umap_figure
-from tpmil.export.layers import Layer, layers
+from tpmil.analysis.umap_layout import UmapSettings, lay_out
+from tpmil.cohort.records import SlideRecord
+from tpmil.errors import TPMILError, check_option
 from tpmil.export.pictures import draw_picture
 from tpmil.export.tables import cell_table, patch_table
 from tpmil.features.bag import Bag
 from tpmil.files import demo_model_path
-from tpmil.model.model import Model
 from tpmil.model.run import Run, load_model
-from tpmil.slides.slide import Slide, open_slide
-from tpmil.workspace.encoding import Hardware
-from tpmil.workspace.models import cached_run
-from tpmil.workspace.refining import refine
-from tpmil.workspace.task import Task
+from tpmil.pipeline.analyse import analyse_slide
+from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.pipeline.extract import extract
+from tpmil.pipeline.finer_map import refine
+from tpmil.pipeline.predict import predict
+from tpmil.pipeline.task import plan_tasks
+from tpmil.pipeline.train import train
+from tpmil.progress import ProgressCallback
+from tpmil.progress_bar import progress_bar
+from tpmil.render.layers import Layer, layers
+from tpmil.render.slide_result import SlideResult
+from tpmil.render.umap_figure import umap_figure
+from tpmil.slides import slide as slides
+from tpmil.slides.slide import Slide
+from tpmil.store.scales import saved_scales
 
-__all__ = ["Result", "TPMILError", "analyse", "load_model", "open_slide"]
+__all__ = [
+    "Result",
+    "TPMILError",
+    "analyse",
+    "extract",
+    "load_model",
+    "open_slide",
+    "predict",
+    "train",
+]
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
     """What `analyse` found. A `layer` is "attention", "prototypes", or a prototype's name."""
 
-    case: Case
+    shown: SlideResult
     bag: Bag
-    model: Model
+    run: Run
 
     def __repr__(self) -> str:
         return f"<Result {self.bag.slide_id}: {self.prediction or self.status}>"
@@ -46,31 +64,42 @@ class Result:
     @property
     def prediction(self) -> str | None:
         """None for an unfamiliar slide."""
-        return self.case.analysis.prediction
+        return self.shown.analysis.prediction
 
     @property
     def status(self) -> str:
-        return self.case.analysis.status
+        return self.shown.analysis.status
 
     @property
     def probabilities(self) -> pd.Series:
-        return pd.Series(self.case.analysis.probabilities, self.model.classes)
+        return pd.Series(self.shown.analysis.probabilities, self.shown.model.classes)
+
+    @property
+    def embedding(self) -> NDArray[np.float32]:
+        """The slide as one vector [H]: the attention-weighted mean of its refined features."""
+        return self.shown.analysis.embedding
+
+    def refined_features(self) -> NDArray[np.float32]:
+        """[M, H], in the order of `table()`: the patches in the space where the prototypes lie."""
+        return self.shown.model.network.project(self.bag.features).numpy()
 
     def table(self) -> pd.DataFrame:
         """A row for each patch, as in patches.csv."""
-        return patch_table(self.case.analysis)
+        return patch_table(self.shown.analysis)
 
     def cells(self) -> pd.DataFrame:
         """A row for each cell of the finer map, as in cells.csv."""
-        if self.case.finer is None:
+        if self.shown.finer is None:
             raise TPMILError("There is no finer map: give `analyse` an overlap, such as 0.5.")
-        return cell_table(self.case.finer)
+        return cell_table(self.shown.finer)
 
     def overlay(self, layer: str = "attention") -> Image.Image:
         """A map over the thumbnail, with its legend and scale bar. The slide must still be open."""
         if self.bag.grid is None:
             raise TPMILError(f"The features of {self.bag.slide_id} do not say where they lie.")
-        return Image.open(io.BytesIO(draw_picture(self.case, self._layer(layer, self.case.finer))))
+        return Image.open(
+            io.BytesIO(draw_picture(self.shown, self._layer(layer, self.shown.finer)))
+        )
 
     def umap(
         self,
@@ -81,13 +110,17 @@ class Result:
         seed: int = 0,
     ) -> go.Figure:
         """The patches around the prototypes, by default coloured by the nearest one."""
-        colouring = self._layer(layer or ("prototypes" if self.model.prototypes else "attention"))
-        embedding = embed(self.bag.features, self.model, UmapSettings(neighbours, min_dist, seed))
-        return umap_figure(embedding, self.model, colouring)
+        colouring = self._layer(
+            layer or ("prototypes" if self.shown.model.prototypes else "attention")
+        )
+        embedding = lay_out(
+            self.bag.features, self.shown.model, UmapSettings(neighbours, min_dist, seed)
+        )
+        return umap_figure(embedding, self.shown.model, colouring)
 
     def similar(self, patch: int, among: "Sequence[Result]" = (), count: int = 12) -> pd.DataFrame:
         """The patches closest to a row of `table()`, in this slide or `among` others."""
-        results, model = among or [self], self.case.run.model
+        results, model = among or [self], self.run.model
         for result in results:
             check_fit(result.bag, model)
         query = searchable(self.bag.features[[patch]], model)[0]
@@ -96,12 +129,18 @@ class Result:
         return found.head(count)
 
     def _layer(self, name: str, finer: FinerMap | None = None) -> Layer:
-        names = ["attention", *(["prototypes"] if self.model.prototypes else [])]
-        names += self.model.prototypes
+        names = ["attention", *(["prototypes"] if self.shown.model.prototypes else [])]
+        names += self.shown.model.prototypes
         if name not in names:
             raise TPMILError(f"There is no layer “{name}”. Choose from {', '.join(names)}.")
-        analysis = self.case.analysis
-        return layers(finer or analysis, self.case.colours, analysis)[names.index(name)]
+        analysis = self.shown.analysis
+        return layers(finer or analysis, self.shown.colours, analysis)[names.index(name)]
+
+
+def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
+    """`mpp` replaces the file's scale. Without it, a scale that was given in the app does."""
+    path = Path(path).absolute()
+    return slides.open_slide(path, mpp=saved_scales([path]).get(path) if mpp is None else mpp)
 
 
 def analyse(
@@ -113,6 +152,7 @@ def analyse(
     overlap: float = 0,
     device: str = "auto",
     precision: str = "auto",
+    progress: ProgressCallback | None = None,
 ) -> Result:
     """Score a slide, its feature file, or both, under a model: by default the demo model.
 
@@ -123,11 +163,15 @@ def analyse(
     if not (slide or features):
         raise TPMILError("There is nothing to analyse: give a slide, or features=PATH.")
     if overlap:
-        cells_across(overlap)  # To fail now, and not after the encoding.
-    run, hardware = model or cached_run(demo_model_path()), Hardware(device, precision)
-    source = Path(features) if features else None
-    task = Task(run.path, slide.path if slide else None, source, case_id, hardware=hardware)
-    bag = task.bag(slide)
-    analysis = task.analyse(slide, bag)
-    finer = refine(task, slide, analysis, overlap) if overlap else None
-    return Result(Case(analysis, run, slide, finer=finer), bag, task.scorer()[0])
+        check_option("overlap", overlap, OVERLAPS)
+    run, source = (
+        model or load_model(demo_model_path()),
+        Path(features).absolute() if features else None,
+    )
+    record = SlideRecord(slide.path if slide else None, source, case_id=case_id or "")
+    (task,) = plan_tasks(run, [record], EncoderOptions(device, precision))
+    task = replace(task, mpp=slide.corrected_mpp if slide else None)
+    with progress_bar(progress) as report:
+        analysis, bag = analyse_slide(task, slide, report)
+        finer = refine(task, slide, analysis, overlap, report) if overlap else None
+    return Result(SlideResult(analysis, task.model, slide, finer=finer), bag, run)

@@ -1,16 +1,30 @@
 """Errors whose message is a sentence for the user: what happened, to which file, what to do."""
 
+import logging
+from collections.abc import Collection
+
 
 class TPMILError(Exception):
     """The base of every error that bad input can cause. It is shown without a traceback."""
+
+    status = "failed"
+    """The status of a slide that meets this error."""
+
+
+class BadOption(TPMILError):
+    """An argument is unknown or out of range. A command then ends with status 2."""
 
 
 class NoScale(TPMILError):
     """The slide has no believable scale, and the user has given none."""
 
+    status = "no_scale"
+
 
 class NoTissue(TPMILError):
     """The slide was read, and holds nothing to analyse."""
+
+    status = "no_tissue"
 
 
 class UnreadableRegion(TPMILError):
@@ -23,8 +37,17 @@ def check_version(name: str, written: int, known: int) -> None:
         raise TPMILError(f"{name} was written by a newer TPMIL. Upgrade to read it.")
 
 
-def sentence(error: TPMILError | OSError) -> str:
-    """What to tell the user. The system's own errors, such as a full disk, need some help."""
+def check_option(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in choices:
+        raise BadOption(f"The {name} “{value}” is not one of {', '.join(map(str, choices))}.")
+
+
+def explain(error: Exception) -> str:
+    """What to tell the user. An error that nobody foresaw is logged with its traceback."""
     if isinstance(error, TPMILError):
         return str(error)
-    return f"{error.filename or 'A file'} could not be read or written: {error.strerror or error}."
+    if isinstance(error, OSError):
+        reason = error.strerror or error
+        return f"{error.filename or 'A file'} could not be read or written: {reason}."
+    logging.getLogger("tpmil").error("An unexpected error", exc_info=error)
+    return f"Something went wrong ({type(error).__name__}). The terminal has the details."

@@ -8,18 +8,24 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock, Timeout
+
+from tpmil.errors import TPMILError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path to write to, and rename it to `path` if the block finishes."""
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary path to write to, and rename it to `path` if the block finishes.
+
+    Unless it is `durable`, a power cut may leave the file damaged, and its reader must notice.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     # Hidden, and with a suffix of its own, so that no folder search takes a leftover for a result.
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield draft
-        # Or else a power cut could leave the new name on an empty file.
-        _flush(draft, os.O_RDWR)
+        if durable:
+            _flush(draft, os.O_RDWR)
         draft.replace(path)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
@@ -27,8 +33,28 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
-    with suppress(OSError):  # Windows and some network drives cannot flush a folder.
-        _flush(path.parent, os.O_RDONLY)
+    if durable:
+        with suppress(OSError):  # Windows and some network drives cannot flush a folder.
+            _flush(path.parent, os.O_RDONLY)
+
+
+@contextmanager
+def output_folder(folder: Path) -> Iterator[None]:
+    """Make a folder and keep other commands out of it. The system frees the lock after a kill."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise TPMILError(
+            f"Another command is writing to {folder}. Wait for it to end, or choose another folder."
+        ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows deletes it on release.
+            (folder / ".lock").unlink()
+        lock.release()
 
 
 def _flush(path: Path, mode: int) -> None:
@@ -39,9 +65,9 @@ def _flush(path: Path, mode: int) -> None:
         os.close(descriptor)
 
 
-def write_json(content: object, path: Path) -> None:
+def write_json(content: object, path: Path, durable: bool = True) -> None:
     """Paths are written as text."""
-    with replacing(path) as draft:
+    with replacing(path, durable) as draft:
         draft.write_text(json.dumps(content, indent=2, allow_nan=False, default=os.fspath) + "\n")
 
 

@@ -11,6 +11,9 @@ def reuse_freed_memory() -> None:
     if _GLIBC:
         _GLIBC.mallopt(-3, 2**25)  # M_MMAP_THRESHOLD
         _GLIBC.mallopt(-1, 2**26)  # M_TRIM_THRESHOLD
+        # A thread's memory comes in heaps of 64 MB. Whatever the threshold, an empty heap is given
+        # back unless the one before it has less room than this, so a nearly full one would thrash.
+        _GLIBC.mallopt(-2, 2**25)  # M_TOP_PAD
 
 
 def return_freed_memory() -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tpmil.analysis import evidence
-from tpmil.analysis.result import Analysis
+from tpmil.analysis.scoring import Analysis
 from tpmil.slides.grid import PatchGrid
 
 A, B, NEGATIVE = range(3)
@@ -19,8 +19,10 @@ def row_of(attention=None, nearest=None, lean=None):
         ("A", "B", "negative"),
         probabilities=np.array([0.8, 0.2]),
         scores=np.log(attention or [1] * count),
-        votes=np.column_stack([np.zeros(count), lean or np.zeros(count)]),
+        patch_logits=np.column_stack([np.zeros(count), lean or np.zeros(count)]),
         distances=1 - np.eye(3)[nearest or [A] * count],
+        areas=np.ones(count),
+        embedding=np.zeros(4),
         grid=PatchGrid(np.array([[256 * i, 0] for i in range(count)]), 256),
     )
 

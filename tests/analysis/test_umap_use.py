@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from tpmil.analysis.embedding import UmapSettings, layout
+from tpmil.analysis.umap_layout import UmapSettings, umap_points
 from tpmil.errors import TPMILError
 
 
@@ -24,7 +24,7 @@ def test_two_threads_never_run_umap_at_once(monkeypatch):
     umap = SimpleNamespace(UMAP=lambda *_, **__: SimpleNamespace(fit_transform=fit_transform))
     monkeypatch.setitem(sys.modules, "umap", umap)
     with ThreadPoolExecutor(2) as pool:
-        pictures = list(pool.map(layout, torch.randn(2, 40, 8)))
+        pictures = list(pool.map(umap_points, torch.randn(2, 40, 8)))
     assert [picture.shape for picture in pictures] == [(40, 2)] * 2
     assert meeting.broken
     assert not met

@@ -13,7 +13,7 @@ from tpmil.cli.main import cli
 
 ROOT = Path(__file__).parents[2]
 # Training first, since the other pages use its run.
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")], key=lambda p: p.stem != "training")
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], key=lambda p: p.stem != "training")
 
 
 def commands():
@@ -25,7 +25,7 @@ def commands():
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch, real_data):
+def inputs(tmp_path, monkeypatch, real_data):
     """A working folder with the inputs that the docs speak of."""
     monkeypatch.chdir(tmp_path)
     names = [f"S{number}" for number in range(8)]
@@ -42,7 +42,7 @@ def desk(tmp_path, monkeypatch, real_data):
     Path("lung-features").symlink_to("features")
 
 
-def test_the_commands_run(tpmil, desk):
+def test_the_commands_run(tpmil, inputs):
     for name, *words in commands():
         if name == "app" or "--scheduler" in words:  # They serve, and have tests of their own.
             get_command(cli).commands[name].make_context(name, words)

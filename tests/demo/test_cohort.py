@@ -5,7 +5,8 @@ import openslide
 import pytest
 from PIL import Image
 
-from tpmil.demo.cohort import NORMAL, SUBTYPES, draw_cohort, draw_slide
+from tpmil.demo.cohort import draw_cohort, draw_slide
+from tpmil.demo.masks import NORMAL, SUBTYPES
 from tpmil.errors import TPMILError
 from tpmil.slides.slide import SYNTHETIC_MARK
 

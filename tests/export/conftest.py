@@ -1,16 +1,13 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from tests.drawing import write_slide
 from tests.slides.conftest import leica, pixels  # noqa: F401
-from tpmil.analysis.result import Analysis
-from tpmil.export.case import Case
+from tpmil.analysis.scoring import Analysis
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.model.model import Description, Model
 from tpmil.model.network import Network
-from tpmil.model.run import Run
+from tpmil.render.slide_result import SlideResult
 from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import open_slide
 
@@ -27,7 +24,7 @@ def slide(tmp_path_factory):
 
 
 @pytest.fixture
-def make_case(slide):
+def make_result(slide):
     """Three patches, nearest to LUAD, negative and LUSC. The first has most attention."""
 
     def make(
@@ -41,7 +38,9 @@ def make_case(slide):
         **changes,
     ):
         network = Network(4, 2, 3 if prototypes else 0, 4, 4)
-        model = Model(network, classes, "tpmil", recipe, description=Description("For tests."))
+        model = Model(
+            network, classes, "tpmil", recipe, description=Description("For tests."), name="lung"
+        )
         distances = np.array([[1, 5, 4], [6, 7, 2], [8, 3, 9]], np.float32)
         fields = {
             "slide_id": "a",
@@ -49,19 +48,19 @@ def make_case(slide):
             "prototypes": model.prototypes,
             "probabilities": np.array([0.83, 0.17], np.float32),
             "scores": np.log(np.array([0.55, 0.05, 0.4], np.float32)),
-            "votes": np.array([[2, 0], [0, 0], [0, 1]], np.float32),
+            "patch_logits": np.array([[2, 0], [0, 0], [0, 1]], np.float32),
             "distances": distances[:, : len(model.prototypes)],
+            "areas": np.ones(3, np.float32),
+            "embedding": np.zeros(4, np.float32),
             "grid": PatchGrid(np.array(coords), 256) if coords else None,
         }
-        return Case(
-            Analysis(**fields | changes), Run(Path("lung.safetensors"), model), slide, review
-        )
+        return SlideResult(Analysis(**fields | changes), model, slide, review)
 
     return make
 
 
 @pytest.fixture
-def shifted_case(make_case, leica):  # noqa: F811
+def shifted_result(make_result, leica):  # noqa: F811
     """The same patches, on a slide whose scanned area starts at (1001, 603)."""
     with open_slide(leica) as slide:
-        yield make_case(slide=slide, coords=[(x + 1001, y + 603) for x, y in COORDS])
+        yield make_result(slide=slide, coords=[(x + 1001, y + 603) for x, y in COORDS])

@@ -11,6 +11,6 @@ from tpmil.export.outputs import OUTPUTS
         ({"coords": None}, {"report.html"}),
     ],
 )
-def test_every_file_can_be_made_unless_its_obstacle_says_why_not(make_case, lack, files):
-    case = make_case(**lack)
-    assert {out.file for out in OUTPUTS if not out.obstacle(case) and out.make(case)} == files
+def test_every_file_can_be_made_unless_its_obstacle_says_why_not(make_result, lack, files):
+    result = make_result(**lack)
+    assert {out.file for out in OUTPUTS if not out.obstacle(result) and out.make(result)} == files

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from tpmil.analysis.result import UNFAMILIAR
-from tpmil.export.layers import attention_layer, prototype_layer
+from tpmil.analysis.scoring import UNFAMILIAR
 from tpmil.export.pictures import draw_picture
-from tpmil.export.wording import DISCLAIMER, SYNTHETIC
+from tpmil.render.layers import attention_layer, prototype_layer
+from tpmil.render.wording import DISCLAIMER, SYNTHETIC
 
 
 @pytest.fixture
@@ -27,28 +27,30 @@ def words(written):
     return " ".join(text for text, *_ in written)
 
 
-def test_a_picture_has_its_title_legend_and_scale_and_no_undue_warning(make_case, written):
-    case = make_case()
+def test_a_picture_has_its_title_legend_and_scale_and_no_undue_warning(make_result, written):
+    result = make_result()
     pixels = np.asarray(
-        Image.open(io.BytesIO(draw_picture(case, prototype_layer(case.analysis, case.colours))))
+        Image.open(
+            io.BytesIO(draw_picture(result, prototype_layer(result.analysis, result.colours)))
+        )
     )
     for text in "Nearest prototype · a", "LUAD LUSC Other tissue", "100 µm", DISCLAIMER:
         assert text in words(written)
     assert SYNTHETIC not in words(written) and UNFAMILIAR not in words(written)
-    for colour in prototype_layer(case.analysis, case.colours).colours:
+    for colour in prototype_layer(result.analysis, result.colours).colours:
         assert (pixels == colour[:3]).all(2).sum() > 500
 
 
-def test_a_picture_carries_the_warnings_that_are_due(make_case, written):
-    case = make_case(synthetic=True, unfamiliar=True, scores=np.zeros(3, np.float32))
-    draw_picture(case, attention_layer(case.analysis))
+def test_a_picture_carries_the_warnings_that_are_due(make_result, written):
+    result = make_result(synthetic=True, unfamiliar=True, scores=np.zeros(3, np.float32))
+    draw_picture(result, attention_layer(result.analysis))
     for text in SYNTHETIC, UNFAMILIAR, "Attention is flat":
         assert text in words(written)
 
 
-def test_symbols_and_accents_have_glyphs_and_long_names_are_not_cut_off(make_case, written):
-    case = make_case(slide_id="Łódź-e\u0301-β-" + "W" * 150)
-    draw_picture(case, attention_layer(case.analysis))
+def test_symbols_and_accents_have_glyphs_and_long_names_are_not_cut_off(make_result, written):
+    result = make_result(slide_id="Łódź-e\u0301-β-" + "W" * 150)
+    draw_picture(result, attention_layer(result.analysis))
     assert set("µ×≥éŁβ") <= set(words(written))
     assert words(written).count("W") == 150
     for text, font, width in written:

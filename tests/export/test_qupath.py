@@ -3,16 +3,16 @@ import json
 import numpy as np
 import pytest
 
-from tpmil.analysis.result import UNFAMILIAR
+from tpmil.analysis.scoring import UNFAMILIAR
 from tpmil.export.qupath import geojson
 
 
-def properties(case):
-    return [tile["properties"] for tile in json.loads(geojson(case))["features"]]
+def properties(result):
+    return [tile["properties"] for tile in json.loads(geojson(result))["features"]]
 
 
-def test_each_patch_is_a_tile_with_a_coloured_class_and_its_measurements(make_case):
-    first, second, third = properties(make_case())
+def test_each_patch_is_a_tile_with_a_coloured_class_and_its_measurements(make_result):
+    first, second, third = properties(make_result())
     assert first["objectType"] == "tile"
     assert first["classification"] == {"name": "LUAD", "color": [230, 159, 0]}
     assert [tile["classification"]["name"] for tile in (second, third)] == ["Other tissue", "LUSC"]
@@ -27,8 +27,8 @@ def test_each_patch_is_a_tile_with_a_coloured_class_and_its_measurements(make_ca
     )
 
 
-def test_rings_are_closed_and_counted_from_the_scanned_area(shifted_case):
-    collection = json.loads(geojson(shifted_case))
+def test_rings_are_closed_and_counted_from_the_scanned_area(shifted_result):
+    collection = json.loads(geojson(shifted_result))
     assert collection["type"] == "FeatureCollection"
     assert collection["features"][0]["geometry"] == {
         "type": "Polygon",
@@ -36,22 +36,22 @@ def test_rings_are_closed_and_counted_from_the_scanned_area(shifted_case):
     }
 
 
-def test_without_prototypes_tiles_are_classed_by_attention(make_case):
-    high, low, _ = (tile["classification"] for tile in properties(make_case(prototypes=False)))
+def test_without_prototypes_tiles_are_classed_by_attention(make_result):
+    high, low, _ = (tile["classification"] for tile in properties(make_result(prototypes=False)))
     assert (high["name"], low["name"]) == ("Attention above average", "Attention below average")
     assert high["color"] != low["color"]
 
 
-def test_a_class_name_has_no_part_that_qupath_would_refuse(make_case):
-    first, _, third = properties(make_case(classes=(":Grade::3", "two\nlines")))
+def test_a_class_name_has_no_part_that_qupath_would_refuse(make_result):
+    first, _, third = properties(make_result(classes=(":Grade::3", "two\nlines")))
     assert [tile["classification"]["name"] for tile in (first, third)] == ["Grade: 3", "two lines"]
 
 
-def test_a_measurement_that_is_not_a_number_is_left_out(make_case):
+def test_a_measurement_that_is_not_a_number_is_left_out(make_result):
     distances = np.array([[1, np.inf, np.nan]] * 3, np.float32)
-    names = properties(make_case(distances=distances))[0]["measurements"]
+    names = properties(make_result(distances=distances))[0]["measurements"]
     assert [name for name in names if "Distance" in name] == ["Distance to LUAD"]
 
 
-def test_an_unfamiliar_slides_file_carries_the_warning(make_case):
-    assert UNFAMILIAR in json.loads(geojson(make_case(unfamiliar=True)))["notes"]
+def test_an_unfamiliar_slides_file_carries_the_warning(make_result):
+    assert UNFAMILIAR in json.loads(geojson(make_result(unfamiliar=True)))["notes"]

@@ -5,10 +5,10 @@ from html.parser import HTMLParser
 
 import pytest
 
-from tpmil.analysis.result import UNFAMILIAR
 from tpmil.analysis.review import Review
-from tpmil.export import wording
+from tpmil.analysis.scoring import UNFAMILIAR
 from tpmil.export.report import html_report
+from tpmil.render import wording
 
 REVIEW = Review(
     "a",
@@ -28,9 +28,9 @@ REVIEW = Review(
 class Page(HTMLParser):
     """A report's visible text and its tags."""
 
-    def __init__(self, case):
+    def __init__(self, result):
         super().__init__()
-        self.source, self.tags, self.text = html_report(case).decode(), [], ""
+        self.source, self.tags, self.text = html_report(result).decode(), [], ""
         self.feed(self.source)
         self.text = " ".join(self.text.split())
 
@@ -44,9 +44,9 @@ class Page(HTMLParser):
         return [tag[attribute] for tag in self.tags if attribute in tag]
 
 
-def test_a_report_gives_the_verdict_its_evidence_and_its_limits(make_case):
-    case = make_case(lost=2, synthetic=True, notes=("Scored by fold 3.",))
-    page = Page(case)
+def test_a_report_gives_the_verdict_its_evidence_and_its_limits(make_result):
+    result = make_result(lost=2, synthetic=True, notes=("Scored by fold 3.",))
+    page = Page(result)
     for text in (
         "Prediction LUAD LUAD 83% LUSC 17%",
         "Other tissue 0.02 mm² · 33%",
@@ -55,7 +55,7 @@ def test_a_report_gives_the_verdict_its_evidence_and_its_limits(make_case):
         "Most in favour of LUSC",
         "For tests.",
         "resnet50.tv_in1k",
-        wording.scope(case.run.model),
+        wording.scope(result.model),
         wording.AREA_CAVEAT,
         wording.SYNTHETIC,
         wording.DISCLAIMER,
@@ -64,14 +64,14 @@ def test_a_report_gives_the_verdict_its_evidence_and_its_limits(make_case):
     assert {"Attention", "Nearest prototype", "Patch 1", "Patch A"} <= set(page.all("alt"))
 
 
-def test_an_unfamiliar_slide_gets_the_warning_and_the_maps_but_no_answer(make_case):
-    page = Page(make_case(unfamiliar=True))
+def test_an_unfamiliar_slide_gets_the_warning_and_the_maps_but_no_answer(make_result):
+    page = Page(make_result(unfamiliar=True))
     assert UNFAMILIAR in page.text and "Attention" in page.all("alt")
     assert not re.search("Prediction LUAD|83%|17%|runner-up", page.text)
 
 
-def test_hotspots_and_marked_regions_lie_on_their_tissue(shifted_case):
-    page = Page(replace(shifted_case, review=REVIEW))
+def test_hotspots_and_marked_regions_lie_on_their_tissue(shifted_result):
+    page = Page(replace(shifted_result, review=REVIEW))
     pins = re.findall(r'left: ([\d.]+)%; top: ([\d.]+)%">(\w)<', page.source)
     places = {mark: (float(x) * 15.36, float(y) * 10.24) for x, y, mark in pins}
     assert places["1"] == pytest.approx((228, 188))
@@ -80,22 +80,22 @@ def test_hotspots_and_marked_regions_lie_on_their_tissue(shifted_case):
     assert [float(n) for n in page.all("points")[0].split()] == [0, 0, 600, 0, 600, 400]
 
 
-def test_a_review_says_who_thought_what_when_and_of_which_model(make_case):
-    page = Page(make_case(review=REVIEW))
+def test_a_review_says_who_thought_what_when_and_of_which_model(make_result):
+    page = Page(make_result(review=REVIEW))
     for text in "Disagree : LUSC", "Dr Ng", "4 March 2026, 05:06 UTC", "older", "Keratin pearls.":
         assert text in page.text
 
 
-def test_a_report_needs_no_other_file_and_tells_nothing_of_the_patient(make_case):
-    page = Page(make_case(review=REVIEW))
+def test_a_report_needs_no_other_file_and_tells_nothing_of_the_patient(make_result):
+    page = Page(make_result(review=REVIEW))
     assert all(url.startswith("data:") for url in page.all("src") + page.all("href"))
     assert not re.search(r"<script|url\(|@import|Mustermann", page.source)
 
 
-def test_what_users_wrote_stays_text(make_case):
+def test_what_users_wrote_stays_text(make_result):
     text = '"><u>{{ 1 }}'
     review = replace(REVIEW, note=text, reviewer=text, label=text, model=text)
-    page = Page(make_case(slide_id=text, classes=(text, "B"), review=review, notes=(text,)))
+    page = Page(make_result(slide_id=text, classes=(text, "B"), review=review, notes=(text,)))
     assert "u" not in page.all("tag")
     assert f"Note {text}" in page.text and f"Prediction {text}" in page.text
 
@@ -108,7 +108,7 @@ def test_what_users_wrote_stays_text(make_case):
         ({"slide": None, "coords": None}, "do not say where its patches lie", "Attention"),
     ],
 )
-def test_a_report_says_what_is_absent(make_case, lack, reason, absent):
-    page = Page(make_case(review=REVIEW, **lack))
+def test_a_report_says_what_is_absent(make_result, lack, reason, absent):
+    page = Page(make_result(review=REVIEW, **lack))
     assert reason in page.text and "LUAD 83%" in page.text
     assert absent not in page.all("alt")

@@ -9,7 +9,7 @@ from torchvision.transforms import CenterCrop
 
 from tests.features.comparing import BICUBIC, BILINEAR, IMAGENET, error, through_pillow
 from tpmil.errors import TPMILError
-from tpmil.features.catalogue import CATALOGUE, blueprint_of, canonical
+from tpmil.features.catalogue import CATALOGUE, canonical, spec_of
 from tpmil.features.download import supplied_path
 from tpmil.features.encoder import Encoder
 from tpmil.features.recipe import DEFAULT_RECIPE
@@ -18,9 +18,9 @@ OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
 SMALL = {"embed_dim": 48, "depth": 1, "num_heads": 2}
 
 
-def build(blueprint):
-    arguments = blueprint.arguments | {"img_size": 224, "num_classes": 0}
-    return timm.create_model(blueprint.architecture, **arguments).eval()
+def build(spec):
+    arguments = spec.arguments | {"img_size": 224, "num_classes": 0}
+    return timm.create_model(spec.architecture, **arguments).eval()
 
 
 def encode(name, patches, **options):
@@ -97,7 +97,7 @@ def test_a_sparse_config_is_read_as_timm_reads_it(arguments):
     config = {"architecture": "vit_small_patch16_224", "pretrained_cfg": {"num_classes": 0}}
     supply_config(json.dumps(config | {"model_args": arguments}))
     theirs = timm.models.resolve_pretrained_cfg(*config.values())
-    ours = blueprint_of("lab/model")
+    ours = spec_of("lab/model")
     assert (ours.mean, ours.std, ours.arguments) == (theirs.mean, theirs.std, {})
 
 
@@ -105,7 +105,7 @@ def test_a_sparse_config_is_read_as_timm_reads_it(arguments):
 def test_a_repository_that_timm_cannot_load_says_so(config):
     supply_config(config)
     with pytest.raises(TPMILError, match="lab/model is not a model that timm can load"):
-        blueprint_of("lab/model")
+        spec_of("lab/model")
 
 
 @pytest.mark.parametrize(
@@ -126,4 +126,4 @@ def test_an_encoder_has_one_name_however_it_is_typed(typed, recorded):
 @pytest.mark.parametrize("name", ["conch_v1", "/models/uni.bin", "../uni"])
 def test_an_unknown_encoder_lists_the_choices(name):
     with pytest.raises(TPMILError, match=r"no encoder called .*virchow2.*--weights"):
-        blueprint_of(name)
+        spec_of(name)

@@ -4,7 +4,7 @@ from tpmil.errors import TPMILError
 from tpmil.features.devices import choose_device
 
 
-def test_a_card_whose_driver_torch_cannot_use_is_not_chosen(monkeypatch):
+def test_a_gpu_whose_driver_torch_cannot_use_is_not_chosen(monkeypatch):
     monkeypatch.setattr("torch.mps.device_count", lambda: 0)
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)

@@ -67,5 +67,5 @@ def test_a_download_reports_its_progress(hub):
         return "downloaded"
 
     hub.side_effect, reports = download, []
-    fetch(REPOSITORY, FILE, lambda *report: reports.append(report))
+    fetch(REPOSITORY, FILE, lambda now: reports.append((now.done, now.total)))
     assert list(dict.fromkeys(reports)) == [(0, 100), (40, 100), (100, 100)]

@@ -9,13 +9,13 @@ import torchvision
 from PIL import Image
 
 from tests.features.comparing import BICUBIC, BILINEAR, IMAGENET, error, through_pillow
-from tpmil.analysis.result import analyse_bag
+from tpmil.analysis.scoring import analyse_bag
 from tpmil.demo.cohort import draw_slide
 from tpmil.errors import TPMILError
 from tpmil.features.devices import choose_device
 from tpmil.features.download import supplied_path
 from tpmil.features.encoder import Encoder
-from tpmil.features.extraction import extract
+from tpmil.features.extraction import Extraction
 from tpmil.features.files import read_bag
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
 from tpmil.files import demo_model_path
@@ -117,6 +117,6 @@ def test_the_gpu_is_used_unasked_and_gives_the_cpus_probabilities(tmp_path):
     draw_slide(tmp_path / "a.tiff", model.classes[0], 1, size=(2048, 1536))
     gpu, cpu = Encoder(model.recipe), Encoder(model.recipe, device="cpu", precision="fp32")
     with open_slide(tmp_path / "a.tiff") as slide:
-        fast, slow = (analyse_bag(extract(slide, each), model) for each in (gpu, cpu))
+        fast, slow = (analyse_bag(Extraction(slide, each).run(), model) for each in (gpu, cpu))
     assert gpu.precision == "fp16"
     assert fast.probabilities == pytest.approx(slow.probabilities, abs=0.02)

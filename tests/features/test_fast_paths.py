@@ -11,13 +11,13 @@ import torch
 from torch.nn.functional import max_pool2d
 
 from tests.features.comparing import error
-from tpmil.analysis.result import FAST, analyse_bag
+from tpmil.analysis.scoring import FAST, analyse_bag
 from tpmil.demo.cohort import draw_slide
 from tpmil.errors import TPMILError
 from tpmil.features.encoder import Encoder
-from tpmil.features.extraction import extract
-from tpmil.features.fitting import SAMPLE, fit_int8
+from tpmil.features.extraction import Extraction
 from tpmil.features.fused import max_pool
+from tpmil.features.int8_calibration import SAMPLE, fit_int8
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import read_checkpoint
@@ -49,7 +49,10 @@ def test_our_pooling_is_torchs(side):
 
 def test_int8_is_recorded_and_gives_nearly_the_same_answer(slide, encoder):
     model = read_checkpoint(demo_model_path())
-    fast, full = extract(slide, quantising(DEFAULT_RECIPE)), extract(slide, encoder)
+    fast, full = (
+        Extraction(slide, quantising(DEFAULT_RECIPE)).run(),
+        Extraction(slide, encoder).run(),
+    )
     assert (fast.precision, len(fast) > 1.5 * SAMPLE) == ("int8", True)
     errors = (fast.features - full.features).norm(dim=1) / full.features.norm(dim=1)
     assert 0.01 < errors.topk(len(fast) - SAMPLE).values.mean() < 0.05
@@ -61,12 +64,13 @@ def test_int8_is_recorded_and_gives_nearly_the_same_answer(slide, encoder):
 
 def test_int8_holds_on_a_cpu_without_vnni_or_bf16(slide):
     quantising(SMALL)
-    # oneDNN picks its instructions once in a process. With 8-bit weights, these are off by 20%.
+    # oneDNN picks its instructions once in a process. With 8-bit weights, these are off by 37%.
     script = f"""
 import tpmil.features.encoder as e, tpmil.features.extraction as x, tpmil, torch
 torch.cpu.get_capabilities = dict
-encoder = e.Encoder(e.{SMALL!r}, device="cpu", precision="int8")
-print(encoder.precision, x.extract(tpmil.open_slide({str(slide.path)!r}), encoder).precision)
+encoder = e.Encoder(device="cpu", precision="int8")
+bag = x.Extraction(tpmil.open_slide({str(slide.path)!r}), encoder).run()
+print(encoder.precision, bag.precision)
 """
     variables = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     said = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
@@ -84,15 +88,22 @@ def test_int8_steps_back_where_it_is_off_on_patches_that_it_was_not_fitted_to(pa
 
 
 def test_a_slide_on_which_int8_steps_back_gets_the_default_features(slide, monkeypatch):
-    monkeypatch.setattr("tpmil.features.fitting.TOLERANCE", 0.001)
-    stepped, full = extract(slide, quantising(SMALL)), extract(slide, Encoder(SMALL, device="cpu"))
+    monkeypatch.setattr("tpmil.features.int8_calibration.TOLERANCE", 0.001)
+    stepped, full = (
+        Extraction(slide, quantising(SMALL)).run(),
+        Extraction(slide, Encoder(SMALL, device="cpu")).run(),
+    )
     assert stepped.precision == full.precision != "int8"
     assert error(stepped.features, full.features) < 0.005
 
 
 def test_an_encoder_without_an_integer_twin_keeps_its_precision(slide):
     recipe = replace(SMALL, encoder="vit_tiny_patch16_224.augreg_in21k_ft_in1k")
-    assert extract(slide, Encoder(recipe, precision="int8")).precision in ("bf16", "fp16", "fp32")
+    assert Extraction(slide, Encoder(recipe, precision="int8")).run().precision in (
+        "bf16",
+        "fp16",
+        "fp32",
+    )
 
 
 @pytest.mark.parametrize(
@@ -103,43 +114,43 @@ def test_an_encoder_without_an_integer_twin_keeps_its_precision(slide):
         RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
     ],
 )
-def test_a_batch_shrinks_until_the_card_has_room(patches, shortage):
+def test_a_batch_shrinks_until_the_gpu_has_room(patches, shortage):
     encoder, patches = Encoder(SMALL, device="cpu", precision="fp32"), patches.repeat(3, 0)
-    expected, pooled, room = encoder(patches), encoder._pooled, 2
+    expected, pooled, capacity = encoder(patches), encoder._pooled, 2
 
     def cramped(pixels):
-        if len(pixels) > room:
+        if len(pixels) > capacity:
             raise shortage
         return pooled(pixels)
 
     encoder.steps, encoder.batch_size, encoder._pooled = [], 16, cramped
-    encoder._card = ThreadPoolExecutor(1)
+    encoder._gpu_thread = ThreadPoolExecutor(1)
     assert error(encoder(patches), expected) < 1e-4
     assert encoder.batch_size == 2
-    room = 0
-    with pytest.raises(TPMILError, match="no room for resnet50"):
+    capacity = 0
+    with pytest.raises(TPMILError, match="too little memory for resnet50"):
         encoder(patches)
     shortage = RuntimeError("an illegal memory access")
     with pytest.raises(RuntimeError, match="illegal"):
         encoder(patches)
 
 
-def test_one_thread_feeds_a_card_however_many_slides_and_readers_there_are(slide, monkeypatch):
+def test_one_thread_feeds_a_gpu_however_many_slides_and_readers_there_are(slide, monkeypatch):
     encoder, feeders = Encoder(SMALL, device="cpu", precision="fp32"), set()
-    expected, pooled = extract(slide, encoder), encoder._pooled
+    expected, pooled = Extraction(slide, encoder).run(), encoder._pooled
 
     def noted(pixels):
         feeders.add(threading.current_thread())
         return pooled(pixels)
 
-    encoder.steps, encoder._card, encoder._pooled = [], ThreadPoolExecutor(1), noted
+    encoder.steps, encoder._gpu_thread, encoder._pooled = [], ThreadPoolExecutor(1), noted
     monkeypatch.setattr("tpmil.features.extraction.core_count", lambda: 4)
     for _ in range(2):
-        assert error(extract(slide, encoder).features, expected.features) < 1e-4
+        assert error(Extraction(slide, encoder).run().features, expected.features) < 1e-4
     assert len(feeders) == 1
 
 
-def test_a_card_resizes_floats_to_what_a_cpu_gets_in_bytes(encoder, patches):
+def test_a_gpu_resizes_floats_to_what_a_cpu_gets_in_bytes(encoder, patches):
     pixels = torch.from_numpy(patches).permute(0, 3, 1, 2)
     assert (encoder._resized(pixels.float()) - encoder._resized(pixels)).abs().max() <= 1
 

@@ -32,7 +32,9 @@ def test_our_file_keeps_the_whole_bag_where_clam_and_trident_look_for_it(tmp_pat
     bag = Bag("a.1", torch.tensor(FEATURES), PatchGrid(COORDS, 512), recipe, 2, "int8", True)
     write_bag(bag, tmp_path / "a.1.h5")
     read = read_bag(tmp_path / "a.1.h5")
-    assert replace(read, features=None, grid=None) == replace(bag, features=None, grid=None)
+    assert replace(read, features=None, grid=None, path=None) == replace(
+        bag, features=None, grid=None
+    )
     assert torch.equal(read.features, bag.features) and read.grid.box(3) == bag.grid.box(3)
     with h5py.File(tmp_path / "a.1.h5") as file:
         assert (file["features"][()] == FEATURES).all() and (file["coords"][()] == COORDS).all()

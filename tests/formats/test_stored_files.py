@@ -7,15 +7,22 @@ from pathlib import Path
 import h5py
 import pytest
 
-from tests.workspace.test_reviews import REVIEW
-from tpmil.analysis.result import analyse_bag
+import tpmil
+from tests.store.test_reviews import REVIEW
+from tpmil.analysis.scoring import analyse_bag
 from tpmil.errors import TPMILError
+from tpmil.evaluation.results import read_evaluation
 from tpmil.features.files import read_bag
 from tpmil.model.checkpoint import read_checkpoint
 from tpmil.model.model import Description
 from tpmil.model.run import load_model
-from tpmil.training.evaluation import read_evaluation
-from tpmil.workspace.reviews import reviews_of
+from tpmil.store.reviews import reviews_of
+from tpmil.store.scales import saved_scales
+from tpmil.store.settings import Settings
+from tpmil.ui.state.allowlist import PathAllowlist
+from tpmil.ui.state.history import History
+from tpmil.ui.state.library import Library
+from tpmil.ui.state.project import Project
 
 HERE = Path(__file__).parent
 
@@ -36,9 +43,9 @@ def test_a_checkpoint_and_features_of_version_1_give_the_answer_that_they_gave()
 
 
 def test_a_run_of_version_1_scores_its_patient_as_it_did_and_shows_its_results():
-    model, sentence = load_model(HERE / "run-1").model_for("features-1")
-    analysis = analyse_bag(read_bag(HERE / "features-1.h5"), model)
-    assert "fold 1" in sentence
+    scorer = load_model(HERE / "run-1").scorer_for("features-1")
+    analysis = analyse_bag(read_bag(HERE / "features-1.h5"), scorer.model)
+    assert scorer.fold == 1
     assert analysis.probabilities == pytest.approx([0.53188, 0.46812], abs=1e-4)
     evaluation = read_evaluation(HERE / "run-1")
     assert (len(evaluation.slides), evaluation.metrics["accuracy"]["mean"]) == (8, 0.75)
@@ -58,8 +65,37 @@ def test_features_from_a_newer_release_ask_for_an_upgrade_whatever_their_layout(
         read_bag(tmp_path / "a.h5")
 
 
-def test_reviews_of_version_1_are_found_by_their_slide(home, tmp_path):
+@pytest.fixture
+def slide(home, tmp_path):
+    """A slide whose file says 0.25 µm/px, and a home in which version 1 corrected that to 0.5."""
     home.mkdir()
     shutil.copy(HERE / "reviews-1.sqlite", home / "reviews.sqlite")
-    (tmp_path / "slide.svs").write_bytes(b"one slide")
-    assert reviews_of(tmp_path / "slide.svs") == [REVIEW]
+    shutil.copy(HERE / "settings-1.json", home / "settings.json")
+    return shutil.copy(HERE / "slide.tiff", tmp_path / "slide.tiff")
+
+
+@pytest.mark.parametrize("written", [False, True], ids=["only read", "migrated on disk"])
+def test_reviews_and_settings_of_version_1_open_whole(slide, home, tmp_path, written):
+    (reviewed := tmp_path / "slide.svs").write_bytes(b"one slide")
+    if written:
+        Settings().set("anything", 1)
+        (home / "settings.json").unlink()
+    unchanged = (home / "reviews.sqlite").read_bytes() == (HERE / "reviews-1.sqlite").read_bytes()
+    assert unchanged != written
+    assert reviews_of(reviewed) == [REVIEW]
+    assert saved_scales([slide, reviewed]) == {slide: 0.5}
+    history = History(Library(PathAllowlist()))
+    paths = [Path("/data", name) for name in ("slides", "run", "labels.csv", "features")]
+    assert history.projects == [Project(*paths[:3], "subtype", paths[3])]
+    assert (history.reviewer, Settings().get("fast")) == ("Reader", True)
+    assert Settings().get("evaluations") == ["/data/validation"]
+
+
+def test_features_in_the_cache_of_version_1_are_not_encoded_again(slide, home, encoded):
+    (home / "cache/features").mkdir(parents=True)
+    shutil.copy(HERE / "slide-features-1.h5", home / "cache/features/0123456789abcdef0123.h5")
+    with tpmil.open_slide(slide) as opened:
+        assert tpmil.analyse(opened).probabilities.tolist() == pytest.approx(
+            [0.401147, 0.242365, 0.356488], abs=1e-5
+        )
+    assert encoded == []

@@ -30,7 +30,7 @@ def model():
 def test_a_checkpoint_gives_back_the_whole_model(model, path):
     write_checkpoint(model, path)
     read, features = read_checkpoint(path), torch.randn(9, 6)
-    assert replace(read, network=model.network, reference=model.reference) == model
+    assert replace(read, network=model.network, reference=model.reference, name="", key="") == model
     assert read.prototypes == ("A", "007", "negative")
     assert torch.equal(read.network(features).logits, model.network(features).logits)
     assert torch.equal(read.network.prototypes, model.network.prototypes)

@@ -4,7 +4,7 @@ import h5py
 import pytest
 import torch
 
-from tpmil.analysis.result import analyse_bag
+from tpmil.analysis.scoring import analyse_bag
 from tpmil.errors import TPMILError
 from tpmil.features.encoder import Encoder
 from tpmil.features.files import read_bag

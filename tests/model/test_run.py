@@ -3,10 +3,10 @@ import pytest
 
 from tpmil.errors import TPMILError
 from tpmil.features.recipe import Recipe
-from tpmil.model.checkpoint import write_checkpoint
-from tpmil.model.model import Description, Model
+from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
+from tpmil.model.model import Model
 from tpmil.model.network import Network
-from tpmil.model.run import load_model
+from tpmil.model.run import Scorer, load_model
 from tpmil.tables import write_table
 
 ROLES = [
@@ -25,7 +25,7 @@ ROLES = [
 def folder(tmp_path):
     for name in "model", "fold_0", "fold_1":
         network = Network(4, 2, 3, hidden=4, gate=2)
-        model = Model(network, ("A", "B"), "tpmil", Recipe(), description=Description(name))
+        model = Model(network, ("A", "B"), "tpmil", Recipe())
         write_checkpoint(model, tmp_path / f"{name}.safetensors")
     roles = pd.DataFrame(ROLES, columns=["slide_id", "case_id", "fold", "role"])
     write_table(roles, tmp_path / "splits.csv")
@@ -44,41 +44,57 @@ def folder(tmp_path):
     ],
 )
 def test_a_training_patient_is_scored_by_the_fold_that_held_them_out(folder, slide, case, fold):
-    model, sentence = load_model(folder).model_for(slide, case)
-    assert model.description.text == f"fold_{fold}"
-    assert f"fold {fold}" in sentence
+    scorer = load_model(folder).scorer_for(slide, case or "")
+    assert scorer.model.key == read_checkpoint(folder / f"fold_{fold}.safetensors").key
+    assert f"fold {fold}" in scorer.note
 
 
 @pytest.mark.parametrize("slide", ["7", "p1", "TCGA-05-4251-01Z-00-DX1"])
 def test_a_new_patient_is_scored_by_the_final_model_without_comment(folder, slide):
     run = load_model(folder)
-    assert run.model_for(slide) == (run.model, "")
+    assert run.scorer_for(slide) == Scorer(run.model)
 
 
 def test_a_patient_whom_no_fold_held_out_is_said_to_have_been_trained_on(folder):
     run = load_model(folder)
-    model, sentence = run.model_for("never tested")
-    assert model is run.model
-    assert "was trained on this patient" in sentence
+    scorer = run.scorer_for("never tested")
+    assert scorer.model is run.model
+    assert "was trained on this patient" in scorer.note
 
 
 def test_a_lone_checkpoint_scores_every_slide(folder):
+    (folder / "splits.csv").unlink()
     run = load_model(folder / "fold_0.safetensors")
-    assert run.model_for("TCGA-05-4250-01Z-00-DX1", "p1") == (run.model, "")
+    assert run.scorer_for("TCGA-05-4250-01Z-00-DX1", "p1") == Scorer(run.model)
+
+
+def test_one_fold_of_a_run_says_which_patients_it_has_seen(folder):
+    run = load_model(folder / "fold_0.safetensors")
+    assert run.scorer_for("007") == Scorer(run.model, saw_patient=True)
+    assert run.scorer_for("caf\u00e9") == Scorer(run.model, fold=0)
+    assert run.scorer_for("new") == Scorer(run.model)
+
+
+def test_a_missing_fold_costs_only_the_patients_that_it_held_out(folder):
+    (folder / "fold_1.safetensors").unlink()
+    run = load_model(folder)
+    assert run.scorer_for("new").model is run.model
+    with pytest.raises(TPMILError, match=r"fold_1\.safetensors is missing"):
+        run.scorer_for("007")
 
 
 @pytest.mark.parametrize("name", ["fold_1.safetensors", "splits.csv"])
 def test_a_damaged_run_is_refused_rather_than_scored_unfairly(folder, name):
     (folder / name).write_text("")
     with pytest.raises(TPMILError, match=name):
-        load_model(folder).model_for("007")
+        load_model(folder).scorer_for("007")
 
 
 def test_a_run_that_has_lost_its_splits_does_not_take_its_patients_for_new_ones(folder):
     (folder / "run.json").write_text('{"format": 1}')
     (folder / "splits.csv").unlink()
     with pytest.raises(TPMILError, match=r"splits\.csv is missing"):
-        load_model(folder).model_for("007")
+        load_model(folder).scorer_for("007")
 
 
 def test_an_unfinished_run_is_not_a_model(folder):

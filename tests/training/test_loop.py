@@ -5,16 +5,15 @@ import numpy as np
 import pytest
 import torch
 
-from tests.training.cohorts import bag_of, load_cohort, patches, write_cohort
-from tpmil.analysis.familiarity import strangeness
+from tests.cohorts import bag_of, load_cohort, patches, write_cohort
+from tpmil.analysis.familiarity import ood_score
+from tpmil.cohort.cohort import FeatureCache
 from tpmil.model.model import Model
-from tpmil.training.adam import Adam
-from tpmil.training.cohort import FeatureCache
-from tpmil.training.loop import Lesson, averaging_rate, best_epoch, fit
-from tpmil.training.methods import METHODS, SETTLING_STEPS, WEIGHT_DECAY
+from tpmil.training.loop import TrainingConfig, averaging_rate, best_epoch, fit
+from tpmil.training.methods import METHODS, SETTLING_STEPS
 from tpmil.training.objective import Objective
+from tpmil.training.parallel import one_thread
 from tpmil.training.reference import familiarity_limit, make_reference
-from tpmil.training.workers import one_thread
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +27,7 @@ def lesson_in(folder, method="tpmil", epochs=3, labels=("A", "B"), patients=6, *
     cohort = load_cohort(folder, **options)
     val = cohort.members[3::4]
     train = tuple(member for member in cohort.members if member not in val)
-    return Lesson(cohort, train, val, replace(METHODS[method], epochs=epochs), (0,))
+    return TrainingConfig(cohort, train, val, replace(METHODS[method], epochs=epochs), (0,))
 
 
 def same_weights(one, other):
@@ -38,9 +37,9 @@ def same_weights(one, other):
 @pytest.mark.parametrize("labels", [("A", "B", "C"), ("A", "B", "normal"), ("A", "normal")])
 def test_slide_labels_alone_put_each_tissue_at_its_own_prototype(tmp_path, labels):
     normal = "normal" if "normal" in labels else None
-    lesson = lesson_in(tmp_path, epochs=5, labels=labels, normal_class=normal)
-    network, rng = fit(lesson, FeatureCache()).network, np.random.default_rng(1)
-    names = Model(network, labels, "tpmil", lesson.cohort.recipe, normal).prototypes
+    config = lesson_in(tmp_path, epochs=5, labels=labels, normal_class=normal)
+    network, rng = fit(config, FeatureCache()).network, np.random.default_rng(1)
+    names = Model(network, labels, "tpmil", config.cohort.recipe, normal).prototypes
     for index, name in enumerate(names):
         tissue = patches(name.replace("negative", "normal"), 100, rng)
         assert (network.distances(network.project(tissue)).argmin(1) == index).sum() >= 95
@@ -54,49 +53,49 @@ def test_every_method_learns_to_tell_slides_apart(tmp_path, method):
 
 
 def test_the_epoch_with_the_lowest_validation_loss_is_kept(tmp_path):
-    lesson = lesson_in(tmp_path, "abmil")
+    config = lesson_in(tmp_path, "abmil")
     # With its labels swapped, the validation set only gets worse.
-    val = tuple(replace(m, label="A" if m.label == "B" else "B") for m in lesson.val)
-    result = fit(replace(lesson, val=val), FeatureCache())
-    first = fit(replace(lesson, method=replace(lesson.method, epochs=1)), FeatureCache())
+    val = tuple(replace(m, label="A" if m.label == "B" else "B") for m in config.val)
+    result = fit(replace(config, val=val), FeatureCache())
+    first = fit(replace(config, method=replace(config.method, epochs=1)), FeatureCache())
     assert best_epoch(result.history) == 1
     assert same_weights(result.network, first.network)
 
 
 def test_a_rare_class_is_drawn_as_often_as_a_common_one(tmp_path):
-    lesson, drawn, read = lesson_in(tmp_path, "abmil", epochs=25), Counter(), FeatureCache()
+    config, drawn, read = lesson_in(tmp_path, "abmil", epochs=25), Counter(), FeatureCache()
 
     def counting(member):
         drawn[member.label] += 1
         return read(member)
 
-    fit(replace(lesson, train=lesson.cohort.members[:8], val=()), counting)  # Seven A and one B.
+    fit(replace(config, train=config.cohort.members[:8], val=()), counting)  # Seven A and one B.
     assert 0.4 < drawn["B"] / drawn.total() < 0.6
 
 
 @pytest.mark.parametrize("method", ["tpmil", "clam"])
 def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method, monkeypatch):
     monkeypatch.setattr("tpmil.training.loop.SETTLING_STEPS", 150)
-    lesson, state, shares = lesson_in(tmp_path, method), tmp_path / "state.pt", []
+    config, state, shares = lesson_in(tmp_path, method), tmp_path / "state.pt", []
 
-    def interrupt(share):
-        if share > 0.5:
+    def interrupt(progress):
+        if progress.fraction > 0.5:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit(lesson, FeatureCache(), state, interrupt)
+        fit(config, FeatureCache(), state, interrupt)
     resumed, unbroken = (
-        fit(lesson, FeatureCache(), state, shares.append),
-        fit(lesson, FeatureCache()),
+        fit(config, FeatureCache(), state, shares.append),
+        fit(config, FeatureCache()),
     )
-    assert min(shares) > 1 / 3
+    assert shares[0].fraction > 1 / 3
     assert resumed.history == unbroken.history
     assert same_weights(resumed.network, unbroken.network)
 
 
 def test_the_default_method_standardises_by_its_training_patches_alone(tmp_path):
-    lesson, read = lesson_in(tmp_path, epochs=1), FeatureCache()
-    network, seen = fit(lesson, read).network, torch.cat(list(map(read, lesson.train)))
+    config, read = lesson_in(tmp_path, epochs=1), FeatureCache()
+    network, seen = fit(config, read).network, torch.cat(list(map(read, config.train)))
     torch.testing.assert_close(network.mean, seen.mean(0))
     torch.testing.assert_close(network.std, seen.std(0, correction=0))
 
@@ -106,23 +105,10 @@ def test_bags_are_shifted_only_once_the_prototypes_have_settled(
     tmp_path, monkeypatch, settling, shifts
 ):
     monkeypatch.setattr("tpmil.training.loop.SETTLING_STEPS", settling)
-    lesson = lesson_in(tmp_path, epochs=1)
-    unshifted = replace(lesson, method=replace(lesson.method, bag_shift=0))
-    networks = (fit(each, FeatureCache()).network for each in (lesson, unshifted))
+    config = lesson_in(tmp_path, epochs=1)
+    unshifted = replace(config, method=replace(config.method, bag_shift=0))
+    networks = (fit(each, FeatureCache()).network for each in (config, unshifted))
     assert same_weights(*networks) != shifts
-
-
-def test_our_adam_takes_the_steps_of_torchs():
-    ours, theirs = ([torch.ones(3, requires_grad=True) for _ in range(2)] for _ in range(2))
-    adam = Adam([(ours[:1], 0.1), (ours[1:], 0.01)])
-    groups = [{"params": theirs[:1]}, {"params": theirs[1:], "lr": 0.01}]
-    stock = torch.optim.Adam(groups, 0.1, weight_decay=WEIGHT_DECAY)
-    for target in torch.arange(15.0).view(5, 3):
-        adam.step((ours[0] * ours[1] - target).square().sum())
-        stock.zero_grad()
-        (theirs[0] * theirs[1] - target).square().sum().backward()
-        stock.step()
-    torch.testing.assert_close(ours, theirs)
 
 
 def test_once_settled_the_average_weighs_early_and_late_steps_alike():
@@ -142,20 +128,20 @@ def test_a_shift_moves_what_the_slide_is_judged_by_and_not_what_the_prototypes_l
 
 def test_the_reference_holds_patches_of_every_prototype(tmp_path, monkeypatch):
     monkeypatch.setattr("tpmil.training.reference.PER_PROTOTYPE", 20)
-    lesson = lesson_in(tmp_path, epochs=5)
-    network = fit(lesson, FeatureCache()).network
-    reference = make_reference(network, lesson.train, FeatureCache(), (0,))
+    config = lesson_in(tmp_path, epochs=5)
+    network = fit(config, FeatureCache()).network
+    reference = make_reference(network, config.train, FeatureCache(), (0,))
     nearest = network.distances(network.project(reference.features)).argmin(1)
     assert nearest.bincount().tolist() == [20, 20, 20]
 
 
 def test_a_cohort_of_thirty_flags_other_tissue_and_rarely_its_own_kind(tmp_path):
-    lesson, rng = lesson_in(tmp_path, epochs=1, patients=14), np.random.default_rng(1)
-    network = fit(lesson, FeatureCache()).network
-    reference = make_reference(network, lesson.cohort.members, FeatureCache(), (0,))
+    config, rng = lesson_in(tmp_path, epochs=1, patients=14), np.random.default_rng(1)
+    network = fit(config, FeatureCache()).network
+    reference = make_reference(network, config.cohort.members, FeatureCache(), (0,))
 
     def flagged(features):
-        return strangeness(features, reference.features, reference.spread) > reference.limit
+        return ood_score(features, reference.features, reference.spread) > reference.limit
 
     assert sum(flagged(bag_of(label, rng)) for label in "AB" * 100) <= 6
     assert flagged(patches("C", 16, rng))

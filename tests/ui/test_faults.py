@@ -1,7 +1,9 @@
 """What goes wrong in other apps of this kind, and has no home among the tests of one page."""
 
 import json
-from contextlib import contextmanager
+import re
+import sqlite3
+from contextlib import closing, contextmanager
 
 import pytest
 from playwright.sync_api import expect
@@ -9,7 +11,12 @@ from playwright.sync_api import expect
 from tests.browsing import address, go_to, new_page, open_folder, wait_until
 from tests.drawing import draw, write_slide
 from tpmil.errors import TPMILError
-from tpmil.ui import frame
+from tpmil.ui.shared import frame
+
+
+def stored(app, table):
+    with closing(sqlite3.connect(app.home / "reviews.sqlite")) as database:
+        return database.execute(f"SELECT * FROM {table}").fetchall()
 
 
 @contextmanager
@@ -44,8 +51,7 @@ def test_a_reload_and_a_second_user_keep_one_job_and_the_view_and_no_patient_is_
         other = new_page(browser)
         other.goto(f"{app.url}/slides")
         expect(other.get_by_text("0 of 1 analysed")).to_be_visible()
-        queue = json.loads((app.home / "queue.json").read_bytes())
-        assert ["MRN-4711" in job["slide"] for job in queue].count(True) == 1
+        assert len(stored(app, "queue WHERE task LIKE '%MRN-4711%'")) == 1
     expect(other.get_by_text("1 of 1 analysed")).to_be_visible()
     other.close()
     expect(page.locator(".verdict")).to_be_visible()
@@ -76,16 +82,12 @@ def test_fast_is_shared_by_the_tabs_and_the_cache_can_be_cleared(app, page, visi
     for on in True, False:
         if page.locator(".st-key-fast").count():  # There is none on a GPU.
             page.get_by_text("Fast", exact=True).click()
-            wait_until(
-                lambda on=on: (
-                    json.loads((app.home / "settings.json").read_bytes()).get("fast") is on
-                )
-            )
+            wait_until(lambda on=on: ("fast", json.dumps(on)) in stored(app, "settings"))
             page.reload()
             expect(page.get_by_label("Fast", exact=True)).to_be_checked(checked=on)
         expect(page.get_by_text("1 of 1 analysed")).to_be_visible()
     page.get_by_role("button", name="Cache").click()
-    expect(page.get_by_role("dialog")).to_contain_text("MB of 20.0 GB")
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile(r"MB of [\d,.]+ GB"))
     page.get_by_role("button", name="Clear the cache").click()
     expect(page.get_by_text("0 of 1 analysed")).to_be_visible()
 
@@ -101,6 +103,6 @@ def test_fast_is_shared_by_the_tabs_and_the_cache_can_be_cleared(app, page, visi
 def test_an_error_is_one_plain_sentence_and_streamlit_shows_no_traceback(monkeypatch, error, text):
     shown = []
     monkeypatch.setattr("streamlit.html", shown.append)
-    assert frame.explain(error) is True
+    assert frame.show_error(error) is True
     assert shown[0].endswith(f"{text}</div>")
     assert "Jane Roe" not in shown[0]

@@ -1,19 +1,19 @@
 """Five browsers in use while a queue of 50 slides runs."""
 
 from base64 import b64decode
+from itertools import product
 
 import numpy as np
 import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import go_to, new_page
-from tests.drawing import write_slide
-from tpmil.export.wording import probability
-from tpmil.files import demo_model_path
+from tests.browsing import go_to, new_page, open_folder
+from tests.drawing import draw, write_slide
+from tests.tasks import analysed
+from tpmil.render.wording import probability
 from tpmil.slides.coordinates import Box
 from tpmil.slides.slide import open_slide
-from tpmil.workspace.task import Task
 
 COUNT = 50
 FETCH_ALL = """addresses => Promise.all(addresses.map(async (address) => {
@@ -31,9 +31,7 @@ def answers(cohort, tmp_path):
     for n in range(COUNT):
         with open_slide(sources[n % 3]) as source:
             pixels = source.read(Box(1024 + 24 * n, 1024, 512, 256), (512, 256))
-        task = Task(demo_model_path(), write_slide(tmp_path / "load" / f"s{n:02}.tiff", pixels))
-        with task.opened() as slide:
-            answers.append(task.analyse(slide, task.bag(slide)))
+        answers.append(analysed(write_slide(tmp_path / "load" / f"s{n:02}.tiff", pixels)))
     return answers
 
 
@@ -93,10 +91,18 @@ def test_nothing_fails_or_is_mixed_up_and_files_and_memory_level_off(
         [a.prediction for a in answers if a.prediction]
     )
     use_all(3)
+    # The server's own caches are full by now. Slides that it has never seen must not add to them.
     server_before = usage(server)
-    use_all(4)
-    # A file left open for each slide, or a megabyte kept for each, would show.
-    assert (usage(server) - server_before < [25, 50]).all()
+    for path in (tmp_path / "load").iterdir():
+        write_slide(tmp_path / "more" / path.name, draw((1024, 1024), seed=int(path.stem[1:])))
+    open_folder(page, tmp_path / "more")
+    expect(page.get_by_text(f"0 of {COUNT} analysed")).to_be_visible()
+    for image in rows.locator("img").evaluate_all("images => images.map(image => image.src)"):
+        for column, row in product(range(4), repeat=2):
+            tile = image.replace("thumbnail.jpg", f"tiles/10/{column}_{row}.jpg")
+            assert page.request.get(tile).ok
+    # Each has 3 MB of tiles, and a dozen stay open. All 50 would be 150 MB, and as many files.
+    assert (usage(server) - server_before < [25, 80]).all()
     assert (usage(worker) - worker_before < [25, 50]).all()
     for tab in readers:
         tab.close()

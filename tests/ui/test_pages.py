@@ -19,14 +19,14 @@ from tests.browsing import (
     wait_until,
 )
 from tests.drawing import GLASS, write_slide
-from tpmil.analysis.result import Analysis
+from tpmil.analysis.scoring import Analysis
 from tpmil.cli.main import main
 from tpmil.demo.cohort import draw_slide
-from tpmil.export.wording import probability
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import network_from, read_checkpoint, write_checkpoint
+from tpmil.render.wording import probability
+from tpmil.store.records import read_record
 from tpmil.tables import read_table
-from tpmil.workspace.cache import read_record
 
 
 def test_a_link_shows_a_colleague_the_same_field(browser, page, visit, cohort):
@@ -225,7 +225,7 @@ def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(a
     page.locator(".mistakes button", has_text="s5").click()
 
     expect(page.get_by_role("combobox", name="Slide")).to_have_value("s5")
-    expect(page.get_by_text(f"scored by fold {mistake.fold}")).to_be_visible()
+    expect(page.get_by_text(f"cross-validation fold {mistake.fold}")).to_be_visible()
     if mistake.status == "unfamiliar":
         page.get_by_text("Show anyway").click()
     expect(page.locator(".probabilities .share").first).to_contain_text(probability(mistake.p_B))

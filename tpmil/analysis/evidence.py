@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tpmil.analysis.result import Analysis
+from tpmil.analysis.scoring import Analysis
 from tpmil.model.model import NEGATIVE
 
 
@@ -22,7 +22,7 @@ def runner_up(analysis: Analysis) -> str:
 def lean_to_runner_up(analysis: Analysis) -> NDArray[np.float32]:
     """By how much each patch, on its own, prefers the runner-up to the likeliest class."""
     first, second = map(analysis.classes.index, (analysis.likeliest, runner_up(analysis)))
-    return analysis.votes[:, second] - analysis.votes[:, first]
+    return analysis.patch_logits[:, second] - analysis.patch_logits[:, first]
 
 
 def runner_up_spots(analysis: Analysis, count: int = 3) -> list[int]:
@@ -31,26 +31,26 @@ def runner_up_spots(analysis: Analysis, count: int = 3) -> list[int]:
     return apart(analysis, np.where(lean > 0, lean * analysis.attention, lean), count)
 
 
-def composition(analysis: Analysis) -> dict[str, int]:
-    """How many patches lie nearest to each prototype."""
+def composition(analysis: Analysis) -> dict[str, float]:
+    """The area that lies nearest to each prototype, in patches. Each spot counts once."""
     if not analysis.prototypes:
         return {}
-    counts = np.bincount(analysis.nearest, minlength=len(analysis.prototypes))
-    return dict(zip(analysis.prototypes, counts.tolist(), strict=True))
+    areas = np.bincount(analysis.nearest, analysis.areas, len(analysis.prototypes))
+    return dict(zip(analysis.prototypes, areas.tolist(), strict=True))
 
 
 def map_favours(analysis: Analysis) -> str | None:
     """The prototype that the map points to, if that goes against the likeliest class."""
-    counts = composition(analysis)
-    if not counts:
+    areas = composition(analysis)
+    if not areas:
         return None
-    del counts[NEGATIVE]
-    largest = max(counts, key=counts.__getitem__)
-    if analysis.likeliest not in counts:  # Called normal, where a few stray patches are expected.
-        return largest if counts[largest] >= 0.01 * len(analysis) else None
-    if not counts[largest]:
+    del areas[NEGATIVE]
+    largest = max(areas, key=areas.__getitem__)
+    if analysis.likeliest not in areas:  # Called normal, where a few stray patches are expected.
+        return largest if areas[largest] >= 0.01 * analysis.areas.sum() else None
+    if not areas[largest]:
         return NEGATIVE
-    return largest if counts[largest] > counts[analysis.likeliest] else None
+    return largest if areas[largest] > areas[analysis.likeliest] else None
 
 
 def is_flat(analysis: Analysis) -> bool:

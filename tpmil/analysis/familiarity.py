@@ -7,7 +7,7 @@ from torch import Tensor
 _SAMPLE = 2048
 
 
-def strangeness(features: Tensor, reference: Tensor, spread: Tensor) -> float:
+def ood_score(features: Tensor, reference: Tensor, spread: Tensor) -> float:
     """The median distance from a slide's patches [M, D] to the nearest reference patch [R, D].
 
     Distances are between standardised features. The mean cancels; `spread` [D] is the deviation.

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from tpmil.names import name_key
+
 Verdict = Literal["agree", "disagree", "unsure", "labelled"]
 """The last is the reviewer's own class for a slide that has no prediction."""
 Region = list[tuple[int, int]]
@@ -36,4 +38,4 @@ def verdict_on(prediction: str | None, label: str) -> Verdict:
         return "unsure"
     if not prediction:
         return "labelled"
-    return "agree" if label.casefold() == prediction.casefold() else "disagree"
+    return "agree" if name_key(label) == name_key(prediction) else "disagree"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
@@ -17,6 +18,15 @@ Vectors = NDArray[np.float16]
 """A slide's projected patches [M, H]. Half precision halves what a search must read."""
 
 Match = tuple[int, int, float]
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Match i is patch `patches[i]` of slide number `slides[i]`. The closest come first."""
+
+    slides: NDArray[np.int64]
+    patches: NDArray[np.int64]
+    notes: tuple[str, ...] = ()
 
 
 @torch.inference_mode()

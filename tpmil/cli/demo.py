@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tpmil.cli.console import progress_bar, say
+from tpmil.progress import Progress
 
 
 def demo(
@@ -18,9 +18,10 @@ def demo(
     """Draw a cohort of synthetic slides, with labels.csv and true masks."""
     from tpmil.demo.cohort import draw_cohort
     from tpmil.demo.masks import NORMAL, SUBTYPES
+    from tpmil.progress_bar import progress_bar
 
     labels = (*SUBTYPES[:subtypes], NORMAL) if normal else SUBTYPES[:subtypes]
-    with progress_bar() as bar:
-        slides = draw_cohort(folder, count=count, seed=seed, labels=labels)
-        drawn = list(bar.track(slides, count, description="Drawing"))
-    say(f"Drew {len(drawn)} synthetic slides in {folder / 'slides'}, with labels.csv and masks.")
+    with progress_bar() as progress:
+        for done, _ in enumerate(draw_cohort(folder, count=count, seed=seed, labels=labels), 1):
+            progress(Progress("Drawing", done, count))
+    print(f"Drew {count} synthetic slides in {folder / 'slides'}, with labels.csv and masks.")

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tpmil.cli.console import say
 from tpmil.cli.options import EncoderName, InputSize, Mpp, PatchSize
 from tpmil.cli.startup import lasting_imports
 from tpmil.errors import TPMILError
@@ -27,20 +26,21 @@ def import_clam(
     to 224 px. Older releases of CLAM did not resize, and need --input-size 256.
     """
     with lasting_imports():
-        from tpmil.cli.batch import recipe_from
+        from tpmil.features.catalogue import given_recipe
+        from tpmil.features.recipe import DEFAULT_RECIPE
         from tpmil.model import clam
         from tpmil.model.checkpoint import write_checkpoint
 
     if out.exists():
         raise TPMILError(f"{out} already exists. Choose another name, or delete it first.")
     names = tuple(name.strip() for name in classes.split(","))
-    recipe = recipe_from(encoder, mpp, patch_size, input_size)
+    recipe = given_recipe(encoder, mpp, patch_size, input_size).filled_from(DEFAULT_RECIPE)
     model = clam.import_clam(checkpoint, names, recipe, description)
     write_checkpoint(model, out)
     if model.recipe.encoder:
-        say(f"Wrote {out}, for features of {recipe.encoder} at {recipe.input_size} px.")
+        print(f"Wrote {out}, for features of {recipe.encoder} at {recipe.input_size} px.")
     else:
-        say(
+        print(
             f"Wrote {out}, for feature files only: its features are not ResNet-50's. To analyse "
             "slides, import it with --encoder."
         )

@@ -1,22 +1,14 @@
 """Options that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
-
-
-class Precisions(StrEnum):
-    auto = "auto"
-    fp32 = "fp32"
-    int8 = "int8"
-
 
 Out = Annotated[Path, Option("--out", help="The folder to write to.", file_okay=False)]
 Device = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[
-    Precisions,
+    Literal["auto", "fp32", "int8"],
     Option(
         "--precision",
         help="auto is half precision where the hardware has it. int8 is the fastest on a CPU.",

@@ -1,1 +1,1 @@
-"""Results as tables, pictures and files for other programs."""
+"""Files for people and for other programs: tables, pictures, QuPath tiles and the report."""

@@ -1,34 +1,34 @@
-"""The files that can be made of a case, by the app's downloads and `predict --export` alike."""
+"""The files that can be made of a result, by the app's downloads and `predict --export` alike."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tpmil.export.case import Case
-from tpmil.export.layers import attention_layer, prototype_layer
 from tpmil.export.pictures import draw_picture
 from tpmil.export.qupath import geojson
 from tpmil.export.report import html_report
-from tpmil.export.wording import NO_PLACES, NO_PROTOTYPES
+from tpmil.render.layers import attention_layer, prototype_layer
+from tpmil.render.slide_result import SlideResult
+from tpmil.render.wording import NO_PLACES, NO_PROTOTYPES
 
 
 @dataclass(frozen=True)
 class Output:
-    """`option` is its name in `--export`. `obstacle` says why a case cannot have it, if so."""
+    """`option` is its name in `--export`. `obstacle` says why a result cannot have it, if so."""
 
     file: str
     option: str
     title: str
     mime: str
-    make: Callable[[Case], bytes]
-    obstacle: Callable[[Case], str]
+    make: Callable[[SlideResult], bytes]
+    obstacle: Callable[[SlideResult], str]
 
 
-def _needs_places(case: Case) -> str:
-    return NO_PLACES if case.analysis.grid is None else ""
+def _needs_places(result: SlideResult) -> str:
+    return NO_PLACES if result.analysis.grid is None else ""
 
 
-def _needs_prototypes(case: Case) -> str:
-    return _needs_places(case) if case.analysis.prototypes else NO_PROTOTYPES
+def _needs_prototypes(result: SlideResult) -> str:
+    return _needs_places(result) if result.analysis.prototypes else NO_PROTOTYPES
 
 
 OUTPUTS: tuple[Output, ...] = (
@@ -38,8 +38,8 @@ OUTPUTS: tuple[Output, ...] = (
         "png",
         "Attention map",
         "image/png",
-        lambda case: draw_picture(
-            case, attention_layer(case.finer or case.analysis, case.analysis)
+        lambda result: draw_picture(
+            result, attention_layer(result.finer or result.analysis, result.analysis)
         ),
         _needs_places,
     ),
@@ -48,7 +48,9 @@ OUTPUTS: tuple[Output, ...] = (
         "png",
         "Prototype map",
         "image/png",
-        lambda case: draw_picture(case, prototype_layer(case.finer or case.analysis, case.colours)),
+        lambda result: draw_picture(
+            result, prototype_layer(result.finer or result.analysis, result.colours)
+        ),
         _needs_prototypes,
     ),
     Output(

@@ -9,36 +9,40 @@ from collections.abc import Sequence
 from font_source_sans_pro import SourceSansPro, SourceSansProSemibold
 from PIL import Image, ImageDraw, ImageFont
 
-from tpmil.export import wording
-from tpmil.export.case import Case
-from tpmil.export.colours import INK
-from tpmil.export.ground import Ground
-from tpmil.export.layers import Layer
+from tpmil.render import wording
+from tpmil.render.canvas import ThumbnailCanvas
+from tpmil.render.colours import INK
+from tpmil.render.layers import Layer
+from tpmil.render.slide_result import SlideResult
 from tpmil.slides.grid import PatchGrid
 
 _MAP_SIDE, _MIN_WIDTH, _MARGIN, _GAP = 1600, 1100, 48, 16
 _FINER_SIDE = 4096
 _MUTED, _RULE = "#5B6773", "#D5DBE0"
-_WARNING, _WARNING_GROUND = "#6B4300", "#FFF3D6"
+_WARNING, _WARNING_BACKGROUND = "#6B4300", "#FFF3D6"
 
 
-def draw_picture(case: Case, layer: Layer) -> bytes:
+def draw_picture(result: SlideResult, layer: Layer) -> bytes:
     """A PNG with the title, any warnings, the map, its scale bar and its legend.
 
-    If the case has a finer map, `layer` is of that.
+    If the result has a finer map, `layer` is of that.
     """
-    analysis, finer, ground = case.analysis, case.finer, Ground.of(case, _side(case))
+    analysis, finer, canvas = (
+        result.analysis,
+        result.finer,
+        ThumbnailCanvas.of(result, _side(result)),
+    )
     caption = f"{layer.caption} {wording.finer_note(finer.overlap)}" if finer else layer.caption
-    width = max(_MIN_WIDTH, ground.image.width)
+    width = max(_MIN_WIDTH, canvas.image.width)
     synthetic = [wording.SYNTHETIC] if analysis.synthetic else []
     warnings = [*synthetic, *analysis.warnings, *wording.notices(analysis)]
     rows = [
         _text(f"{layer.title} · {analysis.slide_id}", width, _font(44, SourceSansProSemibold)),
         *(_banner(text, width) for text in warnings),
-        _map(ground, layer, finer.cells if finer else None, width),
+        _map(canvas, layer, finer.cells if finer else None, width),
         _swatches(layer, width) if layer.names else _ramp(layer, width),
         _text(caption, width, _font()),
-        _text(f"Model: {case.run.name}. {wording.DISCLAIMER}", width, _font(24), _MUTED),
+        _text(f"Model: {result.model.name}. {wording.DISCLAIMER}", width, _font(24), _MUTED),
     ]
     png = io.BytesIO()
     # Tissue barely compresses, so trying harder costs seconds and gains little.
@@ -46,11 +50,11 @@ def draw_picture(case: Case, layer: Layer) -> bytes:
     return png.getvalue()
 
 
-def _side(case: Case) -> int:
+def _side(result: SlideResult) -> int:
     """A finer map gets two pixels to a cell, within reason, or its detail would not show."""
-    if not (case.finer and case.slide):
+    if not (result.finer and result.slide):
         return _MAP_SIDE
-    cells = max(case.slide.bounds.width, case.slide.bounds.height) // case.finer.cells.size
+    cells = max(result.slide.bounds.width, result.slide.bounds.height) // result.finer.cells.size
     return min(max(_MAP_SIDE, 2 * cells), _FINER_SIDE)
 
 
@@ -63,9 +67,9 @@ def _stacked(rows: Sequence[Image.Image], width: int) -> Image.Image:
     return page
 
 
-def _map(ground: Ground, layer: Layer, cells: PatchGrid | None, width: int) -> Image.Image:
+def _map(canvas: ThumbnailCanvas, layer: Layer, cells: PatchGrid | None, width: int) -> Image.Image:
     """The scale bar lies under the map, where it hides no tissue."""
-    image, bar = ground.painted(layer, cells), ground.scale_bar
+    image, bar = canvas.painted(layer, cells), canvas.scale_bar
     row, pen = _blank(width, image.height + 48)
     left, middle = (width - image.width) // 2, image.height + 30
     row.paste(image, (left, 0))
@@ -104,30 +108,34 @@ def _swatches(layer: Layer, width: int) -> Image.Image:
 
 
 def _banner(text: str, width: int) -> Image.Image:
-    words = _text(text, width - 48, _font(28, SourceSansProSemibold), _WARNING, _WARNING_GROUND)
-    row = Image.new("RGB", (width, words.height + 24), _WARNING_GROUND)
+    words = _text(text, width - 48, _font(28, SourceSansProSemibold), _WARNING, _WARNING_BACKGROUND)
+    row = Image.new("RGB", (width, words.height + 24), _WARNING_BACKGROUND)
     row.paste(words, (24, 12))
     return row
 
 
 def _text(
-    text: str, width: int, font: ImageFont.FreeTypeFont, colour: str = INK, ground: str = "white"
+    text: str,
+    width: int,
+    font: ImageFont.FreeTypeFont,
+    colour: str = INK,
+    background: str = "white",
 ) -> Image.Image:
     # macOS stores an accent in a file's name as a character of its own.
     text = unicodedata.normalize("NFC", text)
     wrappings = (textwrap.wrap(text, count) for count in range(len(text) + 1, 0, -1))
     lines = next(lines for lines in wrappings if all(font.getlength(s) <= width for s in lines))
     step = round(1.35 * font.size)
-    row, pen = _blank(width, step * len(lines), ground)
+    row, pen = _blank(width, step * len(lines), background)
     for number, line in enumerate(lines):
         pen.text((0, number * step), line, colour, font)
     return row
 
 
 def _blank(
-    width: int, height: int, ground: str = "white"
+    width: int, height: int, background: str = "white"
 ) -> tuple[Image.Image, ImageDraw.ImageDraw]:
-    image = Image.new("RGB", (width, height), ground)
+    image = Image.new("RGB", (width, height), background)
     return image, ImageDraw.Draw(image)
 
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from tpmil.export import wording
-from tpmil.export.case import Case
-from tpmil.export.colours import ramp
-from tpmil.export.layers import prototype_layer
+from tpmil.render import wording
+from tpmil.render.colours import ramp
+from tpmil.render.layers import prototype_layer
+from tpmil.render.slide_result import SlideResult
 from tpmil.slides.coordinates import to_scan
 
 
-def geojson(case: Case) -> bytes:
+def geojson(result: SlideResult) -> bytes:
     """A FeatureCollection. QuPath counts pixels from the origin of the scanned area."""
-    analysis, grid = case.analysis, case.analysis.grid
+    analysis, grid = result.analysis, result.analysis.grid
     assert grid is not None
-    corners = to_scan(grid.coords, case.slide.bounds) if case.slide else grid.coords
+    corners = to_scan(grid.coords, result.slide.bounds) if result.slide else grid.coords
     tiles = [
         {
             "type": "Feature",
@@ -25,7 +25,7 @@ def geojson(case: Case) -> bytes:
             "properties": {"objectType": "tile", "classification": kind, "measurements": values},
         }
         for (x, y), kind, values in zip(
-            corners.tolist(), _classifications(case), _measurements(case), strict=True
+            corners.tolist(), _classifications(result), _measurements(result), strict=True
         )
     ]
     synthetic = [wording.SYNTHETIC] if analysis.synthetic else []
@@ -38,14 +38,14 @@ def _ring(x: int, y: int, size: int) -> tuple[tuple[int, int], ...]:
     return (x, y), (x + size, y), (x + size, y + size), (x, y + size), (x, y)
 
 
-def _classifications(case: Case) -> list[dict[str, Any]]:
+def _classifications(result: SlideResult) -> list[dict[str, Any]]:
     """Each patch's nearest prototype or, for a model without them, its attention."""
-    if case.analysis.prototypes:
-        layer = prototype_layer(case.analysis, case.colours)
+    if result.analysis.prototypes:
+        layer = prototype_layer(result.analysis, result.colours)
         names, colours, levels = layer.names, layer.colours, layer.levels
     else:
         names, colours = ("Attention below average", "Attention above average"), ramp()[[0, -1]]
-        levels = (case.analysis.relative_attention > 1).astype(np.uint8)
+        levels = (result.analysis.relative_attention > 1).astype(np.uint8)
     kinds = [
         {"name": _class_name(name), "color": rgb}
         for name, rgb in zip(names, colours[:, :3].tolist(), strict=True)
@@ -59,9 +59,9 @@ def _class_name(name: str) -> str:
     return ": ".join(filter(None, parts)) or "Unnamed"
 
 
-def _measurements(case: Case) -> list[dict[str, float]]:
+def _measurements(result: SlideResult) -> list[dict[str, float]]:
     """QuPath refuses a file with a null among its measurements, so those are left out."""
-    analysis = case.analysis
+    analysis = result.analysis
     names = ["Attention", "Attention over average"]
     names += [f"Distance to {wording.title(name)}" for name in analysis.prototypes]
     short = np.column_stack([analysis.relative_attention, analysis.distances]).round(4)

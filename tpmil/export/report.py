@@ -9,12 +9,12 @@ import jinja2
 from PIL import Image
 
 from tpmil.analysis import evidence
-from tpmil.analysis.result import UNFAMILIAR
-from tpmil.export import wording
-from tpmil.export.case import Case
-from tpmil.export.ground import Ground
-from tpmil.export.layers import attention_layer, prototype_layer
+from tpmil.analysis.scoring import UNFAMILIAR
 from tpmil.files import app_dir
+from tpmil.render import wording
+from tpmil.render.canvas import ThumbnailCanvas
+from tpmil.render.layers import attention_layer, prototype_layer
+from tpmil.render.slide_result import SlideResult
 from tpmil.slides.tiles import jpeg, picture
 
 _MAP_SIDE, _PATCH_SIDE = 1200, 256
@@ -32,10 +32,10 @@ class Spot:
     prototype: str | None
 
 
-def html_report(case: Case) -> bytes:
+def html_report(result: SlideResult) -> bytes:
     """Of the slide it holds only the ID and the tissue: its label and header name the patient."""
-    analysis = case.analysis
-    ground = None if analysis.grid is None else Ground.of(case, _MAP_SIDE)
+    analysis = result.analysis
+    canvas = None if analysis.grid is None else ThumbnailCanvas.of(result, _MAP_SIDE)
     # Naming the runner-up of an unfamiliar slide would give away the verdict that it is denied.
     against = [] if analysis.unfamiliar else evidence.runner_up_spots(analysis)
     warnings = [text for text in analysis.warnings if text != UNFAMILIAR]
@@ -48,15 +48,17 @@ def html_report(case: Case) -> bytes:
     )
     templates.filters["jpeg"] = _jpeg
     page = templates.get_template("report.html").render(
-        case=case,
+        result=result,
         wording=wording,
         unfamiliar=UNFAMILIAR,
         notices=[*warnings, *wording.notices(analysis)],
-        ground=ground,
-        attention=attention_layer(case.analysis),
-        prototypes=prototype_layer(case.analysis, case.colours) if analysis.prototypes else None,
-        hotspots=_spots(case, ground, evidence.hotspots(analysis), "12345678"),
-        runner_up=_spots(case, ground, against, "ABC"),
+        canvas=canvas,
+        attention=attention_layer(result.analysis),
+        prototypes=prototype_layer(result.analysis, result.colours)
+        if analysis.prototypes
+        else None,
+        hotspots=_spots(result, canvas, evidence.hotspots(analysis), "12345678"),
+        runner_up=_spots(result, canvas, against, "ABC"),
         logo=_data_url((app_dir() / "assets" / "logo.svg").read_bytes(), "image/svg+xml"),
         made=datetime.now().astimezone(),
     )
@@ -64,14 +66,14 @@ def html_report(case: Case) -> bytes:
 
 
 def _spots(
-    case: Case, ground: Ground | None, patches: list[int], marks: Iterable[str]
+    result: SlideResult, canvas: ThumbnailCanvas | None, patches: list[int], marks: Iterable[str]
 ) -> list[Spot]:
-    if ground is None:
+    if canvas is None:
         return []
-    analysis, grid, spots = case.analysis, ground.grid, []
+    analysis, grid, spots = result.analysis, canvas.grid, []
     for index, mark in zip(patches, marks, strict=False):
-        x, y = ground.place(grid.coords[index] + grid.size // 2).tolist()
-        image = picture(case.slide, grid.box(index), _PATCH_SIDE) if case.slide else None
+        x, y = canvas.place(grid.coords[index] + grid.size // 2).tolist()
+        image = picture(result.slide, grid.box(index), _PATCH_SIDE) if result.slide else None
         prototype = analysis.prototypes[analysis.nearest[index]] if analysis.prototypes else None
         spots.append(Spot(mark, x, y, image, analysis.relative_attention[index], prototype))
     return spots

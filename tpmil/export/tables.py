@@ -5,15 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tpmil.analysis.cloud import Cloud
-from tpmil.analysis.embedding import Embedding
-from tpmil.analysis.finer import FinerMap
-from tpmil.analysis.result import Analysis
-from tpmil.export.layers import PatchValues
+from tpmil.analysis.finer_map import FinerMap
+from tpmil.analysis.patch_embedding import PatchEmbedding
+from tpmil.analysis.review import Review
+from tpmil.analysis.scoring import Analysis
+from tpmil.analysis.umap_layout import UmapLayout
+from tpmil.cohort.records import SlideRecord
+from tpmil.render.layers import PatchValues
 from tpmil.slides.grid import PatchGrid
 
 
-def patch_table(analysis: Analysis, embedding: Embedding | None = None) -> pd.DataFrame:
+def patch_table(analysis: Analysis, layout: UmapLayout | None = None) -> pd.DataFrame:
     """A row per patch. Places are empty where the features came without them."""
     table = pd.DataFrame(None, index=range(len(analysis)), columns=["x", "y", "size"])
     if analysis.grid is not None:
@@ -21,8 +23,8 @@ def patch_table(analysis: Analysis, embedding: Embedding | None = None) -> pd.Da
         table["size"] = analysis.grid.size
     table["attention"] = analysis.attention
     _add_prototypes(table, analysis)
-    if embedding:
-        table["umap_x"], table["umap_y"] = embedding.patches.T
+    if layout:
+        table["umap_x"], table["umap_y"] = layout.patches.T
     return table
 
 
@@ -36,23 +38,43 @@ def cell_table(finer: FinerMap) -> pd.DataFrame:
     return table
 
 
-def prototype_table(prototypes: Sequence[str], embedding: Embedding) -> pd.DataFrame:
-    x, y = embedding.prototypes.T
+def prototype_table(prototypes: Sequence[str], layout: UmapLayout) -> pd.DataFrame:
+    x, y = layout.prototypes.T
     return pd.DataFrame({"prototype": prototypes, "umap_x": x, "umap_y": y})
 
 
-def cloud_table(cloud: Cloud, names: Sequence[str], grids: dict[int, PatchGrid]) -> pd.DataFrame:
+def embedding_table(
+    embedding: PatchEmbedding, names: Sequence[str], grids: dict[int, PatchGrid]
+) -> pd.DataFrame:
     """A row per point, then one per prototype. `names` and `grids` are by slide number."""
-    table = pd.DataFrame({"slide_id": np.array(names)[cloud.slides], "patch": cloud.patches})
+    table = pd.DataFrame(
+        {"slide_id": np.array(names)[embedding.slides], "patch": embedding.patches}
+    )
     table[["x", "y"]] = pd.NA
     for number, grid in grids.items():
-        rows = cloud.slides == number
-        table.loc[rows, ["x", "y"]] = grid.coords[cloud.patches[rows]]
-    table["relative_attention"] = cloud.relative_attention
-    _add_prototypes(table, cloud)
-    table["umap_x"], table["umap_y"] = cloud.embedding.patches.T
-    marks = prototype_table(cloud.prototypes, cloud.embedding)
+        rows = embedding.slides == number
+        table.loc[rows, ["x", "y"]] = grid.coords[embedding.patches[rows]]
+    table["relative_attention"] = embedding.relative_attention
+    _add_prototypes(table, embedding)
+    table["umap_x"], table["umap_y"] = embedding.layout.patches.T
+    marks = prototype_table(embedding.prototypes, embedding.layout)
     return pd.concat([table.astype({"patch": "Int64"}), marks], ignore_index=True)
+
+
+def review_table(reviews: Sequence[tuple[SlideRecord, Review]]) -> pd.DataFrame:
+    """A label sheet for training. Unsure slides have no label, and unknown patients stay empty."""
+    names = "label", "verdict", "prediction", "model", "reviewer", "note"
+    table = pd.DataFrame(
+        {
+            "slide_id": record.name,
+            # A stored patient that only repeats the slide's ID was never a real one.
+            "case_id": record.case_id or review.case_id * (review.case_id != review.slide_id),
+            **{name: getattr(review, name) for name in names},
+            "time": review.time.isoformat(),
+        }
+        for record, review in reviews
+    )
+    return table if table.case_id.any() else table.drop(columns="case_id")
 
 
 def _add_prototypes(table: pd.DataFrame, values: PatchValues) -> None:

@@ -1,4 +1,4 @@
-"""Build an encoder's network from its blueprint and its weights."""
+"""Build an encoder's network from its specification and its weights."""
 
 import hashlib
 from itertools import pairwise
@@ -10,39 +10,39 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from tpmil.errors import TPMILError
-from tpmil.features.catalogue import DSMIL, Blueprint
+from tpmil.features.catalogue import DSMIL, EncoderSpec
 
 Weights = dict[str, Tensor]
 
 
-def build_backbone(blueprint: Blueprint, path: Path, input_size: int) -> tuple[Any, str]:
+def build_backbone(spec: EncoderSpec, path: Path, input_size: int) -> tuple[Any, str]:
     """The network without its classifier, in eval mode, and the digest of its weights."""
     import timm
 
     try:
         weights = timm.models.load_state_dict(str(path), weights_only=True)
-        network = _load(blueprint, weights, input_size).eval().requires_grad_(False)
+        network = _load(spec, weights, input_size).eval().requires_grad_(False)
     except Exception as error:  # Unpickling and timm's key filters raise errors of every type.
         raise TPMILError(
-            f"{path.name} does not hold the weights of {blueprint.repository} "
-            f"({blueprint.architecture}, for {input_size} px)."
+            f"{path.name} does not hold the weights of {spec.repository} "
+            f"({spec.architecture}, for {input_size} px)."
         ) from error
     if isinstance(network, timm.models.ResNet):
         _fold_batch_norm(network)
     return network, _digest(weights)
 
 
-def _load(blueprint: Blueprint, weights: Weights, input_size: int) -> nn.Module:
+def _load(spec: EncoderSpec, weights: Weights, input_size: int) -> nn.Module:
     import timm
 
-    settings = timm.get_pretrained_cfg(blueprint.architecture)
+    settings = timm.get_pretrained_cfg(spec.architecture)
     assert settings
-    arguments: dict[str, Any] = blueprint.arguments | {"num_classes": 0}
+    arguments: dict[str, Any] = spec.arguments | {"num_classes": 0}
     if settings.fixed_input_size:
         arguments["img_size"] = input_size
-    if blueprint.repository == DSMIL:
+    if spec.repository == DSMIL:
         # SimCLR saved them under other names, in the same order, followed by a projection head.
-        network: Any = timm.create_model(blueprint.architecture, **arguments)
+        network: Any = timm.create_model(spec.architecture, **arguments)
         network.load_state_dict(dict(zip(network.state_dict(), weights.values(), strict=False)))
         return network
     heads = [settings.classifier] if isinstance(settings.classifier, str) else settings.classifier
@@ -52,7 +52,7 @@ def _load(blueprint: Blueprint, weights: Weights, input_size: int) -> nn.Module:
         raise ValueError("given no weights, timm would download its own")
     source = {"state_dict": body, "num_classes": 0, "custom_load": False}
     network = timm.create_model(
-        blueprint.architecture, pretrained=True, pretrained_cfg_overlay=source, **arguments
+        spec.architecture, pretrained=True, pretrained_cfg_overlay=source, **arguments
     )
     del network.pretrained_cfg["state_dict"]  # A second copy, of gigabytes in a foundation model.
     return network

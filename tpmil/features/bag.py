@@ -1,8 +1,11 @@
 """A slide as the model sees it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from tpmil.features.recipe import Recipe
 from tpmil.slides.grid import PatchGrid
@@ -13,8 +16,12 @@ class Bag:
     """One feature vector per patch: `features` is float32 [M, D], in the order of `grid`.
 
     `grid` is None where a feature file does not say where its patches lie. `lost` counts the
-    patches that could not be read, and `precision` is what the encoder computed in. `slide_key`
-    and `slide_place` are the `content_key` and `place_key` of the slide, if that is known.
+    patches that could not be read, and `precision` is what the encoder computed in.
+
+    The rest is known only of features that TPMIL made. `slide_key`, `slide_place`,
+    `slide_modified` and `slide_checksum` identify the slide's file. `tissue_version` is the version
+    of tissue detection whose every patch is here, and 0 if some may be missing. `path` is the file
+    that holds exactly this bag, if one does.
     """
 
     slide_id: str
@@ -26,6 +33,18 @@ class Bag:
     synthetic: bool = False
     slide_key: str = ""
     slide_place: str = ""
+    slide_modified: int = -1
+    slide_checksum: int = 0
+    tissue_version: int = 0
+    encoding_version: int = 1
+    path: Path | None = None
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def select(self, rows: NDArray[np.intp]) -> "Bag":
+        """The bag of these patches, in this order."""
+        assert self.grid is not None
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        return replace(self, features=self.features[rows], grid=self.grid[rows], path=None)

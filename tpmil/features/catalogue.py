@@ -10,12 +10,13 @@ from typing import Any
 from torch import nn
 
 from tpmil.errors import TPMILError
-from tpmil.features.download import PICKLE, SAFETENSORS, Report, fetch
+from tpmil.features.download import PICKLE, SAFETENSORS, fetch
 from tpmil.features.recipe import DEFAULT_ENCODER, Colour, Recipe
+from tpmil.progress import ProgressCallback, ignore_progress
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class EncoderSpec:
     """`repository` and `file` name the weights on Hugging Face, or in the encoders folder.
 
     `pooling` is "layer3" (a ResNet's third stage, averaged), "class+mean" (the class token beside
@@ -35,9 +36,11 @@ class Blueprint:
     gated: bool = False
 
 
-def _gated(architecture: str, repository: str, arguments: dict[str, Any], **rest: Any) -> Blueprint:
+def _gated(
+    architecture: str, repository: str, arguments: dict[str, Any], **rest: Any
+) -> EncoderSpec:
     arguments = {"init_values": 1e-5, **arguments}
-    return Blueprint(architecture, repository, PICKLE, arguments, gated=True, **rest)
+    return EncoderSpec(architecture, repository, PICKLE, arguments, gated=True, **rest)
 
 
 def _swiglu(**arguments: Any) -> nn.Module:
@@ -53,8 +56,8 @@ _OPTIMUS = {"mean": (0.707223, 0.578729, 0.703617), "std": (0.211883, 0.230117, 
 
 DSMIL = "dsmil"
 CATALOGUE = {
-    DEFAULT_ENCODER: Blueprint("resnet50", "timm/resnet50.tv_in1k", pooling="layer3"),
-    DSMIL: Blueprint(
+    DEFAULT_ENCODER: EncoderSpec("resnet50", "timm/resnet50.tv_in1k", pooling="layer3"),
+    DSMIL: EncoderSpec(
         "resnet18",
         DSMIL,
         "model.pth",
@@ -102,7 +105,7 @@ _ALIASES = {
     "gigapath": "prov-gigapath",
     "hoptimus0": "h-optimus-0",
     "hoptimus1": "h-optimus-1",
-} | {blueprint.repository.lower(): name for name, blueprint in CATALOGUE.items()}
+} | {spec.repository.lower(): name for name, spec in CATALOGUE.items()}
 
 
 def canonical(name: str) -> str:
@@ -120,21 +123,26 @@ def canonical(name: str) -> str:
     return name
 
 
-def completed(recipe: Recipe, blueprint: Blueprint) -> Recipe:
+def given_recipe(
+    encoder: str | None, mpp: float | None, patch_size: int | None, input_size: int | None
+) -> Recipe:
+    """The recipe that a user's options describe."""
+    return Recipe(canonical(encoder) if encoder else None, mpp, patch_size, input_size)
+
+
+def completed(recipe: Recipe, spec: EncoderSpec) -> Recipe:
     """The recipe, with what follows from its encoder written in."""
-    return recipe.filled_from(
-        Recipe(pooling=blueprint.pooling, mean=blueprint.mean, std=blueprint.std)
-    )
+    return recipe.filled_from(Recipe(pooling=spec.pooling, mean=spec.mean, std=spec.std))
 
 
-def blueprint_of(name: str, report: Report | None = None) -> Blueprint:
+def spec_of(name: str, progress: ProgressCallback = ignore_progress) -> EncoderSpec:
     """Look a canonical name up: in the catalogue, in timm, or as a timm model on Hugging Face."""
     import timm
 
     if name in CATALOGUE:
         return CATALOGUE[name]
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
-        return _configured(name, fetch(name, "config.json", report))
+        return _configured(name, fetch(name, "config.json", progress))
     if name in timm.list_pretrained(name):
         settings = timm.get_pretrained_cfg(name)
         assert settings
@@ -146,7 +154,7 @@ def blueprint_of(name: str, report: Report | None = None) -> Blueprint:
     )
 
 
-def _configured(repository: str, path: Path) -> Blueprint:
+def _configured(repository: str, path: Path) -> EncoderSpec:
     """From the config.json that timm publishes with a model."""
     import timm
 
@@ -168,8 +176,8 @@ def _configured(repository: str, path: Path) -> Blueprint:
 
 def _described(
     architecture: str, repository: str, settings: dict[str, Any], arguments: dict[str, Any]
-) -> Blueprint:
-    return Blueprint(
+) -> EncoderSpec:
+    return EncoderSpec(
         architecture,
         repository,
         settings.get("hf_hub_filename") or SAFETENSORS,

@@ -10,9 +10,9 @@ from tpmil.errors import TPMILError
 
 def choose_device(name: str = "auto") -> torch.device:
     """The device that `name` asks for; "auto" is a GPU when there is one."""
-    # The count alone includes cards whose driver is too old for this build of torch.
-    cards = torch.cuda.device_count() * torch.cuda.is_available()
-    present = {"cuda": cards, "mps": torch.mps.device_count(), "cpu": 1}
+    # The count alone includes GPUs whose driver is too old for this build of torch.
+    gpus = torch.cuda.device_count() * torch.cuda.is_available()
+    present = {"cuda": gpus, "mps": torch.mps.device_count(), "cpu": 1}
     if name == "auto":
         return torch.device(next(kind for kind, count in present.items() if count))
     kind, _, index = name.partition(":")

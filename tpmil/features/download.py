@@ -1,7 +1,6 @@
 """Encoder weights: from the user's encoders folder, or downloaded once from Hugging Face."""
 
 import errno
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,7 @@ from tqdm import tqdm
 
 from tpmil.errors import TPMILError
 from tpmil.files import data_dir
-
-Report = Callable[[int, int], None]
-"""Told how much of how much is done."""
+from tpmil.progress import Progress, ProgressCallback, ignore_progress
 
 SAFETENSORS, PICKLE = "model.safetensors", "pytorch_model.bin"
 
@@ -35,18 +32,18 @@ def on_disk(repository: str, file: str) -> Path | None:
     return Path(cached) if isinstance(cached, str) else None
 
 
-def fetch_weights(repository: str, file: str, report: Report | None = None) -> Path:
+def fetch_weights(repository: str, file: str, progress: ProgressCallback = ignore_progress) -> Path:
     """Like `fetch`. Older repositories, as timm allows, hold a pickle in place of safetensors."""
     if file != SAFETENSORS:
-        return fetch(repository, file, report)
+        return fetch(repository, file, progress)
     try:
         here = on_disk(repository, file) or on_disk(repository, PICKLE)
-        return here or fetch(repository, file, report)
+        return here or fetch(repository, file, progress)
     except _NoSuchFile:
-        return fetch(repository, PICKLE, report)
+        return fetch(repository, PICKLE, progress)
 
 
-def fetch(repository: str, file: str, report: Report | None = None) -> Path:
+def fetch(repository: str, file: str, progress: ProgressCallback = ignore_progress) -> Path:
     """The file's path. The network is not touched when it is already on this machine."""
     if path := on_disk(repository, file):
         return path
@@ -57,7 +54,7 @@ def fetch(repository: str, file: str, report: Report | None = None) -> Path:
             "or pass them with --weights."
         )
     try:
-        bar = _reporting_bar(report) if report else None
+        bar = _reporting_bar(progress)
         return Path(huggingface_hub.hf_hub_download(repository, file, tqdm_class=bar))
     except GatedRepoError as error:
         raise TPMILError(
@@ -78,9 +75,9 @@ def fetch(repository: str, file: str, report: Report | None = None) -> Path:
         ) from error
 
 
-def _reporting_bar(report: Report) -> Any:
+def _reporting_bar(progress: ProgressCallback) -> Any:
     class Bar(tqdm):
         def display(self, *_: Any, **__: Any) -> None:
-            report(int(self.n), int(self.total or 0))
+            progress(Progress("Downloading the encoder", self.n, self.total or 0))
 
     return Bar

@@ -10,13 +10,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from tpmil.errors import TPMILError
+from tpmil.errors import TPMILError, check_option
 from tpmil.features.backbone import build_backbone
-from tpmil.features.catalogue import blueprint_of, canonical, completed
+from tpmil.features.catalogue import canonical, completed, spec_of
 from tpmil.features.devices import choose_device, describe, fastest_dtype, is_out_of_memory
-from tpmil.features.download import Report, fetch_weights, supplied_path
+from tpmil.features.download import fetch_weights, supplied_path
 from tpmil.features.fused import FloatKernel, Kernel, run, steps_of
+from tpmil.features.precision import SERVING
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
+from tpmil.progress import ProgressCallback, ignore_progress
 
 Patches = NDArray[np.uint8]
 
@@ -27,7 +29,7 @@ class Encoder:
     """A recipe's network, ready on the fastest device. It may be called from several threads.
 
     `precision` is "auto", "fp32" or "int8". The last is "auto" here, and lets an extraction fit
-    integers to its slide. `weights` is a file to use in place of the published one, and `report`
+    integers to its slide. `weights` is a file to use in place of the published one, and `progress`
     follows the download of that.
     """
 
@@ -38,11 +40,10 @@ class Encoder:
         device: str = "auto",
         precision: str = "auto",
         weights: Path | None = None,
-        report: Report | None = None,
+        progress: ProgressCallback = ignore_progress,
     ) -> None:
         check_complete(recipe)
-        if precision not in ("auto", "fp32", "int8"):
-            raise TPMILError(f"The precision “{precision}” is not one of auto, fp32 and int8.")
+        check_option("precision", precision, SERVING)
         assert recipe.encoder and recipe.mpp and recipe.patch_size and recipe.input_size
         self.mpp, self.patch_size, self._side = recipe.mpp, recipe.patch_size, recipe.input_size
         self.device = choose_device(device)
@@ -50,32 +51,32 @@ class Encoder:
         self.precision = _PRECISIONS[self._dtype]
         # On a CPU, a batch this small stays in the cache, which is worth more than anything else.
         self.batch_size = {"cpu": 4, "mps": 64, "cuda": 128}[self.device.type]
-        # One lasting thread feeds a card. MPS cannot take work from two, and cuDNN never frees
+        # One lasting thread feeds a GPU. MPS cannot take work from two, and cuDNN never frees
         # what it has kept for a thread, so each slide's own threads would leak.
-        self._card = None if self.device.type == "cpu" else ThreadPoolExecutor(1)
+        self._gpu_thread = None if self.device.type == "cpu" else ThreadPoolExecutor(1)
 
         name = canonical(recipe.encoder)
-        self._blueprint = blueprint = blueprint_of(name, report)
-        path = weights or fetch_weights(blueprint.repository, blueprint.file, report)
-        self._network, digest = build_backbone(blueprint, path, self._side)
+        self._spec = spec = spec_of(name, progress)
+        path = weights or fetch_weights(spec.repository, spec.file, progress)
+        self._network, digest = build_backbone(spec, path, self._side)
         if recipe.weights not in (None, digest):
             raise TPMILError(
                 f"The model was trained on other weights of {name} than those in {path}. Pass its "
                 "own with --weights, or save them as "
-                f"{supplied_path(blueprint.repository, blueprint.file)}."
+                f"{supplied_path(spec.repository, spec.file)}."
             )
-        self.recipe = replace(completed(recipe, blueprint), encoder=name, weights=digest)
+        self.recipe = replace(completed(recipe, spec), encoder=name, weights=digest)
 
         for layer in self._network.modules():
             # Cast once what autocast would cast on every call. Norms and token sums stay in fp32.
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 layer.to(self._dtype)
-        # Moved once it is cast, so that a card never needs room for all of it in fp32.
+        # Moved once it is cast, so that a GPU never needs memory for all of it in fp32.
         try:
             self._network.to(self.device, memory_format=torch.channels_last)
         except RuntimeError as error:
             if is_out_of_memory(error):
-                raise self._no_room() from None
+                raise self._out_of_memory() from None
             raise
         self.mean = 255 * torch.tensor(self.recipe.mean, device=self.device).view(3, 1, 1)
         self.std = 255 * torch.tensor(self.recipe.std, device=self.device).view(3, 1, 1)
@@ -109,42 +110,44 @@ class Encoder:
         return self._resized(pixels.permute(0, 3, 1, 2)).to(self.device)
 
     def _resized(self, pixels: Tensor) -> Tensor:
-        side = round(self._side / self._blueprint.crop)
+        side = round(self._side / self._spec.crop)
         if pixels.shape[2:] != (side, side):
             # Antialiased and in bytes, this is the resizing that other tools get from Pillow.
-            mode = self._blueprint.interpolation
+            mode = self._spec.interpolation
             pixels = nn.functional.interpolate(pixels, (side, side), mode=mode, antialias=True)
-            if pixels.is_floating_point():  # A card cannot resize bytes.
+            if pixels.is_floating_point():  # A GPU cannot resize bytes.
                 pixels = pixels.round_().clamp_(0, 255)
         margin = (side - self._side) // 2
         return pixels[..., margin : margin + self._side, margin : margin + self._side]
 
     def _in_parts(self, patches: Patches) -> Tensor:
-        """A batch that the card has no room for is halved, and stays so."""
+        """A batch that the GPU has too little memory for is halved, and stays so."""
         size, whole = self.batch_size, torch.from_numpy(patches)
         try:
-            # Pinned by the reader's thread, so that the card's has only to queue the copy.
+            # Pinned by the reader's thread, so that the GPU's has only to queue the copy.
             parts = (whole.pin_memory() if self.device.type == "cuda" else whole).split(size)
-            if self._card is None:
+            if self._gpu_thread is None:
                 return torch.cat([self._forward(part) for part in parts])
-            return torch.cat([self._card.submit(self._queued, p).result().cpu() for p in parts])
+            return torch.cat(
+                [self._gpu_thread.submit(self._queued, p).result().cpu() for p in parts]
+            )
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
             if size == 1:
-                raise self._no_room() from None
-        # Not within the handler, where the traceback keeps the failed batch on the card.
+                raise self._out_of_memory() from None
+        # Not within the handler, where the traceback keeps the failed batch on the GPU.
         self.batch_size = min(self.batch_size, size // 2)
         return self._in_parts(patches)
 
-    def _no_room(self) -> TPMILError:
+    def _out_of_memory(self) -> TPMILError:
         return TPMILError(
-            f"The {describe(self.device)} has no room for {self.recipe.encoder}. Close what else "
-            "is using it, or pass --device cpu."
+            f"The {describe(self.device)} has too little memory for {self.recipe.encoder}. "
+            "Close what else is using it, or pass --device cpu."
         )
 
     def _queued(self, patches: Tensor) -> Tensor:
-        """On CUDA this returns before the card is done, so the next batch queues behind it."""
+        """On CUDA this returns before the GPU is done, so the next batch queues behind it."""
         if self.device.type != "cuda":
             return self._forward(patches).cpu()
         # Unless told not to, cuDNN gives fp32 no more digits than fp16 has.

@@ -1,47 +1,37 @@
 """From a slide to its bag."""
 
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from tpmil import versions
 from tpmil.errors import TPMILError, UnreadableRegion
 from tpmil.features.bag import Bag
 from tpmil.features.devices import core_count
-from tpmil.features.download import Report
 from tpmil.features.encoder import Encoder, Patches
-from tpmil.features.fitting import SAMPLE, fit_int8
-from tpmil.slides.finding import content_key, place_key
+from tpmil.features.int8_calibration import SAMPLE, fit_int8
+from tpmil.features.precision import least_precise
+from tpmil.progress import Progress, ProgressCallback, ignore_progress
+from tpmil.slides.finding import content_key, last_modified, place_key
 from tpmil.slides.grid import PatchGrid, cut_grid
 from tpmil.slides.slide import Slide
 
 Encoded = tuple[list[int], Tensor | None, int]
 """The patches that could be read, their features, and how many were tried."""
 
-# Each holds a large batch in memory, so a machine with a card and a hundred cores uses no more.
+# Each holds a large batch in memory, so a machine with a GPU and a hundred cores uses no more.
 _MOST_READERS = 16
 _SORTED_AT_ONCE = 64
 
 
-def extract(
-    slide: Slide, encoder: Encoder, report: Report | None = None, grid: PatchGrid | None = None
-) -> Bag:
-    """Encode every tissue patch of a slide, or else the patches of `grid`."""
-    extraction = Extraction(slide, encoder, grid=grid)
-    with closing(extraction.steps()) as steps:
-        for tried in steps:
-            if report:
-                report(tried, len(extraction.grid))
-    return extraction.bag()
-
-
 class Extraction:
-    """`earlier` is the bag of an interrupted extraction of this slide, to go on from."""
+    """`earlier` holds patches of this slide that need not be encoded again."""
 
     def __init__(
         self,
@@ -51,7 +41,8 @@ class Extraction:
         grid: PatchGrid | None = None,
     ) -> None:
         self._slide, self._encoder = slide, encoder
-        self._keys = content_key(slide.path), place_key(slide.path)
+        # Noted first, so that a slide that is replaced meanwhile does not inherit these features.
+        self._origin = content_key(slide.path), place_key(slide.path), last_modified(slide.path)
         self.grid = cut_grid(slide, encoder.mpp, encoder.patch_size) if grid is None else grid
         self._done = np.zeros(len(self.grid), bool)
         # Kept in order of arrival, so that those so far are one block, which needs no copying.
@@ -62,11 +53,10 @@ class Extraction:
         self._precision = encoder.precision
         if earlier and earlier.grid:
             self._keep(self.grid.rows_of(earlier.grid).tolist(), earlier.features)
-            if earlier.precision == "int8":  # It stays so, whatever the rest is encoded in.
-                self._precision = "int8"
+            self._precision = least_precise(self._precision, earlier.precision)
 
-    def steps(self, evenly: bool = False) -> Generator[int, None, None]:
-        """Do the work, yielding the number of patches dealt with. Close it to stop.
+    def run(self, progress: ProgressCallback = ignore_progress, evenly: bool = False) -> Bag:
+        """Encode the patches that are still missing. `progress` is called after each batch.
 
         It goes row by row, so that neighbours share their decoded tiles. Going `evenly` decodes
         some twice, but makes the bag so far a fair sample of the whole slide.
@@ -93,10 +83,11 @@ class Extraction:
                     self._keep(read, features)
                 self._lost += count - len(read)
                 tried += count
-                yield tried
+                progress(Progress("Analysing", tried, len(self.grid)))
         finally:
             pool.shutdown(cancel_futures=True)
             torch.set_num_threads(threads)
+        return self.bag()
 
     def bag(self) -> Bag:
         """The patches encoded so far, in the grid's order. It spoils any bag given before."""
@@ -119,7 +110,8 @@ class Extraction:
             self._lost,
             self._precision,
             self._slide.synthetic,
-            *self._keys,
+            *self._origin,
+            encoding_version=versions.ENCODING,
         )
 
     def _try_int8(self, sample: NDArray[np.intp], pool: Executor) -> None:

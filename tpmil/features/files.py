@@ -2,10 +2,14 @@
 
 import io
 import pickle
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from tpmil.errors import TPMILError, check_version
 from tpmil.features import foreign
@@ -21,6 +25,10 @@ MAX_BYTES = 8 * 10**9
 # Best first: CLAM writes each slide as both .h5 and .pt, and only the .h5 has coordinates.
 FEATURE_SUFFIXES = (".h5", ".pt", ".csv")
 
+_ATTRIBUTES = (
+    *("lost", "precision", "synthetic", "tissue_version", "encoding_version"),
+    *("slide_key", "slide_place", "slide_modified", "slide_checksum"),
+)
 _NOT_FEATURES = (
     pickle.UnpicklingError,
     AttributeError,
@@ -42,19 +50,12 @@ def write_bag(bag: Bag, path: Path) -> None:
     with h5py.File(head := io.BytesIO(), "w") as file:
         file["coords"] = bag.grid.coords
         file["coords"].attrs["patch_size_level0"] = bag.grid.size
-        file.attrs.update(
-            tpmil_format=FORMAT_VERSION,
-            recipe=bag.recipe.to_json(),
-            lost=bag.lost,
-            precision=bag.precision,
-            synthetic=bag.synthetic,
-            slide_key=bag.slide_key,
-            slide_place=bag.slide_place,
-        )
-        # The features come last, and HDF5 only makes room for them, so memory holds them once.
-        room = file.create_dataset("features", features.shape, features.dtype)
-        room[0] = features[0]
-        start = room.id.get_offset()
+        file.attrs.update(tpmil_format=FORMAT_VERSION, recipe=bag.recipe.to_json())
+        file.attrs.update({name: getattr(bag, name) for name in _ATTRIBUTES})
+        # The features come last, and HDF5 only reserves their space, so memory holds them once.
+        dataset = file.create_dataset("features", features.shape, features.dtype)
+        dataset[0] = features[0]
+        start = dataset.id.get_offset()
     with replacing(path) as draft, draft.open("wb") as out:
         out.write(head.getbuffer())
         out.seek(start)
@@ -65,7 +66,7 @@ def check_replaceable(path: Path, recipe: Recipe, slide: Path) -> None:
     """Refuse to overwrite another slide's features, or those made in another way."""
     if not path.exists():
         return
-    earlier = read_bag(path)
+    earlier = read_header(path) or read_bag(path)
     if earlier.recipe.weights is None or earlier.recipe.conflicts(recipe):
         held = "features made in another way"
     # A slide may have been moved, or replaced where it lies. With both changed, it is a namesake.
@@ -119,17 +120,24 @@ def _read(path: Path, slide_mpp: float | None) -> Bag:
             return foreign.read_stamp(path.stem, file, slide_mpp)
         if "tpmil_format" not in file.attrs:
             return foreign.read_clam_or_trident(path.stem, file)
-        return Bag(
-            path.stem,
-            torch.from_numpy(file["features"][()]),
-            PatchGrid(file["coords"][()], int(file["coords"].attrs["patch_size_level0"])),
-            Recipe.from_json(file.attrs["recipe"]),
-            int(file.attrs["lost"]),
-            file.attrs["precision"],
-            bool(file.attrs["synthetic"]),
-            file.attrs["slide_key"],
-            file.attrs.get("slide_place", ""),
-        )
+        return _own_bag(path, file, torch.from_numpy(file["features"][()]), file["coords"][()])
+
+
+def read_header(path: Path) -> Bag | None:
+    """A file of ours as a bag without its numbers, which is quick to read. None for any other."""
+    with suppress(*_NOT_FEATURES), h5py.File(path, locking=False) as file:
+        if file.attrs["tpmil_format"] <= FORMAT_VERSION:
+            count = len(file["features"])
+            return _own_bag(path, file, torch.empty(count, 0), np.empty((count, 0), np.int64))
+    return None
+
+
+def _own_bag(path: Path, file: h5py.File, features: Tensor, coords: NDArray[np.int64]) -> Bag:
+    grid = PatchGrid(coords, int(file["coords"].attrs["patch_size_level0"]))
+    known = {name: np.asarray(file.attrs[name]).item() for name in file.attrs.keys() & _ATTRIBUTES}
+    return Bag(
+        path.stem, features, grid, Recipe.from_json(file.attrs["recipe"]), **known, path=path
+    )
 
 
 def _check_size(path: Path, numbers: int = 0) -> None:

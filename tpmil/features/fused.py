@@ -1,7 +1,6 @@
 """A plain ResNet on an x86 CPU: each convolution, with its shortcut and ReLU, is one oneDNN call.
 
-That saves the passes over memory between them, and repacking the weights on every call. They are
-the operators that `torch.compile` would choose, without its need for a C++ compiler.
+That saves the passes over memory between them, and repacking the weights on every call.
 """
 
 from collections.abc import Callable
@@ -10,6 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from tpmil.features import onednn
 
 _PLAIN = {
     *("ResNet", "BasicBlock", "Bottleneck", "SelectAdaptivePool2d", "AdaptiveAvgPool2d", "Flatten"),
@@ -30,7 +31,7 @@ class Step:
     relu: bool = True
 
     @property
-    def geometry(self) -> tuple[Any, ...]:
+    def geometry(self) -> onednn.Geometry:
         return self.conv.stride, self.conv.padding, self.conv.dilation, self.conv.groups
 
 
@@ -78,14 +79,12 @@ class FloatKernel:
         self._packed: dict[Step, Tensor] = {}
 
     def __call__(self, step: Step, source: Tensor, shortcut: Tensor | None) -> Tensor:
-        ops, (stride, padding, *rest) = torch.ops.mkldnn, step.geometry
-        geometry, weight = (padding, stride, *rest), step.conv.weight
-        if step not in self._packed:  # The best layout depends on the size of the input.
-            self._packed[step] = ops._reorder_convolution_weight(weight, *geometry, source.shape)
-        layer = source.to(weight.dtype), self._packed[step], step.conv.bias, *geometry
-        if shortcut is not None:
-            return ops._convolution_pointwise_.binary(shortcut, *layer, "add", 1.0, "relu", [], "")
-        output = ops._convolution_pointwise(*layer, "relu" if step.relu else "none", [], "")
+        weight, bias = step.conv.weight, step.conv.bias
+        if step not in self._packed:
+            self._packed[step] = onednn.pack_float(weight, step.geometry, source)
+        output = onednn.convolve_float(
+            source.to(weight.dtype), self._packed[step], bias, step.geometry, step.relu, shortcut
+        )
         return output if step.source else max_pool(output)
 
 

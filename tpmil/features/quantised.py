@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from tpmil.features import onednn
 from tpmil.features.devices import cpu_has
 from tpmil.features.fused import Kernel, Step, max_pool, run
 
 _ALPHA = 0.75
 """As in SmoothQuant: how much of the spread between channels moves from outputs to weights."""
-_NO_ZEROS = torch.zeros(1, dtype=torch.int64)
 
 
 class Observer:
@@ -81,19 +81,17 @@ class Quantised:
         return _Layer(rounded.char(), scale.flatten() / unit, (step.conv.bias + offset) / unit)
 
     def _kernel(self, step: Step, source: Tensor, shortcut: Tensor | None) -> Tensor:
-        ops, layer, (stride, padding, *rest) = torch.ops.onednn, self._layers[step], step.geometry
+        layer, (stride, padding, *rest) = self._layers[step], step.geometry
         geometry = stride, padding if step.source else (0, 0), *rest
         if step not in self._packed:
-            given = layer.weight, layer.scale, 1.0, 0, *geometry, source.shape
-            self._packed[step] = ops.qconv_prepack(*given)
-        inputs = source, 1.0, 0, self._packed[step], layer.scale, _NO_ZEROS
-        output = layer.bias, *geometry, 1.0, _zero(step), None
-        if not step.shortcut:
-            maps = ops.qconv2d_pointwise(*inputs, *output, "relu" if step.relu else "none", [], "")
-            return maps if step.source else max_pool(maps)
-        ratio = float(self._units[step.shortcut][0] / self._units[step][0])
-        added = ratio, _zero(step.shortcut), "sum", 1.0
-        return ops.qconv2d_pointwise.binary(*inputs, shortcut, *output, *added, "relu", [], "")
+            self._packed[step] = onednn.pack_int8(layer.weight, layer.scale, geometry, source)
+        added = None
+        if step.shortcut and shortcut is not None:
+            ratio = float(self._units[step.shortcut][0] / self._units[step][0])
+            added = shortcut, ratio, _zero(step.shortcut)
+        weights = self._packed[step], layer.scale, layer.bias
+        maps = onednn.convolve_int8(source, *weights, geometry, step.relu, _zero(step), added)
+        return maps if step.source else max_pool(maps)
 
 
 def _zero(step: Step) -> int:

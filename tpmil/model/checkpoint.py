@@ -1,5 +1,6 @@
 """A model as one safetensors file. Nothing in it is ever executed."""
 
+import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -49,11 +50,12 @@ def read_checkpoint(path: Path) -> Model:
 
 
 def _read(path: Path) -> Model:
-    with safetensors.safe_open(path, "pt") as file:
-        header = json.loads(file.metadata()["tpmil"])
+    # Read once and whole, so that all of it is of one version if someone overwrites the file.
+    content = path.read_bytes()
+    length = int.from_bytes(content[:8], "little")
+    header = json.loads(json.loads(content[8 : 8 + length])["__metadata__"]["tpmil"])
     check_version(path.name, header["format"], FORMAT_VERSION)
-    # Read into memory: a mapped file would change under us if someone overwrote it.
-    tensors = safetensors.torch.load(path.read_bytes())
+    tensors = safetensors.torch.load(content)
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise TPMILError(f"{path.name} holds weights that are NaN or infinite. Train it again.")
     reference = None
@@ -68,6 +70,8 @@ def _read(path: Path) -> Model:
         header["normal_class"],
         reference,
         Description(**header["description"]),
+        path.stem,
+        hashlib.sha256(content).hexdigest()[:12],
     )
     sizes = model.network.classifier.out_features, len(model.network.prototypes)
     if sizes != (len(model.classes), len(model.prototypes)) or model.method not in METHOD_TITLES:

@@ -44,7 +44,11 @@ class Description:
 
 @dataclass(frozen=True)
 class Model:
-    """`network` is on the CPU in eval mode. `normal_class` has no prototype of its own."""
+    """`network` is on the CPU in eval mode. `normal_class` has no prototype of its own.
+
+    A model that was loaded has the `name` of its file or run, and a `key` made from every byte of
+    its checkpoint.
+    """
 
     network: Network
     classes: tuple[str, ...]
@@ -53,6 +57,8 @@ class Model:
     normal_class: str | None = None
     reference: Reference | None = None
     description: Description = field(default_factory=Description)
+    name: str = ""
+    key: str = ""
 
     @property
     def prototypes(self) -> tuple[str, ...]:

@@ -1,30 +1,145 @@
 """What `--model` names: a checkpoint, or a training run with its folds."""
 
 import json
-import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 import pandas as pd
 
 from tpmil.errors import TPMILError, check_version
 from tpmil.model.checkpoint import read_checkpoint
 from tpmil.model.model import Model
+from tpmil.names import barcode_patient, name_key
 from tpmil.tables import read_table
 
 FORMAT_VERSION = 1
 SETTINGS = "run.json"
 FINAL_MODEL = "model.safetensors"
 ROLES = "splits.csv"
-_ROLE_COLUMNS = ["slide_id", "case_id", "fold", "role"]
+PREDICTIONS = "predictions.csv"
+METRICS = "metrics.json"
+HISTORY = "history.csv"
 
-_TRAINED_ON = (
-    "The model was trained on this patient and no fold held them out, "
-    "so the result may look better than it would for a new patient."
-)
+_ROLE_COLUMNS = ["slide_id", "case_id", "fold", "role"]
+_USE_ALONE = f"Restore it, or copy {FINAL_MODEL} to another folder to use it on new patients only."
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """The model for one slide. `fold` is set if it is the fold that held the patient out."""
+
+    model: Model
+    fold: int | None = None
+    saw_patient: bool = False
+
+    @property
+    def note(self) -> str:
+        if self.fold is not None:
+            return (
+                "This patient was in the training set, so a model trained without them gave this "
+                f"result (cross-validation fold {self.fold})."
+            )
+        return self.saw_patient * (
+            "The model was trained on this patient, so the result may look better than it would "
+            "for a new patient."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """`model` is the one trained on the whole cohort. A lone checkpoint is a run without folds.
+
+    `roles` has each slide's role (train, val, test or unused) in each fold. `features` is the
+    folder that it was trained on. All of it is in memory, so overwriting its files changes nothing.
+    """
+
+    path: Path
+    model: Model
+    folds: dict[int, Model] = field(default_factory=dict)
+    roles: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_ROLE_COLUMNS))
+    features: Path | None = None
+
+    def __repr__(self) -> str:
+        return f"<Run {self.model.name}: {', '.join(self.model.classes)}>"
+
+    @property
+    def key(self) -> str:
+        """The same wherever it is copied. A run differs from a lone copy of its checkpoint."""
+        return self.model.key + "-run" * bool(len(self.roles))
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return json.loads((self.path / METRICS).read_bytes())
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        return read_table(self.path / PREDICTIONS)
+
+    def scorer_for(self, slide_id: str, case_id: str = "") -> Scorer:
+        """The model that gives this slide a fair score."""
+        patients, test_folds = self._index
+        slide = "slide", name_key(slide_id)
+        names = slide, ("case", name_key(case_id)), ("barcode", barcode_patient(slide_id) or "")
+        patient = next((patients[name] for name in names if name in patients), None)
+        if patient is None or ("case", patient) not in test_folds:
+            return Scorer(self.model, saw_patient=patient is not None)
+        # Fixed splits may test a patient more than once, and on different slides.
+        fold = test_folds.get(slide, test_folds["case", patient])
+        if fold not in self.folds:
+            raise TPMILError(
+                f"{fold_path(self.path, fold)} is missing, and only that model can score this "
+                f"patient fairly. {_USE_ALONE}"
+            )
+        return Scorer(self.folds[fold], fold)
+
+    @cached_property
+    def _index(self) -> tuple[dict[tuple[str, str], str], dict[tuple[str, str], int]]:
+        """The patient behind each name, and the first fold that tested each slide and patient."""
+        patients: dict[tuple[str, str], str] = {}
+        test_folds: dict[tuple[str, str], int] = {}
+        for slide, case, fold, role in self.roles.sort_values("fold").itertuples(index=False):
+            names = ("slide", name_key(slide)), ("case", name_key(case))
+            barcode = barcode_patient(slide) or barcode_patient(case)
+            for name in (*names, ("barcode", barcode)) if barcode else names:
+                patients.setdefault(name, name_key(case))
+            for name in names if role == "test" else ():
+                test_folds.setdefault(name, int(fold))
+        return patients, test_folds
+
+
+def load_model(path: Path | str) -> Run:
+    """Load a checkpoint, or the folder that `tpmil train` wrote."""
+    path = model_path(Path(path).absolute())
+    checkpoint = path / FINAL_MODEL if path.is_dir() else path
+    folder = checkpoint.parent
+    settings = read_settings(folder) if (folder / SETTINGS).is_file() else {}
+    if not checkpoint.is_file():
+        raise TPMILError(f"There is no checkpoint or finished training run at {path}.")
+    model = read_checkpoint(checkpoint)
+    model = replace(model, name=folder.name) if checkpoint.name == FINAL_MODEL else model
+    if not is_run(folder):
+        return Run(path, model)
+    roles, features = _read_roles(folder), settings.get("features")
+    paths = {int(fold): fold_path(folder, fold) for fold in roles.fold.unique()}
+    if path.is_dir():
+        about: dict[str, Any] = {"name": model.name, "description": model.description}
+        folds = {k: replace(read_checkpoint(p), **about) for k, p in paths.items() if p.is_file()}
+    else:  # One fold was chosen. It scores every slide, and says whose patient it has seen.
+        folds = {fold: model for fold in paths if paths[fold] == path}
+        roles = roles[roles.fold.isin(folds)]
+        roles = roles[roles.case_id.isin(roles.case_id[roles.role != "unused"])]
+    return Run(path, model, folds, roles, features and Path(features))
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / ROLES).is_file() or (folder / SETTINGS).is_file()
+
+
+def model_path(path: Path) -> Path:
+    """A run's final checkpoint stands for the run, or it would score its own training patients."""
+    return path.parent if path.name == FINAL_MODEL and is_run(path.parent) else path
 
 
 def fold_path(run: Path, fold: int) -> Path:
@@ -41,92 +156,11 @@ def read_settings(run: Path) -> dict[str, Any]:
     return settings
 
 
-def barcode_patient(slide_id: str) -> str | None:
-    """The patient that a TCGA barcode names in its first twelve characters."""
-    match = re.match(r"TCGA-\w\w-\w{4}(?![A-Z0-9])", slide_id.upper())
-    return match[0] if match else None
-
-
-@dataclass(frozen=True)
-class Run:
-    """`model` is the one trained on the whole cohort. A lone checkpoint is a run without folds."""
-
-    path: Path
-    model: Model
-    _folds: dict[int, Model] = field(default_factory=dict, init=False, repr=False, compare=False)
-
-    @property
-    def name(self) -> str:
-        return self.path.name if self.path.is_dir() else self.path.stem
-
-    @cached_property
-    def roles(self) -> pd.DataFrame:
-        """Each slide's `role` (train, val or test) in each `fold`; no rows for a checkpoint."""
-        # A run that has lost the table must not pass its training patients off as new ones.
-        if not any((self.path / name).is_file() for name in (ROLES, SETTINGS)):
-            return pd.DataFrame(columns=_ROLE_COLUMNS, dtype=str)
-        try:
-            return read_table(self.path / ROLES)[_ROLE_COLUMNS]
-        except (FileNotFoundError, KeyError, ValueError) as error:
-            raise TPMILError(
-                f"{self.path / ROLES} is missing, or is not as `tpmil train` wrote it. "
-                f"Restore it, or use {self.path / FINAL_MODEL} alone."
-            ) from error
-
-    def model_for(self, slide_id: str, case_id: str | None = None) -> tuple[Model, str]:
-        """The model that gives this slide a fair score, and a sentence if that needs saying."""
-        patients, tests = self._index
-        slide_id, barcode = _spelt(slide_id), barcode_patient(slide_id) or ""
-        names = ("slide", slide_id), ("case", _spelt(case_id or "")), ("barcode", barcode)
-        patient = next((patients[name] for name in names if name in patients), None)
-        if patient is None:
-            return self.model, ""
-        if ("case", patient) not in tests:
-            return self.model, _TRAINED_ON
-        # Fixed splits may test a patient more than once, and on different slides.
-        fold = tests.get(("slide", slide_id), tests["case", patient])
-        return self._fold(fold), (
-            f"This patient is in the training cohort, so the slide was scored by fold {fold}, "
-            "which never saw them."
-        )
-
-    @cached_property
-    def _index(self) -> tuple[dict[tuple[str, str], str], dict[tuple[str, str], int]]:
-        """The patient behind each name, and the first fold that tested each slide and patient."""
-        patients: dict[tuple[str, str], str] = {}
-        tests: dict[tuple[str, str], int] = {}
-        for slide, case, fold, role in self.roles.sort_values("fold").itertuples(index=False):
-            names = ("slide", _spelt(slide)), ("case", _spelt(case))
-            barcode = barcode_patient(slide) or barcode_patient(case)
-            for name in (*names, ("barcode", barcode)) if barcode else names:
-                patients.setdefault(name, _spelt(case))
-            for name in names if role == "test" else ():
-                tests.setdefault(name, int(fold))
-        return patients, tests
-
-    def _fold(self, fold: int) -> Model:
-        if fold not in self._folds:
-            path = fold_path(self.path, fold)
-            if not path.is_file():
-                raise TPMILError(
-                    f"{path} is missing, and only that fold can score this patient fairly. "
-                    f"Restore it, or use {self.path / FINAL_MODEL} alone."
-                )
-            self._folds[fold] = read_checkpoint(path)
-        return self._folds[fold]
-
-
-def _spelt(name: str) -> str:
-    """The same however a file system or a person writes its accents and capitals."""
-    return normalize("NFC", name).casefold()
-
-
-def load_model(path: Path | str) -> Run:
-    """Load a checkpoint, or the folder that `tpmil train` wrote."""
-    path = Path(path)
-    if (path / SETTINGS).is_file():
-        read_settings(path)
-    checkpoint = path / FINAL_MODEL if path.is_dir() else path
-    if not checkpoint.is_file():
-        raise TPMILError(f"There is no checkpoint or finished training run at {path}.")
-    return Run(path, read_checkpoint(checkpoint))
+def _read_roles(run: Path) -> pd.DataFrame:
+    """A run that has lost this table must not pass its training patients off as new ones."""
+    try:
+        return read_table(run / ROLES)[_ROLE_COLUMNS]
+    except (FileNotFoundError, KeyError, ValueError) as error:
+        raise TPMILError(
+            f"{run / ROLES} is missing, or is not as `tpmil train` wrote it. {_USE_ALONE}"
+        ) from error

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from tpmil.names import name_key
 from tpmil.slides.dicom import dicom_id, is_dicom, series_files
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
@@ -49,7 +51,7 @@ def clashes(paths: Iterable[Path]) -> dict[str, list[Path]]:
     """The IDs that several files share. Case is ignored, as Windows and macOS folders do."""
     groups = defaultdict(list)
     for path in paths:
-        groups[slide_id(path).casefold()].append(path)
+        groups[name_key(slide_id(path))].append(path)
     return {slide_id(group[0]): group for group in groups.values() if len(group) > 1}
 
 
@@ -70,6 +72,21 @@ def content_key(path: Path) -> str:
                 file.seek(offset)
                 digest.update(file.read(_KEY_CHUNK_BYTES))
     return digest.hexdigest()[:20]
+
+
+def last_modified(path: Path) -> int:
+    """When any of a slide's files last changed, in nanoseconds."""
+    return max(part.stat().st_mtime_ns for part in slide_parts(path))
+
+
+def checksum(path: Path) -> int:
+    """A checksum of every byte of a slide, for when `content_key` leaves a doubt."""
+    value = 0
+    for part in slide_parts(path):
+        with part.open("rb") as file:
+            while block := file.read(2**20):
+                value = zlib.crc32(block, value)
+    return value
 
 
 def slide_parts(path: Path) -> list[Path]:

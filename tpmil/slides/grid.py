@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tpmil.errors import NoTissue, TPMILError
-from tpmil.slides.coordinates import Box, find_points, from_scan
+from tpmil.slides.coordinates import Box, find_points, from_scan, point_codes
 from tpmil.slides.masks import Mask
 from tpmil.slides.scale import TOLERANCE
 from tpmil.slides.slide import Slide
@@ -20,6 +20,7 @@ MAX_ENLARGEMENT = 2.2
 """A 10× scan may serve a 20× model; anything coarser lacks the detail that it learned from."""
 MAX_PATCHES = 500_000
 _MAX_CELLS = 20 * MAX_PATCHES
+_AREA_CELLS = 8  # Along a side of a patch. Areas are exact for overlaps in eighths.
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,16 @@ class PatchGrid:
         x, y = self.coords[index].tolist()
         return Box(x, y, self.size, self.size)
 
+    def areas(self) -> NDArray[np.float32]:
+        """Each patch's own area, counted in patches. Where patches overlap, they share the spot."""
+        cells, rest = np.divmod(self.coords - self.coords[0], self.size)
+        split = _AREA_CELLS if rest.any() else 1
+        corners = split * cells + np.rint(split * rest / self.size).astype(np.int64)
+        steps = np.indices((split, split)).reshape(2, -1).T
+        codes = point_codes(corners)[:, None] + point_codes(steps)
+        _, cell, covering = np.unique(codes, return_inverse=True, return_counts=True)
+        return (1 / covering)[cell].mean(1, dtype=np.float32)
+
     def coarse_to_fine(self) -> NDArray[np.intp]:
         """An order whose first patches, however few, are spread over all the tissue.
 
@@ -62,7 +73,7 @@ class PatchGrid:
 
 def cut_grid(slide: Slide, mpp: float, patch_size: int) -> PatchGrid:
     """The tissue patches, in raster order, for a model that sees `patch_size` pixels at `mpp`."""
-    size = _patch_side(slide, mpp, patch_size)
+    size = patch_side(slide, mpp, patch_size)
     too_many = TPMILError(
         f"{slide.path.name} is too large for the limit of {MAX_PATCHES:,} patches: check that "
         f"its scale of {slide.mpp:.4g} µm/px is right."
@@ -79,7 +90,7 @@ def cut_grid(slide: Slide, mpp: float, patch_size: int) -> PatchGrid:
     return PatchGrid(from_scan(np.column_stack([columns, rows]) * size, slide.bounds), size)
 
 
-def _patch_side(slide: Slide, mpp: float, patch_size: int) -> int:
+def patch_side(slide: Slide, mpp: float, patch_size: int) -> int:
     """A patch's side in level-0 pixels."""
     downsample = mpp / slide.require_mpp()
     if downsample * MAX_ENLARGEMENT < 1:

@@ -17,6 +17,7 @@ _MPP_AT_1X = 10.0  # By convention 20× is 0.5 µm/px, and 40× is 0.25.
 class Scale:
     mpp: float | None
     note: str = ""
+    corrected: bool = False
 
 
 def check_given(mpp: float | None) -> None:
@@ -30,7 +31,7 @@ def check_given(mpp: float | None) -> None:
 def choose_scale(header: Header, mpp: float | None, fallback_mpp: float | None) -> Scale:
     """In order: the user's correction, the file's own, the user's fallback, the objective's."""
     if mpp is not None:
-        return Scale(mpp, f"The scale of {mpp:g} µm/px was given by the user.")
+        return Scale(mpp, f"The scale of {mpp:g} µm/px was given by the user.", corrected=True)
     if header.mpp is None:
         fault = "The file records no scale"
     else:

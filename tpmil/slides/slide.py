@@ -29,6 +29,7 @@ class Slide:
         self.bounds = reader.header.bounds
         self.mpp = scale.mpp
         self.scale_note = scale.note
+        self.corrected_mpp = scale.mpp if scale.corrected else None
         self.synthetic = SYNTHETIC_MARK in reader.header.description
         self.icc_profile = reader.header.icc_profile
         self.has_label = reader.header.has_label

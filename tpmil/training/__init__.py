@@ -1,1 +1,1 @@
-"""From a label sheet and feature files to a trained run."""
+"""The training loop, its losses, and cross-validation."""

@@ -12,35 +12,39 @@ from typing import Any
 
 import pandas as pd
 
-from tpmil.analysis.result import analyse_bag
+from tpmil.analysis.scoring import analyse_bag
+from tpmil.cohort.cohort import FeatureCache, LabelledSlide
+from tpmil.evaluation.metrics import fold_metrics
 from tpmil.features.files import read_bag
 from tpmil.files import write_json
 from tpmil.model.checkpoint import write_checkpoint
 from tpmil.model.model import Description, Model
-from tpmil.model.run import FINAL_MODEL, ROLES, fold_path
+from tpmil.model.run import FINAL_MODEL, HISTORY, METRICS, PREDICTIONS, ROLES, fold_path
+from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
 from tpmil.tables import read_table, write_table
-from tpmil.training.cohort import FeatureCache, Member
-from tpmil.training.folder import HISTORY, METRICS, PREDICTIONS, UNFINISHED, Plan, claim
-from tpmil.training.loop import Epoch, Lesson, best_epoch, fit
-from tpmil.training.metrics import fold_metrics
+from tpmil.training.loop import Epoch, TrainingConfig, best_epoch, fit
+from tpmil.training.parallel import Task, run_tasks
+from tpmil.training.plan import UNFINISHED, RunPlan, open_run_folder
 from tpmil.training.reference import make_reference
-from tpmil.training.workers import Report, Task, run_tasks
 
-_FINAL_STATE = Path(UNFINISHED, "final_state.pt")
+_FINAL_STATE = Path(UNFINISHED, "final_training.pt")
 
 
 def train_run(
-    plan: Plan, device: str = "cpu", workers: int = 1, report: Report = lambda share: None
+    plan: RunPlan,
+    device: str = "cpu",
+    workers: int = 1,
+    progress: ProgressCallback = ignore_progress,
 ) -> dict[str, Any]:
     """Carry out whatever is left to do of a plan, and return its metrics."""
-    claim(plan)
+    open_run_folder(plan)
     # The final model is written last, so a folder that has it is complete.
     if not (plan.out / FINAL_MODEL).exists():
-        weight = len(plan.splits) / (len(plan.splits) + 1)
-        also = [partial(_begin_final, plan, device)]
-        metrics = cross_validate(plan, device, workers, lambda share: report(weight * share), also)
-        final = partial(_train_final, plan, metrics, device)
-        run_tasks([final], 1, lambda share: report(weight + (1 - weight) * share))
+        folds, also = len(plan.splits), [partial(_begin_final, plan, device)]
+        of_folds = subtask(progress, Progress("Training", 0, folds + 1), folds)
+        metrics = cross_validate(plan, device, workers, of_folds, also)
+        of_final = subtask(progress, Progress("Training", folds, folds + 1))
+        run_tasks([partial(_train_final, plan, metrics, device)], 1, of_final)
     shutil.rmtree(plan.out / UNFINISHED, ignore_errors=True)
     for leftover in plan.out.glob(".*.part"):
         leftover.unlink()
@@ -48,7 +52,7 @@ def train_run(
 
 
 def cross_validate(
-    plan: Plan, device: str, workers: int, report: Report, also: Sequence[Task] = ()
+    plan: RunPlan, device: str, workers: int, progress: ProgressCallback, also: Sequence[Task] = ()
 ) -> dict[str, Any]:
     """Train and test the folds that are not yet done, and write the run's tables.
 
@@ -59,7 +63,8 @@ def cross_validate(
     due = [fold for fold in folds if not fold_path(plan.out, fold).exists()]
     tasks: list[Task] = [partial(_train_fold, plan, fold, device) for fold in due]
     tasks += also if len(tasks) > workers > 1 else ()
-    run_tasks(tasks, workers, lambda share: report(1 - (1 - share) * len(due) / len(folds)))
+    start = Progress("", len(folds) - len(due), len(folds))
+    run_tasks(tasks, workers, subtask(progress, start, len(due)))
     history, predictions = (
         pd.concat((read_table(_part(plan, fold, name)) for fold in folds), ignore_index=True)
         for name in (HISTORY, PREDICTIONS)
@@ -67,7 +72,7 @@ def cross_validate(
     metrics = fold_metrics(predictions, plan.cohort.classes) | {
         "method": plan.method.name,
         "best_epochs": _best_epochs(plan),
-        "final_epochs": _final_lesson(plan, device).method.epochs,
+        "final_epochs": _final_config(plan, device).method.epochs,
     }
     write_table(history, plan.out / HISTORY)
     write_table(predictions, plan.out / PREDICTIONS)
@@ -75,12 +80,12 @@ def cross_validate(
     return metrics
 
 
-def _train_fold(plan: Plan, fold: int, device: str, report: Report) -> None:
+def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallback) -> None:
     cohort, split = plan.cohort, plan.splits[fold]
     train, val = cohort.select(split.train), cohort.select(split.val)
-    lesson = Lesson(cohort, train, val, plan.method, (plan.seed, fold), device)
-    state = _part(plan, fold, "state.pt")
-    model, history = _learn(plan, lesson, state, report)
+    config = TrainingConfig(cohort, train, val, plan.method, (plan.seed, fold), device)
+    state = _part(plan, fold, "training.pt")
+    model, history = _train_model(plan, config, state, progress)
     curves = pd.DataFrame({"fold": fold, **asdict(point)} for point in history)
     write_table(curves.assign(best=curves.epoch == best_epoch(history)), _part(plan, fold, HISTORY))
     tested = pd.DataFrame(_predict(member, model, fold) for member in cohort.select(split.test))
@@ -89,35 +94,37 @@ def _train_fold(plan: Plan, fold: int, device: str, report: Report) -> None:
     state.unlink()
 
 
-def _best_epochs(plan: Plan) -> list[int]:
+def _best_epochs(plan: RunPlan) -> list[int]:
     """Each fold's, or 1 for a fold that is not finished."""
     paths = (_part(plan, fold, HISTORY) for fold in range(len(plan.splits)))
     return [int(read_table(p).query("best").epoch.item()) if p.exists() else 1 for p in paths]
 
 
-def _final_lesson(plan: Plan, device: str) -> Lesson:
+def _final_config(plan: RunPlan, device: str) -> TrainingConfig:
     method = replace(plan.method, epochs=math.ceil(statistics.median(_best_epochs(plan))))
     seed = plan.seed, len(plan.splits)
-    return Lesson(plan.cohort, plan.cohort.members, (), method, seed, device)
+    return TrainingConfig(plan.cohort, plan.cohort.members, (), method, seed, device)
 
 
-def _begin_final(plan: Plan, device: str, report: Report) -> None:
+def _begin_final(plan: RunPlan, device: str, progress: ProgressCallback) -> None:
     """Train the final model for the epochs that it needs whatever the remaining folds find."""
-    fit(_final_lesson(plan, device), FeatureCache(), plan.out / _FINAL_STATE, report)
+    fit(_final_config(plan, device), FeatureCache(), plan.out / _FINAL_STATE, progress)
 
 
-def _train_final(plan: Plan, metrics: dict[str, Any], device: str, report: Report) -> None:
-    model, _ = _learn(plan, _final_lesson(plan, device), plan.out / _FINAL_STATE, report)
+def _train_final(
+    plan: RunPlan, metrics: dict[str, Any], device: str, progress: ProgressCallback
+) -> None:
+    model, _ = _train_model(plan, _final_config(plan, device), plan.out / _FINAL_STATE, progress)
     auc, accuracy = metrics["auc"]["mean"], metrics["accuracy"]["mean"]
     description = replace(model.description, auc=auc, accuracy=accuracy)
     write_checkpoint(replace(model, description=description), plan.out / FINAL_MODEL)
 
 
-def _learn(
-    plan: Plan, lesson: Lesson, state: Path, report: Report
+def _train_model(
+    plan: RunPlan, config: TrainingConfig, state: Path, progress: ProgressCallback
 ) -> tuple[Model, tuple[Epoch, ...]]:
-    cohort, read, seen = plan.cohort, FeatureCache(), lesson.train + lesson.val
-    result = fit(lesson, read, state, report)
+    cohort, read, seen = plan.cohort, FeatureCache(), config.train + config.val
+    result = fit(config, read, state, progress)
     patients = len({member.case_id for member in seen})
     model = Model(
         result.network,
@@ -125,13 +132,13 @@ def _learn(
         plan.method.name,
         cohort.recipe,
         cohort.normal_class,
-        make_reference(result.network, seen, read, lesson.seed),
+        make_reference(result.network, seen, read, config.seed),
         Description(plan.description, len(seen), patients, synthetic=cohort.synthetic),
     )
     return model, result.history
 
 
-def _predict(member: Member, model: Model, fold: int) -> dict[str, Any]:
+def _predict(member: LabelledSlide, model: Model, fold: int) -> dict[str, Any]:
     analysis = analyse_bag(read_bag(member.path), model)
     probabilities = zip(model.classes, analysis.probabilities.tolist(), strict=True)
     return {
@@ -145,9 +152,13 @@ def _predict(member: Member, model: Model, fold: int) -> dict[str, Any]:
     }
 
 
-def _roles(plan: Plan) -> pd.DataFrame:
-    """One row per slide and fold. A slide that a fixed split leaves out is `unused` in it."""
-    rows, tables = plan.cohort.rows, []
+def _roles(plan: RunPlan) -> pd.DataFrame:
+    """One row per slide and fold. A slide that the fold does not use is `unused` in it.
+
+    The patients' other slides are listed too, so that the run knows them without the sheet.
+    """
+    others = pd.DataFrame(plan.cohort.other_slides.items(), columns=["slide_id", "case_id"])
+    rows, tables = pd.concat([plan.cohort.rows, others.assign(label="")]), []
     for fold, split in enumerate(plan.splits):
         role_of = {slide: role for role, slides in asdict(split).items() for slide in slides}
         tables.append(
@@ -156,5 +167,5 @@ def _roles(plan: Plan) -> pd.DataFrame:
     return pd.concat(tables)
 
 
-def _part(plan: Plan, fold: int, name: str) -> Path:
+def _part(plan: RunPlan, fold: int, name: str) -> Path:
     return plan.out / UNFINISHED / f"fold_{fold}_{name}"

@@ -4,32 +4,34 @@ import copy
 import io
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim import Adam
 
+from tpmil.cohort.cohort import Cohort, FeatureCache, LabelledSlide, moments
 from tpmil.errors import TPMILError
+from tpmil.evaluation.metrics import point_metrics
 from tpmil.files import replacing
 from tpmil.model.checkpoint import network_from
 from tpmil.model.network import Network
-from tpmil.training.adam import Adam
-from tpmil.training.cohort import Cohort, FeatureCache, Member, moments
-from tpmil.training.methods import LEARNING_RATE, SETTLING_STEPS, Method
-from tpmil.training.metrics import point_metrics
+from tpmil.progress import Progress, ProgressCallback, ignore_progress
+from tpmil.training.methods import LEARNING_RATE, SETTLING_STEPS, WEIGHT_DECAY, Method
 from tpmil.training.objective import Objective
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingConfig:
     """One network's training. Without `val`, the last epoch is kept instead of the best."""
 
     cohort: Cohort
-    train: tuple[Member, ...]
-    val: tuple[Member, ...]
+    train: tuple[LabelledSlide, ...]
+    val: tuple[LabelledSlide, ...]
     method: Method
     seed: tuple[int, ...]
     device: str = "cpu"
@@ -65,47 +67,52 @@ def averaging_rate(step: int) -> float:
 
 
 def fit(
-    lesson: Lesson,
+    config: TrainingConfig,
     read: FeatureCache,
     state: Path | None = None,
-    report: Callable[[float], object] = lambda share: None,
+    progress: ProgressCallback = ignore_progress,
 ) -> Fit:
     """Train a network. It is saved to `state` after every epoch, and goes on from there."""
-    trainer = _Trainer(lesson, read)
+    trainer = _Trainer(config, read)
     if state and state.exists():
         trainer.load(state)
-    while len(trainer.history) < lesson.method.epochs:
-        trainer.run_epoch(report)
+    while len(trainer.history) < config.method.epochs:
+        trainer.run_epoch(progress)
         if state:
             trainer.save(state)
     return Fit(network_from(trainer.best), tuple(trainer.history))
 
 
 class _Trainer:
-    def __init__(self, lesson: Lesson, read: FeatureCache) -> None:
-        self.lesson, self.read = lesson, read
+    def __init__(self, config: TrainingConfig, read: FeatureCache) -> None:
+        self.config, self.read = config, read
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
         self._seed(0)
-        self.learner = _untrained(lesson).to(lesson.device)
-        # The weights that are validated and kept: the learner's own, or their moving average.
-        self.kept = copy.deepcopy(self.learner) if lesson.method.average_weights else self.learner
-        self.weights = [weight.detach() for weight in self.learner.parameters()]
+        self.objective = _untrained(config).to(config.device)
+        # The weights that are validated and kept: those being trained, or their moving average.
+        self.kept = (
+            copy.deepcopy(self.objective) if config.method.average_weights else self.objective
+        )
+        self.weights = [weight.detach() for weight in self.objective.parameters()]
         self.averages = [weight.detach() for weight in self.kept.parameters()]
-        prototypes = self.learner.network.prototypes
-        others: list[Tensor] = [w for w in self.learner.parameters() if w is not prototypes]
-        own_rate = [([prototypes], lesson.method.prototype_rate)] if len(prototypes) else []
-        self.optimiser = Adam([(others, LEARNING_RATE), *own_rate])
+        prototypes = self.objective.network.prototypes
+        others: list[Tensor] = [w for w in self.objective.parameters() if w is not prototypes]
+        groups: list[dict[str, Any]] = [
+            {"params": others},
+            {"params": [prototypes], "lr": config.method.prototype_rate},
+        ]
+        self.optimiser = Adam(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
 
-    def run_epoch(self, report: Callable[[float], object]) -> None:
+    def run_epoch(self, progress: ProgressCallback) -> None:
         done = len(self.history)
-        steps = max(len(self.lesson.train), self.lesson.method.least_steps)
-        members = _draw_evenly(self.lesson.train, steps, self._seed(done + 1))
-        self.learner.train()
+        steps = max(len(self.config.train), self.config.method.least_steps)
+        members = _draw_evenly(self.config.train, steps, self._seed(done + 1))
+        self.objective.train()
         losses = []
         for step, member in enumerate(members, done * steps):
             losses.append(self._step(member, step))
-            report((step + 1) / (steps * self.lesson.method.epochs))
+            progress(Progress("Training", step + 1, steps * self.config.method.epochs))
         loss = float(torch.stack(losses).mean())
         if not math.isfinite(loss):
             raise TPMILError("The loss overflowed. Check the features for absurdly large values.")
@@ -114,45 +121,48 @@ class _Trainer:
             weights = self.kept.network.state_dict()
             self.best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
 
-    def _step(self, member: Member, step: int) -> Tensor:
+    def _step(self, member: LabelledSlide, step: int) -> Tensor:
         features = self.read(member)
-        if self.lesson.method.halve_bags:
+        if self.config.method.halve_bags:
             features = features[torch.randperm(len(features))[: max(4, len(features) // 2)]]
-        shift = self.lesson.method.bag_shift if step >= SETTLING_STEPS else 0
-        loss, _ = self.learner(features.to(self.lesson.device), self._label(member), shift)
-        self.optimiser.step(loss)
-        if self.lesson.method.average_weights and (rate := averaging_rate(step)):
-            torch._foreach_lerp_(self.averages, self.weights, rate)
+        shift = self.config.method.bag_shift if step >= SETTLING_STEPS else 0
+        loss, _ = self.objective(features.to(self.config.device), self._label(member), shift)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step()
+        if self.config.method.average_weights and (rate := averaging_rate(step)):
+            for average, weight in zip(self.averages, self.weights, strict=True):
+                average.lerp_(weight, rate)
         return loss.detach()
 
     @torch.inference_mode()
     def _validate(self) -> tuple[float | None, ...]:
         """Loss, AUC and accuracy on whole bags."""
-        if not self.lesson.val:
+        if not self.config.val:
             return ()
         self.kept.eval()
-        labels = [self._label(member) for member in self.lesson.val]
+        labels = [self._label(member) for member in self.config.val]
         results = [
-            self.kept(self.read(member).to(self.lesson.device), label)
-            for member, label in zip(self.lesson.val, labels, strict=True)
+            self.kept(self.read(member).to(self.config.device), label)
+            for member, label in zip(self.config.val, labels, strict=True)
         ]
         losses, logits = (torch.stack(part).cpu() for part in zip(*results, strict=True))
         return float(losses.mean()), *point_metrics(np.array(labels), logits.softmax(1).numpy())
 
-    def _label(self, member: Member) -> int:
-        return self.lesson.cohort.classes.index(member.label)
+    def _label(self, member: LabelledSlide) -> int:
+        return self.config.cohort.classes.index(member.label)
 
     def _seed(self, epoch: int) -> np.random.Generator:
         """Seed each epoch afresh, so that a resumed run draws what an unbroken one would."""
-        rng = np.random.default_rng([*self.lesson.seed, epoch])
+        rng = np.random.default_rng([*self.config.seed, epoch])
         torch.manual_seed(int(rng.integers(2**31)))
         return rng
 
     def save(self, path: Path) -> None:
         state = {
-            "learner": self.learner.state_dict(),
+            "objective": self.objective.state_dict(),
             "kept": self.kept.state_dict(),
-            "optimiser": self.optimiser.state,
+            "optimiser": self.optimiser.state_dict(),
             "best": self.best,
             "history": [asdict(point) for point in self.history],
         }
@@ -163,23 +173,25 @@ class _Trainer:
 
     def load(self, path: Path) -> None:
         state = torch.load(path, "cpu", weights_only=True)
-        self.learner.load_state_dict(state["learner"])
+        self.objective.load_state_dict(state["objective"])
         self.kept.load_state_dict(state["kept"])
-        self.optimiser.load(state["optimiser"])
+        self.optimiser.load_state_dict(state["optimiser"])
         self.best = state["best"]
         self.history = [Epoch(**point) for point in state["history"]]
 
 
-def _untrained(lesson: Lesson) -> Objective:
-    classes, normal_class = lesson.cohort.classes, lesson.cohort.normal_class
+def _untrained(config: TrainingConfig) -> Objective:
+    classes, normal_class = config.cohort.classes, config.cohort.normal_class
     normal = None if normal_class is None else classes.index(normal_class)
-    objective = Objective(lesson.method, len(lesson.train[0].mean), len(classes), normal)
-    if lesson.method.standardise:
-        objective.network.mean, objective.network.std = moments(lesson.train)
+    objective = Objective(config.method, len(config.train[0].mean), len(classes), normal)
+    if config.method.standardise:
+        objective.network.mean, objective.network.std = moments(config.train)
     return objective
 
 
-def _draw_evenly(members: Sequence[Member], count: int, rng: np.random.Generator) -> list[Member]:
+def _draw_evenly(
+    members: Sequence[LabelledSlide], count: int, rng: np.random.Generator
+) -> list[LabelledSlide]:
     """An epoch's slides, drawn so that every class is as likely as any other."""
     sizes = Counter(member.label for member in members)
     chances = [1 / (sizes[member.label] * len(sizes)) for member in members]

@@ -7,24 +7,24 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from tpmil.analysis.familiarity import strangeness
+from tpmil.analysis.familiarity import ood_score
+from tpmil.cohort.cohort import FeatureCache, LabelledSlide, moments
 from tpmil.model.model import Reference
 from tpmil.model.network import Network
-from tpmil.training.cohort import FeatureCache, Member, moments
 
 PER_PROTOTYPE = 200
 _PERCENTILE = 0.99
 
 
 def make_reference(
-    network: Network, members: Sequence[Member], read: FeatureCache, seed: tuple[int, ...]
+    network: Network, members: Sequence[LabelledSlide], read: FeatureCache, seed: tuple[int, ...]
 ) -> Reference:
     """Draw reference patches from these slides, and measure each slide as if it were new."""
     features, owners = _draw(network, members, read, np.random.default_rng(seed))
     cases = np.array([member.case_id for member in members])[owners]
     _, spread = moments(members)
     distances = [
-        strangeness(read(member), features[others], spread)
+        ood_score(read(member), features[others], spread)
         for member in members
         if (others := torch.from_numpy(cases != member.case_id)).any()
     ]
@@ -48,25 +48,28 @@ def familiarity_limit(distances: Sequence[float]) -> float:
 
 @torch.no_grad()
 def _draw(
-    network: Network, members: Sequence[Member], read: FeatureCache, rng: np.random.Generator
+    network: Network, members: Sequence[LabelledSlide], read: FeatureCache, rng: np.random.Generator
 ) -> tuple[Tensor, list[int]]:
     """A random sample of the patches nearest each prototype, and the slide that each is from.
 
-    Every patch draws a lot and the lowest lots stay, so one slide at a time is in memory.
+    This is reservoir sampling: every patch gets a random priority and the lowest ones stay, so that
+    only one slide at a time is in memory.
     """
     prototypes = len(network.prototypes)
-    room = PER_PROTOTYPE if prototypes else PER_PROTOTYPE * (network.classifier.out_features + 1)
+    capacity = (
+        PER_PROTOTYPE if prototypes else PER_PROTOTYPE * (network.classifier.out_features + 1)
+    )
     kept: list[list[tuple[float, int, Tensor]]] = [[] for _ in range(prototypes or 1)]
     for owner, member in enumerate(members):
         features = read(member)
-        lots = rng.random(len(features))
+        priorities = rng.random(len(features))
         nearest = np.zeros(len(features))
         if prototypes:
             nearest = network.distances(network.project(features)).argmin(1).numpy()
         for group, sample in enumerate(kept):
-            bar = sample[-1][0] if len(sample) == room else 1
-            entrants = np.flatnonzero((nearest == group) & (lots < bar))
-            sample += [(lots[index], owner, features[index].clone()) for index in entrants]
-            sample[:] = sorted(sample, key=lambda entry: entry[0])[:room]
+            threshold = sample[-1][0] if len(sample) == capacity else 1
+            entrants = np.flatnonzero((nearest == group) & (priorities < threshold))
+            sample += [(priorities[index], owner, features[index].clone()) for index in entrants]
+            sample[:] = sorted(sample, key=lambda entry: entry[0])[:capacity]
     _, owners, patches = zip(*(entry for sample in kept for entry in sample), strict=True)
     return torch.stack(patches), list(owners)

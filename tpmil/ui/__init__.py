@@ -1,1 +1,1 @@
-"""Components, routes and access checks of the app."""
+"""The app: a folder for each page, beside the parts that they share."""

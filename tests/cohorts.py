@@ -1,0 +1,37 @@
+"""Small cohorts of made-up features, in which every patch's class is known."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from tpmil.cohort.cohort import gather_cohort
+from tpmil.cohort.sheets import read_sheet
+
+WIDTH = 16
+_TISSUES = ["normal", "A", "B", "C"]
+
+
+def patches(tissue, count, rng):
+    """Each tissue is a cloud around a centre of its own."""
+    centre = 2 * (np.arange(WIDTH) % len(_TISSUES) == _TISSUES.index(tissue))
+    return torch.tensor(centre + 0.5 * rng.normal(size=(count, WIDTH)), dtype=torch.float32)
+
+
+def bag_of(label, rng):
+    return torch.cat([patches(label, 8, rng), patches("normal", 8, rng)])
+
+
+def write_cohort(folder, labels=("A", "B"), patients=6, seed=0):
+    """Write features/ and labels.csv. The first patient of each class has two slides."""
+    rng, rows = np.random.default_rng(seed), []
+    (folder / "features").mkdir(parents=True)
+    for label in labels:
+        for number, patient in enumerate([0, *range(patients)]):
+            rows.append((f"{label}{number}", f"{label}-patient{patient}", label))
+            torch.save(bag_of(label, rng), folder / "features" / f"{label}{number}.pt")
+    sheet = pd.DataFrame(rows, columns=["slide_id", "case_id", "label"])
+    sheet.to_csv(folder / "labels.csv", index=False)
+
+
+def load_cohort(folder, **options):
+    return gather_cohort(folder / "features", read_sheet(folder / "labels.csv"), **options)

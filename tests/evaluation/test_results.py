@@ -1,0 +1,47 @@
+import pandas as pd
+import pytest
+
+from tpmil.errors import TPMILError
+from tpmil.evaluation.results import difference, find_evaluations, read_evaluation
+from tpmil.files import write_json
+from tpmil.tables import write_table
+
+LABELS = ["A"] * 10 + ["B"] * 10
+
+
+def validation(folder, p_b, labels=LABELS, classes=("A", "B")):
+    names = [f"s{n}" for n in range(len(p_b))]
+    table = pd.DataFrame({"slide_id": names, "case_id": names, "label": labels, "p_B": p_b})
+    write_table(table.assign(p_A=1 - table.p_B), folder / "predictions.csv")
+    write_json({"classes": classes, "model": "m", "features": None}, folder / "metrics.json")
+    return read_evaluation(folder)
+
+
+def test_confusion_calibration_and_mistakes(tmp_path):
+    evaluation = validation(tmp_path, [0.1] * 7 + [0.6, 0.99, 0.6] + [0.9] * 2 + [0.6] * 7 + [0.4])
+    assert evaluation.confusion().to_numpy().tolist() == [[7, 3], [1, 9]]
+    assert evaluation.mistakes().slide_id.iloc[0] == "s8"
+    assert evaluation.calibration().to_numpy().ravel() == pytest.approx(
+        [0.6, 0.7, 10, 0.909, 0.9, 10]
+    )
+
+
+def test_a_difference_is_paired_by_slide_whatever_the_order(tmp_path):
+    better = validation(tmp_path / "better", [0.1] * 10 + [0.9] * 10 + [0.9], [*LABELS, "A"])
+    worse = validation(tmp_path / "worse", [0.1] * 10 + [0.9] * 5 + [0.05] * 5, classes=("B", "A"))
+    gap = difference(better, worse)
+    assert (gap.slides, gap.accuracy["value"], gap.auc["value"]) == (20, 0.25, 0.5)
+    assert 0 < gap.accuracy["low"] < 0.25 < gap.accuracy["high"]
+    assert difference(worse, worse).auc == {"value": 0, "low": 0, "high": 0}
+    assert find_evaluations(tmp_path) == [tmp_path / "better", tmp_path / "worse"]
+
+
+def test_unscored_and_unlabelled_slides_are_left_out(tmp_path):
+    evaluation = validation(tmp_path, [0.1, None, 0.9, 0.9], ["A", "A", "", "B"])
+    assert evaluation.slides.slide_id.tolist() == ["s0", "s3"]
+
+
+def test_another_programs_results_are_named(tmp_path):
+    write_json({"loss": 1}, tmp_path / "metrics.json")
+    with pytest.raises(TPMILError, match="does not hold what"):
+        read_evaluation(tmp_path)

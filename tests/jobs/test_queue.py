@@ -1,0 +1,94 @@
+import errno
+
+import psutil
+import pytest
+
+from tests.browsing import wait_until
+from tests.jobs.fake_jobs import FakeJob
+from tpmil.jobs.queue import JobQueue
+
+
+@pytest.fixture
+def kept():
+    return []
+
+
+@pytest.fixture
+def queue(kept):
+    queue = JobQueue(kept.append)
+    yield queue
+    queue.close()
+
+
+@pytest.fixture
+def slow(queue, tmp_path):
+    """A job that is running, and will be until its gate is made."""
+    job = FakeJob("slow", tmp_path / "log", tmp_path / "gate")
+    queue.submit([job])
+    wait_until(lambda: queue.state("slow").fraction == 0.25)
+    return job
+
+
+def test_the_open_slide_goes_first_and_the_interrupted_job_goes_on(queue, slow):
+    queue.submit([FakeJob("later", slow.log)])
+    queue.submit([FakeJob("open", slow.log)], first=True)
+    wait_until(lambda: queue.state("open") is None)
+    slow.gate.touch()
+    wait_until(lambda: not len(queue))
+    assert slow.log.read_text().split() == ["slow", "open", "slow", "later"]
+
+
+def test_a_job_asked_for_again_runs_once(queue, slow):
+    queue.submit([slow], first=True)
+    queue.submit([slow])
+    slow.gate.touch()
+    wait_until(lambda: not len(queue))
+    assert slow.log.read_text().split() == ["slow"]
+
+
+def test_a_cancelled_job_stops_and_the_next_runs(queue, slow):
+    queue.submit([FakeJob("next", slow.log)])
+    queue.cancel(["slow"])
+    wait_until(lambda: not len(queue))
+    assert queue.state("slow").phase == "cancelled"
+    assert slow.log.read_text().split() == ["slow", "next"]
+
+
+def test_a_crash_or_an_error_costs_one_job(queue, tmp_path):
+    queue.submit([FakeJob(key, tmp_path / "log") for key in ("crash", "fail", "fine")])
+    wait_until(lambda: not len(queue))
+    assert "stopped unexpectedly" in queue.state("crash").text
+    assert queue.state("fail").text == "It cannot be done."
+    assert queue.state("fine") is None
+
+
+def test_a_released_worker_finishes_its_work_ends_and_is_replaced(queue, slow):
+    worker = psutil.Process(queue._worker._process.pid)
+    queue.release_worker()
+    queue.submit([FakeJob("next", slow.log)])
+    slow.gate.touch()
+    wait_until(lambda: not worker.is_running())
+    assert slow.log.read_text().split() == ["slow", "next"]
+    queue.submit([FakeJob("later", slow.log)])
+    wait_until(lambda: not len(queue))
+    assert slow.log.read_text().split() == ["slow", "next", "later"]
+    assert queue._worker.alive
+
+
+def test_a_worker_that_cannot_start_costs_one_job(queue, tmp_path, monkeypatch):
+    def refuse():
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("tpmil.jobs.queue.Worker", refuse)
+        queue.submit([FakeJob(key, tmp_path / "log") for key in ("crash", "next")])
+        wait_until(lambda: not len(queue))
+    assert "Cannot allocate memory" in queue.state("next").text
+    queue.submit([FakeJob("next", tmp_path / "log")])
+    wait_until(lambda: queue.state("next") is None)
+
+
+def test_closing_keeps_the_unfinished_jobs_for_the_next_start(queue, slow, kept):
+    queue.submit([FakeJob("later", slow.log)])
+    queue.close()
+    assert [job.key for job in kept[-1]] == ["slow", "later"]

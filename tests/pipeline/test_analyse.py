@@ -1,0 +1,229 @@
+import os
+import pickle
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.drawing import draw, write_slide
+from tests.models import write_model
+from tests.tasks import ALL_TISSUE, analysed, task_for
+from tpmil import versions
+from tpmil.errors import TPMILError, UnreadableRegion
+from tpmil.features.extraction import Extraction
+from tpmil.features.files import read_bag, write_bag
+from tpmil.features.recipe import DEFAULT_RECIPE
+from tpmil.files import demo_model_path
+from tpmil.jobs.job import attempt
+from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
+from tpmil.pipeline.analyse import AnalyseJob, analyse_slide
+from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.pipeline.provisional import provisional_of
+from tpmil.progress import Stopped, ignore_progress
+from tpmil.slides.finding import content_key
+from tpmil.slides.slide import Slide, open_slide
+from tpmil.store.keys import fingerprint
+from tpmil.store.results import load_sample
+from tpmil.ui.server.served import url_of
+
+
+def test_a_stopped_analysis_shows_a_whole_map_and_goes_on_to_the_same_result(
+    tmp_path, encoded, monkeypatch
+):
+    path = write_slide(tmp_path / "a.tiff", draw((2560, 2048), blobs=ALL_TISSUE))
+    task = task_for(path)
+
+    def stop_halfway(progress):
+        if progress.done >= 40:
+            raise Stopped
+
+    with pytest.raises(Stopped):
+        AnalyseJob(task).run(stop_halfway)
+    assert task.outcome() is None
+    assert len(provisional_of(task)) == 80
+    assert 32 <= len(np.unique(provisional_of(task).scores)) <= 40
+    # Going row by row, the rows not yet reached would all repeat the last one that was.
+    rows = provisional_of(task).scores.reshape(8, 10)
+    assert (rows[4] != rows[7]).all()
+
+    encoded.clear()
+    resumed = analysed(path)
+    assert sum(encoded) == 40
+    assert provisional_of(task) is None
+    monkeypatch.setenv("TPMIL_HOME", str(tmp_path / "another home"))
+    np.testing.assert_allclose(resumed.scores, analysed(path).scores, atol=1e-4)
+
+
+def test_a_slide_replaced_under_its_name_is_analysed_again(tmp_path):
+    path = write_slide(tmp_path / "a.tiff", draw(seed=1), compression=None)
+    before, stat = analysed(path), path.stat()
+    write_slide(path, draw(seed=2), compression=None)
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert path.stat().st_size == stat.st_size
+    assert not np.allclose(analysed(path).scores[:4], before.scores[:4])
+
+
+def test_a_renamed_slide_is_not_encoded_again(tmp_path, encoded):
+    path = write_slide(tmp_path / "a.tiff")
+    before = analysed(path)
+    encoded.clear()
+    after = analysed(path.rename(tmp_path / "b.tiff"))
+    assert (after.slide_id, encoded) == ("b", [])
+    np.testing.assert_array_equal(after.probabilities, before.probabilities)
+
+
+def test_cached_features_serve_only_their_own_scale_and_precision(tmp_path, encoded, monkeypatch):
+    path = write_slide(tmp_path / "a.tiff", draw((512, 512), blobs=ALL_TISSUE))
+
+    def encodes(**settings):
+        encoded.clear()
+        AnalyseJob(task_for(path, **settings)).run(ignore_progress)
+        return bool(encoded)
+
+    with monkeypatch.context() as patch:  # So small a slide would not be worth quantising.
+        bag = Extraction.bag
+        patch.setattr(Extraction, "bag", lambda self: replace(bag(self), precision="int8"))
+        assert encodes(precision="int8")
+    assert encodes()
+    assert encodes(mpp=0.4) and not encodes(mpp=0.4, precision="int8")
+
+
+def test_a_fast_result_that_came_out_at_full_precision_counts_as_a_full_one(tmp_path, encoded):
+    task = task_for(write_slide(tmp_path / "a.tiff", draw((512, 512))))
+    AnalyseJob(replace(task, options=EncoderOptions(precision="int8"))).run(ignore_progress)
+    assert len(task.analysis()) == sum(encoded)
+
+
+def test_a_slide_without_a_scale_asks_for_one_and_has_not_failed(tmp_path):
+    task = task_for(write_slide(tmp_path / "a.tiff", draw((512, 512)), mpp=None))
+    assert attempt(AnalyseJob(task), ignore_progress).status == "no_scale"
+    assert task.outcome().status == "no_scale"
+    assert replace(task, mpp=0.5).outcome() is None
+
+
+def test_features_of_another_scan_with_the_same_name_are_refused(tmp_path):
+    path = write_slide(tmp_path / "a.tiff", draw(seed=1))
+    with open_slide(path) as slide:
+        write_bag(analyse_slide(task_for(path), slide)[1], tmp_path / "a.h5")
+    AnalyseJob(task_for(path, features=tmp_path / "a.h5")).run(ignore_progress)
+    write_slide(path, draw(seed=2))
+    with pytest.raises(TPMILError, match=r"a\.h5 was made from another scan"):
+        AnalyseJob(task_for(path, features=tmp_path / "a.h5")).run(ignore_progress)
+
+
+def test_a_partial_result_stays_until_its_lost_patches_have_been_tried_again(
+    tmp_path, monkeypatch, encoded
+):
+    task, read = task_for(write_slide(tmp_path / "a.tiff")), Slide.read
+
+    def flaky(slide, box, size):
+        if box.y == 256:
+            raise UnreadableRegion("The share went away.")
+        return read(slide, box, size)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Slide, "read", flaky)
+        partial = analysed(task.record.slide)
+    address, meanwhile = url_of(task), []
+    encoded.clear()
+    AnalyseJob(task, again=True).run(lambda _: meanwhile.append(task.outcome().lost))
+    assert set(meanwhile) == {partial.lost} == {sum(encoded)} != {0}
+    assert len(task.analysis()) == len(partial) + partial.lost
+    assert url_of(task) != address  # Or a browser would keep its pictures of the old numbers.
+
+
+def test_an_edit_between_the_sampled_bytes_is_noticed_and_a_copy_is_not_one(tmp_path, encoded):
+    path = write_slide(tmp_path / "a.tiff", draw((2048, 1536)), downsamples=(1,), compression=None)
+    analysed(path)
+    encoded.clear()
+    copy = shutil.copy(path, tmp_path / "b.tiff")
+    assert analysed(copy) and encoded == []
+    with copy.open("r+b") as file:
+        file.seek(200_000)
+        file.write(bytes(100))
+    assert content_key(copy) == content_key(path)
+    assert analysed(copy) and encoded
+
+
+@pytest.mark.parametrize(
+    ("stage", "finds_tissue", "encodes"),
+    [("SCORING", False, False), ("TISSUE", True, False), ("ENCODING", True, True)],
+)
+def test_a_stage_is_redone_when_it_changes_and_the_earlier_ones_are_not(
+    tmp_path, monkeypatch, encoded, stage, finds_tissue, encodes
+):
+    task, stages = task_for(write_slide(tmp_path / "a.tiff", draw((512, 512)))), set()
+    AnalyseJob(task).run(ignore_progress)
+    encoded.clear()
+    monkeypatch.setattr(versions, "__version__", "99")
+    assert task.outcome()
+    monkeypatch.setattr(versions, stage, 99)
+    assert task.outcome() is None
+    AnalyseJob(task).run(lambda now: stages.add(now.stage))
+    assert ("Finding the tissue" in stages, bool(encoded)) == (finds_tissue, encodes)
+
+
+def test_new_tissue_detection_encodes_only_the_patches_that_it_adds(tmp_path, monkeypatch, encoded):
+    path = write_slide(tmp_path / "a.tiff")
+    before = analysed(path)
+    encoded.clear()
+    monkeypatch.setattr(versions, "TISSUE", 99)
+    monkeypatch.setattr("tpmil.slides.grid.MIN_TISSUE", 0.01)
+    after = analysed(path)
+    assert sum(encoded) == len(after) - len(before) > 0
+    np.testing.assert_allclose(after.scores[after.grid.rows_of(before.grid)], before.scores, 1e-4)
+
+
+def test_features_of_other_weights_never_serve(tmp_path, home, encoded):
+    path = write_slide(tmp_path / "a.tiff", draw((512, 512)))
+    analysed(path)
+    (file,) = (home / "cache/features").iterdir()
+    bag = read_bag(file)
+    write_bag(replace(bag, recipe=replace(bag.recipe, weights="others")), file)
+    model = read_checkpoint(demo_model_path())
+    write_checkpoint(replace(model, recipe=DEFAULT_RECIPE), tmp_path / "imported.safetensors")
+    encoded.clear()
+    assert analysed(path, tmp_path / "imported.safetensors") and encoded
+
+
+def test_features_from_before_a_correction_of_the_scale_are_refused(tpmil, tmp_path):
+    path = write_slide(tmp_path / "a.tiff", draw((512, 512)))
+    tpmil("extract", path, "--out", tmp_path)
+    with pytest.raises(TPMILError, match=r"before the scale of a\.tiff was corrected"):
+        analysed(path, features=tmp_path / "a.h5", mpp=0.25)
+
+
+@pytest.mark.parametrize("ending", ["json", "npz", "npy"])
+def test_a_result_that_is_cut_short_counts_as_missing(tasks, home, ending):
+    before = analysed(tasks[0].record.source)
+    (path,) = (home / "cache/results").glob(f"*.{ending}")
+    path.write_bytes(path.read_bytes()[:40])
+    assert not (tasks[0].analysis() and load_sample(before.key) is not None)
+    assert tasks[0].outcome() is None
+    np.testing.assert_array_equal(analysed(tasks[0].record.source).scores, before.scores)
+
+
+def test_a_slide_of_several_files_gets_a_new_key_when_any_changes(tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a.mrxs").write_bytes(b"thumbnail")
+    before = fingerprint(tmp_path / "a.mrxs")
+    (tmp_path / "a" / "Data0000.dat").write_bytes(b"tiles")
+    assert fingerprint(tmp_path / "a.mrxs") != before
+
+
+def test_slides_that_were_never_analysed_are_listed_without_being_read(tasks, monkeypatch):
+    analysed(tasks[0].record.source)
+    os.utime(tasks[1].record.source, (1, 1))
+    monkeypatch.setattr("tpmil.store.keys.content_key", lambda path: pytest.fail(f"read {path}"))
+    assert tasks[0].outcome() and not tasks[1].outcome()
+
+
+def test_a_waiting_job_uses_the_model_that_was_chosen(tasks, tmp_path):
+    path, source = write_model(tmp_path / "m.safetensors", 0), tasks[0].record.source
+    task = task_for(source, path)
+    waiting = pickle.dumps(AnalyseJob(task))
+    write_model(path, 1)
+    pickle.loads(waiting).run(ignore_progress)
+    assert task.outcome().prediction == task.model.classes[0]
+    assert task_for(source, path).outcome() is None

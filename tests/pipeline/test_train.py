@@ -1,0 +1,157 @@
+import json
+import math
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from typer import Typer
+from typer.testing import CliRunner
+
+from tests.cohorts import write_cohort
+from tpmil.analysis.scoring import analyse_bag
+from tpmil.cli.train import train
+from tpmil.errors import TPMILError
+from tpmil.features.files import read_bag
+from tpmil.features.recipe import Recipe
+from tpmil.model.run import load_model
+from tpmil.tables import read_table
+
+
+def arguments(cohort, out, *more):
+    inputs = ["--features", cohort / "features", "--labels", cohort / "labels.csv", "--out", out]
+    quick = ["--folds", 3, "--epochs", 2, "--workers", 1, "--device", "cpu"]
+    return [str(word) for word in (*inputs, *quick, *more)]
+
+
+def run_train(*words):
+    command = Typer()
+    command.command()(train)
+    result = CliRunner().invoke(command, arguments(*words), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cohort")
+    write_cohort(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(cohort):
+    run_train(cohort, cohort / "run")
+    return cohort / "run"
+
+
+def test_a_run_holds_its_models_and_tables(cohort, run):
+    tables = {"predictions.csv", "history.csv", "splits.csv", "metrics.json", "run.json"}
+    models = {f"{name}.safetensors" for name in ("model", "fold_0", "fold_1", "fold_2")}
+    assert set(contents(run)) == tables | models
+    columns = ["slide_id", "case_id", "fold", "label", "prediction", "p_A", "p_B", "status"]
+    assert list(read_table(run / "predictions.csv")) == columns
+    assert json.loads((run / "run.json").read_text())["features"] == str(cohort / "features")
+    history, metrics = read_table(run / "history.csv"), json.loads(contents(run)["metrics.json"])
+    assert len(history) == 6 and len(metrics["auc"]["folds"]) == 3
+    assert metrics["final_epochs"] == math.ceil(history.epoch[history.best].median())
+    description = load_model(run).model.description
+    assert (description.slides, description.patients) == (14, 12)
+    assert description.auc == metrics["auc"]["mean"] > 0.9
+
+
+def test_a_slide_gets_the_same_probability_from_the_table_and_from_the_loaded_run(cohort, run):
+    loaded, predictions = load_model(run), read_table(run / "predictions.csv")
+    assert len(predictions) == 14
+    for row in predictions.itertuples():
+        bag = read_bag(cohort / "features" / f"{row.slide_id}.pt")
+        analysis = analyse_bag(bag, loaded.scorer_for(row.slide_id).model)
+        assert analysis.probabilities == pytest.approx([row.p_A, row.p_B], abs=1e-6)
+
+
+def test_a_fold_learns_nothing_from_its_test_slides(run, tmp_path):
+    write_cohort(tmp_path)
+    for slide in read_table(run / "splits.csv").query("fold == 0 and role == 'test'").slide_id:
+        path = tmp_path / "features" / f"{slide}.pt"
+        torch.save(torch.load(path) + 5, path)
+    run_train(tmp_path, tmp_path / "run")
+    changed, original = contents(tmp_path / "run"), contents(run)
+    assert changed["fold_0.safetensors"] == original["fold_0.safetensors"]
+    assert changed["fold_1.safetensors"] != original["fold_1.safetensors"]
+
+
+def test_a_run_killed_on_two_cores_and_resumed_on_one_equals_an_unbroken_run(cohort, run, tmp_path):
+    out = tmp_path / "run"
+    start = [sys.executable, "-c", "from tpmil.cli.main import main; main()", "train"]
+    with subprocess.Popen(
+        start + arguments(cohort, out, "--workers", 2), stdout=subprocess.PIPE
+    ) as process:
+        while not any(out.glob("fold_*")):
+            assert process.poll() is None
+            time.sleep(0.005)
+        process.kill()
+        process.communicate(timeout=60)  # The pipe stays open for as long as any worker lives.
+    assert not (out / "model.safetensors").exists()
+    assert "already holds this run" in run_train(cohort, out)
+    assert contents(out) == contents(run)
+
+
+def test_a_finished_run_is_reported_again_and_not_touched(cohort, run):
+    before = {path: path.stat().st_mtime_ns for path in run.iterdir()}
+    assert "Mean  1.000 ± 0.000" in run_train(cohort, run)
+    assert {path: path.stat().st_mtime_ns for path in run.iterdir()} == before
+
+
+def test_another_run_is_never_overwritten(cohort, run, tmp_path):
+    before = contents(run)
+    write_cohort(tmp_path, seed=1)
+    for words, message in (
+        ((cohort, run, "--seed", 1), "differs in: seed"),
+        ((tmp_path, run), "differs in: cohort"),
+        ((cohort, tmp_path), "already in use"),
+    ):
+        with pytest.raises(TPMILError, match=message):
+            run_train(*words)
+    assert contents(run) == before
+
+
+def test_a_run_from_a_newer_release_is_not_resumed(cohort, tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 2}')
+    with pytest.raises(TPMILError, match="newer TPMIL"):
+        run_train(cohort, tmp_path)
+
+
+def test_bags_of_one_patch_can_be_trained_on(tmp_path):
+    write_cohort(tmp_path)
+    for path in (tmp_path / "features").iterdir():
+        torch.save(torch.load(path)[:1].clone(), path)
+    run_train(tmp_path, tmp_path / "run", "--folds", 2, "--epochs", 1)
+    assert read_table(tmp_path / "run/history.csv").train_loss.notna().all()
+    assert read_table(tmp_path / "run/predictions.csv").p_A.between(0, 1).all()
+
+
+def test_one_fixed_split_with_a_baseline_and_a_recipe(cohort, tmp_path):
+    (tmp_path / "split.csv").write_text("train,test\nA0,A1\nA2,B6\nA3\nA4\nB0\nB2\nB3\n")
+    recipe = ["--encoder", "resnet18.a1_in1k", "--mpp", 1, "--patch-size", 96, "--input-size", 64]
+    options = ["--method", "clam", "--splits", tmp_path / "split.csv", "--description", "Toy"]
+    output = run_train(cohort, tmp_path / "run", *options, *recipe)
+    assert output.index("both sides of the split: A-patient0") < output.index("Training")
+    assert list(read_table(tmp_path / "run" / "predictions.csv").slide_id) == ["A1", "B6"]
+    model = load_model(tmp_path / "run").model
+    assert model.recipe == Recipe("resnet18.a1_in1k", 1, 96, 64)
+    assert (model.method, model.prototypes, model.description.text) == ("clam", (), "Toy")
+    assert model.reference is not None
+
+
+def test_awkward_class_names_and_a_normal_class_come_through(tmp_path):
+    write_cohort(tmp_path, ("A", "normal"))
+    sheet = tmp_path / "labels.csv"
+    sheet.write_text(sheet.read_text().replace(",A\n", ",=1+1\n").replace(",normal\n", ",0\n"))
+    run_train(tmp_path, tmp_path / "run", "--normal-class", "0", "--epochs", 1)
+    assert load_model(tmp_path / "run").model.prototypes == ("=1+1", "negative")
+    assert set(read_table(tmp_path / "run" / "predictions.csv").label) == {"=1+1", "0"}

@@ -1,0 +1,112 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from tpmil.analysis.review import Review
+from tpmil.cohort.records import SlideRecord
+from tpmil.cohort.sheets import read_sheet
+from tpmil.errors import TPMILError
+from tpmil.export.tables import review_table
+from tpmil.store.database import damage_note
+from tpmil.store.reviews import latest_reviews, reviews_of, save_review
+from tpmil.store.scales import save_scale, saved_scales
+from tpmil.tables import write_table
+
+REVIEW = Review(
+    slide_id="007",
+    case_id="",
+    verdict="disagree",
+    label="1",
+    note="=1+1'); DROP TABLE reviews; --\nµm",
+    regions=[[(0, 0), (500, 10), (20, 700)]],
+    reviewer="Reader",
+    time=datetime(2027, 1, 2, 9, 30, tzinfo=UTC),
+    model="run",
+    model_key="abc",
+    prediction="0",
+)
+
+
+@pytest.fixture
+def slide(tmp_path):
+    (tmp_path / "007.svs").write_bytes(b"one slide")
+    return tmp_path / "007.svs"
+
+
+def test_a_review_follows_its_slide_and_not_its_name(slide, tmp_path):
+    save_review(slide, REVIEW)
+    moved = slide.rename(tmp_path / "moved.svs")
+    slide.write_bytes(b"its twin!")
+    assert reviews_of(moved) == [REVIEW]
+    assert latest_reviews([slide, moved]) == {moved: REVIEW}
+
+
+def test_reviews_saved_at_once_are_all_kept(slide):
+    reviews = [replace(REVIEW, note=str(n)) for n in range(16)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda review: save_review(slide, review), reviews))
+    assert {review.note for review in reviews_of(slide)} == {review.note for review in reviews}
+
+
+def test_the_latest_review_is_the_one_that_counts(slide):
+    second = replace(REVIEW, verdict="agree", label="0")
+    save_review(slide, REVIEW)
+    save_review(slide, second)
+    assert reviews_of(slide) == [second, REVIEW]
+    assert latest_reviews([slide]) == {slide: second}
+
+
+def test_reviews_export_as_a_sheet_that_training_reads(tmp_path):
+    reviews = {
+        "007": REVIEW,
+        "008": replace(REVIEW, verdict="agree", label="0"),
+        "009": replace(REVIEW, verdict="unsure", label=""),
+    }
+    write_table(
+        review_table(
+            [(SlideRecord(Path(f"{name}.svs")), review) for name, review in reviews.items()]
+        ),
+        tmp_path / "sheet.csv",
+    )
+    rows = read_sheet(tmp_path / "sheet.csv").rows
+    assert dict(zip(rows.slide_id, rows.label, strict=True)) == {"007": "1", "008": "0"}
+    assert "'=1+1" in (tmp_path / "sheet.csv").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("today", "stored", "written"),
+    [("P1", "", "P1"), ("P1", "P0", "P1"), ("", "P0", "P0"), ("", "007", "")],
+)
+def test_the_review_sheet_has_todays_patient_and_invents_none(slide, today, stored, written):
+    table = review_table([(SlideRecord(slide, case_id=today), replace(REVIEW, case_id=stored))])
+    assert table.get("case_id", [""])[0] == written
+
+
+@pytest.mark.parametrize("kept", [10, 4096, -100])
+def test_a_damaged_database_is_kept_aside_and_named_and_reviewing_goes_on(slide, home, kept):
+    save_review(slide, REVIEW)
+    damaged = (home / "reviews.sqlite").read_bytes()[:kept]
+    (home / "reviews.sqlite").write_bytes(damaged)
+    assert reviews_of(slide) == []
+    (aside,) = home.glob("*damaged*")
+    assert aside.read_bytes() == damaged and str(aside) in damage_note()
+    save_review(slide, REVIEW)
+    assert reviews_of(slide) == [REVIEW]
+
+
+def test_a_given_scale_follows_its_slide_and_no_other(slide, tmp_path):
+    save_scale(slide, 0.25)
+    moved = slide.rename(tmp_path / "moved.svs")
+    slide.write_bytes(b"its twin!")
+    assert saved_scales([moved, slide]) == {moved: 0.25}
+
+
+def test_a_database_from_a_newer_release_is_refused(slide, home):
+    save_review(slide, REVIEW)
+    sqlite3.connect(home / "reviews.sqlite").execute("PRAGMA user_version = 99").connection.close()
+    with pytest.raises(TPMILError, match="newer TPMIL"):
+        save_review(slide, REVIEW)

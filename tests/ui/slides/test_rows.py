@@ -1,0 +1,51 @@
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tpmil.analysis.outcome import Outcome
+from tpmil.cohort.records import SlideRecord
+from tpmil.ui.slides.rows import Row, select
+
+
+def row(name, summary, label=""):
+    return Row(SimpleNamespace(record=SlideRecord(Path(name), label=label)), summary, None)
+
+
+ROWS = [
+    row("a", Outcome("new")),
+    row("b", Outcome("ok", "X", {"X": 0.9, "Y": 0.1}), label="x"),
+    row("C", Outcome("ok", "Y", {"X": 0.45, "Y": 0.55}), label="X"),
+    row("d", Outcome("unfamiliar", None, {"X": 0.5, "Y": 0.5})),
+]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "names"),
+    [
+        ({}, "abCd"),
+        ({"order": "Least confident"}, "Cbad"),
+        ({"order": "Most confident"}, "bCad"),
+        ({"text": " c "}, "C"),
+        ({"text": "x"}, "bC"),
+        ({"predictions": ["X"]}, "b"),
+        ({"statuses": ["new", "unfamiliar"]}, "ad"),
+        ({"below": 0.6}, "C"),
+        ({"verdicts": ["agree"]}, ""),
+    ],
+)
+def test_filters_and_orders(wanted, names):
+    assert "".join(each.record.name for each in select(ROWS, **wanted)) == names
+
+
+def test_a_review_of_another_models_answer_is_judged_against_this_ones():
+    agreed = SimpleNamespace(verdict="agree", label="X", prediction="X")
+    verdicts = [replace(each, review=agreed).verdict for each in ROWS]
+    assert verdicts == ["labelled", "agree", "disagree", "agree"]
+    agreed.prediction = ""  # The unfamiliar slide's answer was never shown.
+    assert replace(ROWS[3], review=agreed).verdict == "labelled"
+
+
+def test_only_a_prediction_against_its_label_is_a_mistake():
+    assert [each.mistaken for each in ROWS] == [False, False, True, False]

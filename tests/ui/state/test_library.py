@@ -1,0 +1,122 @@
+"""What a shared app opens. `shared` is what it was started with, and `private` lies beside it."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from tests.models import write_run
+from tpmil.cohort.records import SlideRecord
+from tpmil.errors import TPMILError
+from tpmil.files import demo_model_path
+from tpmil.ui.state.allowlist import PathAllowlist
+from tpmil.ui.state.history import History
+from tpmil.ui.state.library import Library, shared_allowlist
+from tpmil.ui.state.project import Project
+
+
+@pytest.fixture
+def private(tmp_path):
+    """Its name starts as the shared folder's does."""
+    folder = tmp_path / "shared-not"
+    folder.mkdir()
+    for name in "secret.svs", "a.pt", "metrics.json":
+        (folder / name).touch()
+    (folder / "labels.csv").write_text("slide_id,label,name\na,A,Jane Roe\n")
+    shutil.copy(demo_model_path(), folder / "model.safetensors")
+    history = History(Library(PathAllowlist()))
+    history.remember(Project(folder, folder / "model.safetensors"))
+    history.add_evaluations([folder])
+    history.reviewer = "The owner"
+    return folder
+
+
+@pytest.fixture
+def shared(tmp_path, private, monkeypatch):
+    folder = tmp_path / "shared"
+    folder.mkdir()
+    (folder / "a.svs").touch()
+    monkeypatch.setenv("TPMIL_SLIDES", str(folder))
+    return folder
+
+
+@pytest.fixture
+def library(shared):
+    return Library(shared_allowlist())
+
+
+@pytest.fixture(params=["directly", "by dots", "by a link"])
+def way_out(request, shared, private):
+    (shared / ".link").symlink_to(private)
+    ways = {"directly": private, "by dots": shared / ".." / private.name}
+    return ways.get(request.param, shared / ".link")
+
+
+def test_no_slides_features_sheet_or_model_are_opened_outside(library, shared, way_out):
+    project = Project(shared, demo_model_path())
+    for outside in {"slides": way_out}, {"features": way_out}, {"slides": way_out / "absent"}:
+        with pytest.raises(TPMILError, match="is shared"):
+            library.listing(replace(project, **outside))
+    for name in "model.safetensors", "absent.safetensors", "":
+        with pytest.raises(TPMILError, match="is shared"):
+            library.run(way_out / name)
+    project = replace(project, sheet=way_out / "labels.csv")
+    assert "is shared" in library.listing(project).warnings[0]
+    assert library.listing(project).records == [SlideRecord(shared / "a.svs")]
+    assert library.sheet_columns(project).empty
+    for read in library.evaluation, library.evaluations_in:
+        with pytest.raises(TPMILError, match="is shared"):
+            read(way_out)
+    assert library.children(way_out, [".svs"]) == [shared]
+
+
+def test_links_that_lead_out_are_left_out_and_counted(library, shared, private):
+    (shared / "inside.svs").symlink_to(shared / "a.svs")
+    (shared / "file.svs").symlink_to(private / "secret.svs")
+    (shared / "a.pt").symlink_to(private / "a.pt")
+    (shared / "pieces.mrxs").touch()
+    (private / "pieces").mkdir()
+    (private / "pieces" / "Data0000.dat").touch()
+    (shared / "pieces").symlink_to(private / "pieces")
+    project = Project(shared, demo_model_path(), features=shared)
+    assert [(e.name, e.features) for e in library.listing(project).records] == [
+        ("a", None),
+        ("inside", None),
+    ]
+    assert library.listing(project).warnings[0].endswith("left out: 3.")
+
+
+def test_a_run_with_a_file_that_leads_out_is_refused(library, shared, private):
+    (shared / "run").mkdir()
+    (shared / "run" / "model.safetensors").symlink_to(private / "model.safetensors")
+    with pytest.raises(TPMILError, match="is shared"):
+        library.run(shared / "run")
+
+
+def test_what_the_owner_had_open_is_neither_shown_nor_forgotten(library, shared, private):
+    history = History(library)
+    assert history.projects == [history.last_project] == [Project(shared, demo_model_path())]
+    assert (history.models, history.evaluations) == ([demo_model_path()], [])
+    assert (
+        history.follow(history.last_project, SlideRecord(private / "secret.svs").key, None) is None
+    )
+    history.reviewer = "A visitor"
+    assert history.reviewer == ""
+    owners = History(Library(PathAllowlist()))
+    assert [each.slides for each in owners.projects] == [shared, private]
+    assert owners.reviewer == "The owner"
+
+
+@pytest.mark.parametrize("text", [None, "nothing,useful\n1,2\n"])
+def test_a_missing_or_bad_sheet_is_named_and_the_slides_still_open(library, shared, text):
+    if text:
+        (shared / "labels.csv").write_text(text)
+    listing = library.listing(Project(shared, demo_model_path(), shared / "labels.csv"))
+    assert [record.name for record in listing.records] == ["a"]
+    assert "labels.csv" in listing.warnings[0]
+
+
+def test_a_runs_checkpoint_is_listed_and_opened_as_the_run(library, shared):
+    run = write_run(shared / "run", {"a": "P1"})
+    assert library.models_in(shared) == library.models_in(run / "model.safetensors") == [run]
+    assert library.run(run / "model.safetensors").scorer_for("a").fold == 0

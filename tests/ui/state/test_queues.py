@@ -1,0 +1,90 @@
+from contextlib import closing
+from unittest.mock import Mock
+
+import pytest
+import torch
+
+from tests.browsing import wait_until
+from tests.drawing import draw, write_slide
+from tests.tasks import analysed, task_for
+from tpmil.cohort.records import make_records
+from tpmil.files import demo_model_path
+from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.store import database
+from tpmil.ui.state.allowlist import PathAllowlist
+from tpmil.ui.state.library import Library
+from tpmil.ui.state.queues import Queues
+
+LIBRARY = Library(PathAllowlist())
+
+
+@pytest.fixture
+def start(idle_workers, monkeypatch):
+    def start(device="cpu"):
+        monkeypatch.setattr("tpmil.ui.state.queues.choose_device", lambda: torch.device(device))
+        return closing(Queues(LIBRARY))
+
+    return start
+
+
+@pytest.fixture
+def slides(tmp_path):
+    return [write_slide(tmp_path / f"{n}.tiff", draw((512, 512), seed=n)) for n in range(3)]
+
+
+def tasks_of(queues, slides):
+    return queues.tasks(LIBRARY.run(demo_model_path()), make_records(slides))
+
+
+def test_fast_is_remembered_and_a_result_at_full_precision_still_counts(start, slides):
+    analysed(slides[1])
+    with start() as queues:
+        assert {task.options.precision for task in tasks_of(queues, slides)} == {"auto"}
+        queues.fast = True
+    with start() as queues:
+        tasks = tasks_of(queues, slides)
+    assert {task.options.precision for task in tasks} == {"int8"}
+    assert [bool(task.outcome()) for task in tasks] == [False, True, False]
+    with start("cuda") as queues:
+        assert not queues.fast
+
+
+def test_the_queue_follows_the_switch_and_keeps_it_over_a_restart(start, slides):
+    def phases(tasks):
+        return [(state := queues.analyses.state(task.key)) and state.phase for task in tasks]
+
+    queued = ["running", "waiting", "waiting"]
+    with start() as queues:
+        slow = tasks_of(queues, slides)
+        queues.analyses.submit(map(AnalyseJob, slow))
+        wait_until(lambda: phases(slow) == queued)
+        queues.fast = True
+        fast = tasks_of(queues, slides)
+        wait_until(lambda: phases(fast) == queued)
+        assert phases(slow) == [None] * 3
+    with start() as queues:
+        wait_until(lambda: phases(fast) == queued)
+        queues.analyses.cancel()
+    assert database.query("SELECT * FROM queue") == []
+
+
+def test_a_queue_that_cannot_be_saved_goes_on(start, slides, home):
+    home.touch()
+    with start() as queues:
+        queues.analyses.submit(map(AnalyseJob, tasks := tasks_of(queues, slides)))
+        wait_until(lambda: queues.analyses.state(tasks[0].key).phase == "running")
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "given", "released"), [(101, False, True), (99, False, False), (101, True, False)]
+)
+def test_the_second_worker_ends_only_so_that_a_large_slide_can_be_encoded(
+    start, tmp_path, megabytes, given, released
+):
+    with (slide := tmp_path / "a.svs").open("wb") as file:
+        file.truncate(megabytes * 10**6)
+    with start() as queues:
+        queues.views.release_worker = Mock()
+        task = task_for(slide, features=tmp_path / "a.pt" if given else None)
+        queues.analyses.submit([AnalyseJob(task)])
+        assert queues.views.release_worker.called == released

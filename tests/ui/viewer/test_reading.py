@@ -1,0 +1,128 @@
+"""The app from a first start, as its users meet it."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browsing import App, address, drag, go_to, open_folder, pick
+from tpmil.cohort.sheets import read_sheet
+
+NOTE = "<b>Keratin</b> *pearls* =1+1"
+
+
+@pytest.fixture(scope="module")
+def fresh(browser, tmp_path_factory):
+    with App(tmp_path_factory.mktemp("fresh")) as app:
+        yield app
+
+
+def test_a_first_start_shows_a_demo_slide_with_its_prediction_and_its_umap(fresh, page):
+    page.goto(fresh.url)
+    expect(page.locator(".verdict h2")).to_have_text("Adenocarcinoma")
+    expect(page.get_by_label("Layer", exact=True)).to_have_value("attention")
+    expect(page.get_by_text("Synthetic slide")).to_be_visible()
+    expect(page.get_by_text("Not for diagnosis")).to_have_count(1)
+    expect(page.get_by_text("Deploy")).to_have_count(0)
+    page.get_by_label("Layer", exact=True).select_option("prototypes")
+    dots = page.locator(".legend .dot")
+    in_viewer = dots.evaluate_all("dots => dots.map(dot => getComputedStyle(dot).backgroundColor)")
+
+    go_to(page, "Feature space")
+    names = ["Adenocarcinoma", "Small cell", "Squamous", "Other tissue"]
+    expect(page.locator(".annotation-text")).to_have_text(names)
+    diamonds = page.locator(".shapelayer path")
+    assert diamonds.evaluate_all("paths => paths.map(path => path.style.fill)") == in_viewer
+    dots = page.locator(".js-plotly-plot").evaluate("plot => plot.data[1].marker.colorscale")
+    assert [colour for _, colour in dots] == [colour.replace(" ", "") for colour in in_viewer]
+
+
+def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
+    folder = shutil.copytree(cohort / "slides", tmp_path / "today" / "rack 1").parent
+    page.goto(f"{fresh.url}/slides")
+    open_folder(page, folder)
+    expect(page.locator(".worklist .pill.new")).to_have_count(3)
+    page.get_by_role("button", name="Analyse all").click()
+    expect(page.locator(".worklist .pill.ok")).to_have_count(3)
+    expect(page.locator(".prediction")).to_have_text(["Adenocarcinoma", "Squamous", "Small cell"])
+
+    bars = page.locator(".worklist .confidence i")
+    widths = bars.evaluate_all("bars => bars.map(bar => parseFloat(bar.style.width))")
+    by_name = page.locator(".worklist .name").all_text_contents()
+    by_doubt = [name for _, name in sorted(zip(widths, by_name, strict=True))]
+    pick(page, "Sort by", "most confident")
+    expect(page.locator(".worklist .name")).to_have_text(by_doubt[::-1])
+    pick(page, "Sort by", "least confident")
+    expect(page.locator(".worklist .name")).to_have_text(by_doubt)
+    page.locator(".worklist button").first.click()
+
+    expect(page.locator(".spot").nth(2)).to_be_visible()
+    prediction = page.locator(".verdict h2").inner_text()
+    for key, heading in ("h", "Hotspot 1"), ("h", "Hotspot 2"), ("Shift+H", "Hotspot 1"):
+        page.keyboard.press(key)
+        expect(page.locator(".card header b")).to_have_text(heading)
+    expect(page.locator(".card")).to_contain_text("Distance to each prototype")
+    page.keyboard.press("Escape")
+
+    # At 10× a screen pixel is a micron.
+    page.get_by_role("button", name="10×").click()
+    page.wait_for_function("new URL(location).searchParams.get('zoom') === '0.50000'")
+    expect(page.locator(".power")).to_have_text("10×")
+    expect(page.locator(".pane[aria-busy=false]").first).to_be_visible()
+    expect(page.locator("[data-power='10']")).to_have_attribute("aria-pressed", "true")
+    page.keyboard.press("m")
+    drag(page, (300, 300), (540, 480))
+    expect(page.get_by_label("Ruler: 300 µm")).to_be_attached()
+
+    # Two patches by two, 128 µm each, whatever their place in the square.
+    page.keyboard.press("d")
+    drag(page, (377, 277), (633, 277), (633, 533), (377, 533))
+    expect(page.locator(".card header b")).to_have_text("Region 1")
+    areas = re.findall(r"([\d.]+) mm²", page.locator(".card").inner_text())
+    assert 0 < float(areas[0]) <= 0.0656
+    assert sum(map(float, areas[1:])) == pytest.approx(float(areas[0]), abs=1e-3)
+
+    page.get_by_role("tab", name="Review").click()
+    expect(page.get_by_text("Regions marked on the slide: 1")).to_be_visible()
+    page.get_by_text("Disagree", exact=True).click()
+    other = "Squamous" if prediction != "Squamous" else "Small cell"
+    pick(page, "The right class", other)
+    page.get_by_label("Note").fill(NOTE)
+    page.get_by_label("Your name").fill("Reader")
+    page.get_by_role("button", name="Save review").click()
+    expect(page.locator(".reviews")).to_contain_text(f"Disagreed: {other}, not {prediction}")
+
+    first = address(page)["slide"]
+    page.locator(".power").hover(force=True)
+    page.keyboard.press("n")
+    expect(page.get_by_role("combobox", name="Slide")).to_have_value(by_doubt[1])
+    assert address(page)["slide"] != first
+
+    page.goto("about:blank")
+    fresh.__exit__()
+    shutil.rmtree(fresh.home / "cache")
+    moved = folder.rename(tmp_path / "archive")
+    fresh.__enter__()
+    page.goto(f"{fresh.url}/slides")
+    open_folder(page, moved)
+    pick(page, "Review", "Disagreed")
+    page.keyboard.press("Escape")
+    expect(page.locator(".worklist .name")).to_have_text(by_doubt[:1])
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Reviews as a label sheet").click()
+    download.value.save_as(tmp_path / "reviews.csv")
+    rows = read_sheet(tmp_path / "reviews.csv").rows
+    assert rows[["slide_id", "label"]].to_numpy().tolist() == [[by_doubt[0], other]]
+
+    page.locator(".worklist button").click()
+    expect(page.locator(".verdict h2")).to_have_text(prediction)
+    page.get_by_role("tab", name="Review").click()
+    expect(page.locator(".note-text")).to_have_text(NOTE)
+    expect(page.get_by_text("Regions marked on the slide: 1")).to_be_visible()
+    page.get_by_role("tab", name="Export").click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name=re.compile("report", re.I)).click()
+    page.set_content(download.value.path().read_text("utf-8"))
+    for text in by_doubt[0], prediction, NOTE, "Reader":
+        expect(page.locator("body")).to_contain_text(text)

@@ -1,0 +1,112 @@
+"""Finer maps, from patches that overlap those of the slide's grid.
+
+Each patch is split into cells, and a shifted patch starts at each cell's corner if it lies wholly
+on the slide's patches, so that it holds no glass or ink that they leave out. A cell takes the mean
+of all the patches that cover it. None of this enters the slide's prediction or its evidence.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from tpmil.analysis.scoring import Analysis
+from tpmil.errors import check_option
+from tpmil.slides.coordinates import find_points, point_codes
+from tpmil.slides.grid import PatchGrid
+
+OVERLAPS = 0.5, 0.75
+
+
+@dataclass(frozen=True)
+class ScoredPatches:
+    """Patches with their `scores` [N] and `distances` [N, P], as an `Analysis` has them."""
+
+    grid: PatchGrid
+    scores: NDArray[np.float32]
+    distances: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> "ScoredPatches":
+        assert analysis.grid is not None
+        return cls(analysis.grid, analysis.scores, analysis.distances)
+
+    def __getitem__(self, rows: slice) -> "ScoredPatches":
+        return ScoredPatches(self.grid[rows], self.scores[rows], self.distances[rows])
+
+    def __add__(self, other: "ScoredPatches") -> "ScoredPatches":
+        return ScoredPatches(
+            PatchGrid(np.concatenate([self.grid.coords, other.grid.coords]), self.grid.size),
+            np.concatenate([self.scores, other.scores]),
+            np.concatenate([self.distances, other.distances]),
+        )
+
+
+@dataclass(frozen=True)
+class FinerMap:
+    """The cells of some of a slide's `patches`: patch by patch, and row by row within each."""
+
+    overlap: float
+    patches: NDArray[np.intp]
+    cells: PatchGrid
+    prototypes: tuple[str, ...]
+    relative_attention: NDArray[np.float64]  # As a multiple of the slide's own average.
+    distances: NDArray[np.float32]
+
+
+def cells_across(overlap: float) -> int:
+    """How many cells lie along a patch's side."""
+    check_option("overlap", overlap, OVERLAPS)
+    return round(1 / (1 - overlap))
+
+
+class CellLattice:
+    """The cells of a grid's patches, and the patches, shifted or not, that cover them."""
+
+    def __init__(self, grid: PatchGrid, overlap: float) -> None:
+        self._grid, self._overlap, self._split = grid, overlap, cells_across(overlap)
+        # Counted in parts of a pixel, corners are exact whatever the patch's size.
+        steps = grid.size * np.indices((self._split, self._split))[::-1].reshape(2, -1).T
+        corners = (self._split * grid.coords[:, None] + steps).reshape(-1, 2)
+        _, first, own = np.unique(point_codes(corners), return_index=True, return_inverse=True)
+        corners = corners[first]
+        self._corners = corners // self._split
+        # The cells of each of the grid's patches; and of each patch that starts at a cell's corner.
+        self._own = own.reshape(len(grid), -1)
+        found = [find_points(corners + step, corners).astype(np.int32) for step in steps]
+        covered = np.stack(found, 1)
+        self._covered = covered[(covered >= 0).all(1)]
+        self._starts = self._corners[self._covered[:, 0]]
+
+    def missing(self, known: PatchGrid, patches: NDArray[np.intp] | None = None) -> PatchGrid:
+        """What is still to encode, in raster order, for the cells of these patches or of all."""
+        wanted = np.zeros(len(self._corners), bool)
+        wanted[self._own if patches is None else self._own[patches]] = True
+        due = wanted[self._covered].any(1) & (find_points(self._starts, known.coords) < 0)
+        return PatchGrid(self._starts[due], self._grid.size)
+
+    def finer_map(self, analysis: Analysis, known: ScoredPatches) -> FinerMap:
+        """Of the patches for which nothing is missing. `known` includes the analysis's own."""
+        rows = find_points(self._starts, known.grid.coords)
+        unfinished = np.zeros(len(self._corners), bool)
+        unfinished[self._covered[rows < 0]] = True
+        patches = np.flatnonzero(~unfinished[self._own].any(1))
+        cells, covered, rows = self._own[patches].ravel(), self._covered[rows >= 0], rows[rows >= 0]
+
+        # Against the slide's own softmax, so that 1× means the same on both maps.
+        average = logsumexp(analysis.scores.astype(np.float64)) - np.log(len(analysis))
+        relative = np.exp(known.scores.astype(np.float64) - average)
+        values = np.column_stack([np.ones(len(rows)), relative[rows], known.distances[rows]])
+        sums = np.zeros((len(self._corners), values.shape[1]))
+        for column in covered.T:  # No cell comes twice in a column.
+            sums[column] += values
+        means = sums[cells, 1:] / sums[cells, :1]
+        return FinerMap(
+            self._overlap,
+            patches,
+            PatchGrid(self._corners[cells], -(-self._grid.size // self._split)),
+            analysis.prototypes,
+            means[:, 0],
+            means[:, 1:].astype(np.float32),
+        )

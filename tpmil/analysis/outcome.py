@@ -1,0 +1,46 @@
+"""How work on one slide ended, in a few bytes: a row of the worklist or of predictions.csv."""
+
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from tpmil.analysis.scoring import Analysis
+from tpmil.errors import TPMILError, explain
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`key` is that of the stored analysis, and `version` changes each time that it is computed.
+
+    `skipped` says that an earlier run of the command had finished the slide.
+    """
+
+    status: str
+    prediction: str | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    message: str = ""
+    patches: int = 0
+    lost: int = 0
+    precision: str = ""
+    key: str = ""
+    version: str = ""
+    skipped: bool = False
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> "Outcome":
+        return cls(
+            analysis.status,
+            analysis.prediction,
+            dict(zip(analysis.classes, analysis.probabilities.tolist(), strict=True)),
+            " ".join([*analysis.warnings, *analysis.notes]),
+            len(analysis),
+            analysis.lost,
+            analysis.precision,
+            analysis.key,
+            uuid4().hex,
+        )
+
+    @classmethod
+    def of_error(cls, error: Exception) -> "Outcome":
+        return cls(
+            error.status if isinstance(error, TPMILError) else "failed", message=explain(error)
+        )

@@ -1,0 +1,137 @@
+"""What a model makes of one slide."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import softmax
+from torch import Tensor
+
+from tpmil.analysis.familiarity import ood_score
+from tpmil.errors import TPMILError
+from tpmil.features.bag import Bag
+from tpmil.model.model import Model
+from tpmil.model.network import Network
+from tpmil.slides.grid import PatchGrid
+
+UNFAMILIAR = (
+    "This slide is unlike those that the model was trained on, so its answer cannot be trusted."
+)
+FAST = "Analysed in fast mode (int8), which can move a probability by a point or two."
+# Scored all at once, a slide would need four times the memory of its features.
+_CHUNK = 1024
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """For M patches, K classes, P prototypes (0 for a model without them) and a hidden width H."""
+
+    slide_id: str
+    classes: tuple[str, ...]
+    prototypes: tuple[str, ...]
+    probabilities: NDArray[np.float32]  # [K]
+    scores: NDArray[np.float32]  # [M], attention before the softmax
+    patch_logits: NDArray[np.float32]  # [M, K], whose attention-weighted mean is the slide's logits
+    distances: NDArray[np.float32]  # [M, P]
+    areas: NDArray[np.float32]  # [M], in patches: less than 1 where patches overlap
+    embedding: NDArray[np.float32]  # [H], the attention-weighted mean of the refined features
+    grid: PatchGrid | None
+    unfamiliar: bool = False
+    lost: int = 0
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+    precision: str = ""
+    key: str = ""  # What the store files it under.
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @cached_property
+    def attention(self) -> NDArray[np.float64]:
+        """Each patch's share of the model's attention. The shares sum to 1."""
+        return softmax(self.scores.astype(np.float64))
+
+    @property
+    def relative_attention(self) -> NDArray[np.float64]:
+        """Attention as a multiple of the slide's average."""
+        return self.attention * len(self)
+
+    @property
+    def nearest(self) -> NDArray[np.intp]:
+        """For each patch, the index in `prototypes` of the nearest one."""
+        return self.distances.argmin(1)
+
+    @property
+    def likeliest(self) -> str:
+        """The most probable class, even of an unfamiliar slide."""
+        return self.classes[self.probabilities.argmax()]
+
+    @property
+    def prediction(self) -> str | None:
+        """The verdict, which an unfamiliar slide does not get."""
+        return None if self.unfamiliar else self.likeliest
+
+    @property
+    def status(self) -> str:
+        return "unfamiliar" if self.unfamiliar else "partial" if self.lost else "ok"
+
+    @property
+    def warnings(self) -> list[str]:
+        lost = f"{self.lost:,} damaged patches could not be read and were left out."
+        return [text for text, due in ((UNFAMILIAR, self.unfamiliar), (lost, self.lost)) if due]
+
+
+@torch.inference_mode()
+def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis:
+    """Score a bag. Always in fp32 on the CPU, so that every interface gets the same answer."""
+    check_fit(bag, model)
+    network, reference = model.network, model.reference
+    chunks = (_score(network, chunk) for chunk in bag.features.split(_CHUNK))
+    scores, patch_logits, distances, means, weights = map(torch.cat, zip(*chunks, strict=True))
+    unfamiliar = reference is not None and (
+        ood_score(bag.features, reference.features, reference.spread) > reference.limit
+    )
+    return Analysis(
+        bag.slide_id,
+        model.classes,
+        model.prototypes,
+        # In doubles, or many small shares would not sum to 1.
+        probabilities=(scores.double().softmax(0) @ patch_logits.double())
+        .softmax(0)
+        .float()
+        .numpy(),
+        scores=scores.numpy(),
+        patch_logits=patch_logits.numpy(),
+        distances=distances.numpy(),
+        areas=np.ones(len(bag), np.float32) if bag.grid is None else bag.grid.areas(),
+        embedding=(weights.softmax(0) @ means).numpy(),
+        grid=bag.grid,
+        unfamiliar=unfamiliar,
+        lost=bag.lost,
+        synthetic=bag.synthetic,
+        notes=tuple(note for note in (*notes, FAST * (bag.precision == "int8")) if note),
+        precision=bag.precision,
+    )
+
+
+def _score(network: Network, features: Tensor) -> tuple[Tensor, ...]:
+    """A chunk's values by patch, then its own embedding [1, H] and the log of its weight [1]."""
+    output = network(features)
+    scores, refined = output.scores, output.projected
+    by_patch = scores, network.classifier(refined), network.distances(refined)
+    return *by_patch, scores.softmax(0)[None] @ refined, scores.logsumexp(0, keepdim=True)
+
+
+def check_fit(bag: Bag, model: Model) -> None:
+    """Refuse features that were made in another way than those the model learnt from."""
+    conflicts = bag.recipe.conflicts(model.recipe)
+    width, expected = bag.features.shape[1], model.network.projector.in_features
+    if width != expected:
+        conflicts.append(f"{width} numbers per patch against {expected}")
+    if conflicts:
+        raise TPMILError(
+            f"The features of {bag.slide_id} were not made like the model's "
+            f"({'; '.join(conflicts)}). Extract them again with the model's recipe."
+        )

@@ -1,0 +1,1 @@
+"""Label sheets, patients and splits."""

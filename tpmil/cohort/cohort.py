@@ -1,0 +1,203 @@
+"""The labelled slides that have features, checked before any training starts."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from tpmil.cohort.sheets import Sheet
+from tpmil.errors import TPMILError
+from tpmil.features.files import find_feature_files, read_bag
+from tpmil.features.recipe import Recipe
+from tpmil.model.model import NEGATIVE
+from tpmil.names import name_key
+from tpmil.phrases import counted, listed
+from tpmil.progress import Progress, ProgressCallback, ignore_progress
+
+# Each training process keeps this many bytes of features, and reads the rest when it needs them.
+CACHE_BYTES = 2**30
+FEW_PATIENTS = 30
+TOO_FEW = f"With under {FEW_PATIENTS} patients, a model’s maps and scores are not to be trusted."
+
+
+@dataclass(frozen=True)
+class LabelledSlide:
+    """One slide of the cohort. `mean` and `variance` [D] are over its `patches`."""
+
+    slide_id: str
+    case_id: str
+    label: str
+    path: Path
+    patches: int
+    mean: NDArray[np.float32] = field(repr=False, compare=False)
+    variance: NDArray[np.float32] = field(repr=False, compare=False)
+    checksum: int
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`members` are in the order of their IDs, so the order of a sheet's rows changes nothing.
+
+    `other_slides` maps the sheet's remaining slides of these patients to their patient.
+    """
+
+    folder: Path
+    members: tuple[LabelledSlide, ...]
+    classes: tuple[str, ...]
+    normal_class: str | None
+    recipe: Recipe
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+    other_slides: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        cells = [(member.slide_id, member.case_id, member.label) for member in self.members]
+        return pd.DataFrame(cells, columns=["slide_id", "case_id", "label"])
+
+    def select(self, slide_ids: Iterable[str]) -> tuple[LabelledSlide, ...]:
+        wanted = set(slide_ids)
+        return tuple(member for member in self.members if member.slide_id in wanted)
+
+
+class FeatureCache:
+    """Reads features, keeping as many as fit. Training draws at random, so none is evicted."""
+
+    def __init__(self, capacity: int = CACHE_BYTES) -> None:
+        self._capacity = capacity
+        self._kept: dict[Path, Tensor] = {}
+
+    def __call__(self, member: LabelledSlide) -> Tensor:
+        if member.path in self._kept:
+            return self._kept[member.path]
+        features = read_bag(member.path).features
+        if features.nbytes <= self._capacity:
+            self._kept[member.path] = features
+            self._capacity -= features.nbytes
+        return features
+
+
+def gather_cohort(
+    folder: Path,
+    sheet: Sheet,
+    normal_class: str | None = None,
+    recipe: Recipe | None = None,
+    progress: ProgressCallback = ignore_progress,
+) -> Cohort:
+    """Match a sheet to feature files and read each once. `recipe` fills in what they omit."""
+    files = find_feature_files(folder)
+    sheet = sheet.matched_to(files)
+    rows, notes = _match(sheet.rows, files, folder)
+    classes = tuple(sorted(set(rows.label)))
+    normal_class = _check_classes(classes, normal_class)
+    members: list[LabelledSlide] = []
+    recipes = {recipe or Recipe(): "the options given"}
+    synthetic = False
+    for row in rows.itertuples():
+        path = files[row.slide_id]
+        bag = read_bag(path)
+        features = np.ascontiguousarray(bag.features.numpy())
+        mean, variance, checksum = features.mean(0), features.var(0), zlib.crc32(features.data)
+        if members and len(mean) != len(members[0].mean):
+            raise TPMILError(
+                f"{path.name} has {len(mean)} numbers per patch and {members[0].path.name} has "
+                f"{len(members[0].mean)}. Extract every slide with the same encoder."
+            )
+        members.append(
+            LabelledSlide(
+                row.slide_id, row.case_id, row.label, path, len(bag), mean, variance, checksum
+            )
+        )
+        recipes.setdefault(bag.recipe, path.name)
+        synthetic |= bag.synthetic
+        progress(Progress("Reading features", len(members), len(rows)))
+    notes += _copies(members)
+    used, patients = set(rows.slide_id), set(rows.case_id)
+    others = {s: p for s, p in sheet.patients.items() if p in patients and s not in used}
+    recipe, all_notes = _agreed(recipes), (*sheet.notes, *notes)
+    return Cohort(
+        folder, tuple(members), classes, normal_class, recipe, synthetic, all_notes, others
+    )
+
+
+def moments(members: Sequence[LabelledSlide]) -> tuple[Tensor, Tensor]:
+    """The mean and standard deviation [D] over all patches of these slides."""
+    weights = [member.patches for member in members]
+    means = np.array([member.mean for member in members], np.float64)
+    mean = np.average(means, 0, weights)
+    variances = np.array([member.variance for member in members]) + (means - mean) ** 2
+    std = np.sqrt(np.average(variances, 0, weights))
+    # A feature that hardly varied in training must not drown the others when at last it does.
+    std = np.maximum(std, 0.05 * std.mean() or 1.0)
+    return torch.tensor(mean).float(), torch.tensor(std).float()
+
+
+def _match(
+    rows: pd.DataFrame, files: dict[str, Path], folder: Path
+) -> tuple[pd.DataFrame, list[str]]:
+    if rows.empty:
+        raise TPMILError("No row of the sheet has both a slide and a label.")
+    found = rows.slide_id.isin(files)
+    if not found.any():
+        raise TPMILError(
+            f"No slide of the sheet ({listed(rows.slide_id, 2)}) has a feature file in {folder}, "
+            f"which holds {listed(files, 2) or 'none'}."
+        )
+    missing, unlabelled = rows.slide_id[~found], sorted(set(files) - set(rows.slide_id))
+    notes = [
+        f"Left out {counted(len(names), noun)} {reason}: {listed(names)}."
+        for names, noun, reason in (
+            (missing, "labelled slide", "with no feature file"),
+            (unlabelled, "feature file", "with no label"),
+        )
+        if len(names)
+    ]
+    return rows[found].sort_values("slide_id"), notes
+
+
+def _check_classes(classes: tuple[str, ...], normal_class: str | None) -> str | None:
+    """The normal class as the sheet spells it."""
+    if len(classes) < 2:
+        raise TPMILError(
+            f"Every slide with features is “{classes[0]}”. Training needs two classes."
+        )
+    spelling = {name_key(name): name for name in classes}
+    normal = spelling.get(name_key(normal_class or ""))
+    if normal_class is not None and normal is None:
+        raise TPMILError(f"--normal-class {normal_class} is none of the classes {listed(classes)}.")
+    if (clash := spelling.get(NEGATIVE)) not in (None, normal):
+        raise TPMILError(
+            f"The class “{clash}” has the name of the prototype for normal tissue. If its slides "
+            f"hold no tumour, pass --normal-class {clash}; otherwise rename it in the sheet."
+        )
+    return normal
+
+
+def _agreed(recipes: dict[Recipe, str]) -> Recipe:
+    """All that the recipes say, each given with its source, provided that they agree."""
+    agreed = Recipe()
+    for recipe, source in recipes.items():
+        for other, other_source in recipes.items():
+            if conflicts := recipe.conflicts(other):
+                raise TPMILError(
+                    f"The recipes of {source} and {other_source} differ ({'; '.join(conflicts)}). "
+                    "A model needs every slide's features made in one way."
+                )
+        agreed = agreed.filled_from(recipe)
+    return agreed
+
+
+def _copies(members: list[LabelledSlide]) -> list[str]:
+    """A slide filed under two patients could be trained on and tested."""
+    first: dict[tuple[int, bytes], LabelledSlide] = {}
+    pairs = [(first.setdefault((m.checksum, m.mean.tobytes()), m), m) for m in members]
+    copies = [f"{a.slide_id} = {b.slide_id}" for a, b in pairs if a.case_id != b.case_id]
+    return [f"Slides of different patients have the same features: {listed(copies)}."] * bool(
+        copies
+    )

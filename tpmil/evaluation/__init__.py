@@ -1,0 +1,1 @@
+"""Metrics, and finished runs read back to be compared."""

@@ -1,0 +1,180 @@
+"""A queue of background jobs. It belongs to the server, so it outlives reruns and reloads."""
+
+import statistics
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from tpmil.analysis.outcome import Outcome
+from tpmil.errors import TPMILError
+from tpmil.jobs.job import QueuedJob
+from tpmil.jobs.worker import Worker
+from tpmil.progress import Progress, Stopped
+
+J = TypeVar("J", bound=QueuedJob)
+
+
+@dataclass(frozen=True)
+class JobState:
+    """Where a job stands. One that has finished has no state: its result is in the cache."""
+
+    phase: Literal["waiting", "running", "cancelled", "failed"]
+    text: str = ""
+    fraction: float = 0
+    seconds_left: float | None = None
+
+    @property
+    def active(self) -> bool:
+        return self.phase in ("waiting", "running")
+
+
+class JobQueue(Generic[J]):
+    """Runs one job at a time, and each key once. `on_change` is told what is still to do."""
+
+    def __init__(self, on_change: Callable[[list[J]], None] = lambda jobs: None) -> None:
+        self._on_change = on_change
+        self._jobs: dict[str, J] = {}  # In order, and including the one that runs.
+        self._states: dict[str, JobState] = {}
+        self._running: str | None = None
+        self._durations: deque[float] = deque(maxlen=20)
+        self._changed, self._stop = threading.Condition(), threading.Event()
+        self._closed = self._release_worker = False
+        self._worker = Worker()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def state(self, key: str) -> JobState | None:
+        return self._states.get(key)
+
+    def submit(self, jobs: Iterable[J], *, first: bool = False) -> None:
+        """With `first`, whatever is running steps aside, and goes on afterwards."""
+        new = {job.key: job for job in jobs}
+        with self._changed:
+            self._states |= {key: JobState("waiting") for key in new if key not in self._jobs}
+            self._jobs = new | self._jobs if first else self._jobs | new
+            if first and new and self._running not in new:
+                self._stop.set()
+            self._note_change()
+
+    def cancel(self, keys: Iterable[str] | None = None) -> None:
+        """Cancel these jobs, or all."""
+        with self._changed:
+            for key in list(self._jobs if keys is None else keys):
+                if self._jobs.pop(key, None):
+                    self._states[key] = JobState("cancelled")
+            if self._running not in self._jobs:
+                self._stop.set()
+            self._note_change()
+
+    def exchange(self, change: Callable[[J], J]) -> None:
+        """Put another job in each one's place. One that is running stops if its key changes."""
+        with self._changed:
+            new = {job.key: job for job in map(change, self._jobs.values())}
+            for key in self._jobs.keys() - new.keys():
+                del self._states[key]
+            self._states |= {key: JobState("waiting") for key in new if key not in self._jobs}
+            self._jobs = new
+            if self._running not in new:
+                self._stop.set()
+            self._note_change()
+
+    def seconds_left(self) -> float | None:
+        """For the whole queue, if the jobs so far are any guide."""
+        with self._changed:
+            state = self._states.get(self._running or "")
+            current = state.seconds_left if state else None
+            if self._durations:
+                each = statistics.fmean(self._durations)
+            elif state and current is not None and state.fraction < 1:
+                each = current / (1 - state.fraction)
+            else:
+                return None
+            return each * max(0, len(self._jobs) - 1) + (each if current is None else current)
+
+    def release_worker(self) -> None:
+        """End the worker as soon as it has nothing to do. The next job will start another."""
+        with self._changed:
+            self._release_worker = True
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._stop.set()
+            self._changed.notify()
+        self._thread.join(5)  # Time for the job to put its work so far away.
+        self._worker.close()
+
+    def _note_change(self) -> None:
+        self._changed.notify()
+        self._on_change(list(self._jobs.values()))
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._jobs or self._closed or self._release_worker)
+                if self._closed:
+                    return
+                if busy := bool(self._jobs):
+                    key, job = next(iter(self._jobs.items()))
+                    self._running = key
+                    self._stop.clear()
+                else:
+                    self._release_worker = False
+            if not busy:
+                self._worker.close()  # Outside the lock, because it can take seconds.
+                continue
+            ending = self._run(key, job)
+            with self._changed:
+                self._running = None
+                if self._closed or key not in self._jobs:
+                    continue
+                if ending:
+                    self._states[key] = ending
+                else:
+                    del self._states[key]
+                if not (ending and ending.active):
+                    del self._jobs[key]
+                    self._note_change()
+
+    def _run(self, key: str, job: J) -> JobState | None:
+        timer, start = _Timer(), time.monotonic()
+
+        def report(progress: Progress) -> None:
+            with self._changed:
+                if key in self._jobs:
+                    self._states[key] = timer.state(progress)
+
+        try:
+            report(Progress("Starting"))
+            if not self._worker.alive:
+                self._worker = Worker()
+            outcome = self._worker.run(job, report, self._stop)
+        except Stopped:
+            return JobState("waiting")
+        except (TPMILError, OSError) as error:  # The process died, or could not be started.
+            outcome = Outcome.of_error(error)
+        if outcome.status == "failed":
+            return JobState("failed", outcome.message)
+        self._durations.append(time.monotonic() - start)
+        return None
+
+
+class _Timer:
+    """Turns progress into time left, from the pace since the stage began."""
+
+    def __init__(self) -> None:
+        self._first, self._start = Progress(""), 0.0
+
+    def state(self, now: Progress) -> JobState:
+        if now.stage != self._first.stage:
+            self._first, self._start = now, time.monotonic()
+        gained, spent = now.done - self._first.done, time.monotonic() - self._start
+        left = (now.total - now.done) * spent / gained if gained > 0 and spent > 1 else None
+        return JobState("running", now.stage, now.fraction, left)

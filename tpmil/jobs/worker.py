@@ -1,0 +1,96 @@
+"""A process that runs jobs, so that a crash in a decoder costs one job and not the server."""
+
+import atexit
+import os
+import pickle
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from tpmil.analysis.outcome import Outcome
+from tpmil.errors import TPMILError
+from tpmil.jobs.job import Job, attempt
+from tpmil.memory import return_freed_memory
+from tpmil.processes import SPAWN, end_with_parent
+from tpmil.progress import Progress, ProgressCallback, Stopped
+
+_GRACE_SECONDS = 3  # For a slide to save its patches so far, once the server has gone.
+
+
+class Worker:
+    """The server's end. The process ends when the server does, even if that is killed."""
+
+    def __init__(self) -> None:
+        # Threads that spin while they wait crawl as soon as another process wants their core.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+        self._pipe, theirs = SPAWN.Pipe()
+        lifeline, self._held_end = SPAWN.Pipe(duplex=False)
+        self._process = SPAWN.Process(target=_serve, args=(theirs, lifeline), daemon=True)
+        self._process.start()
+        theirs.close()
+        lifeline.close()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.is_alive()
+
+    def run(self, job: Job, progress: ProgressCallback, stop: threading.Event) -> Outcome:
+        """Run a job to its end, or raise Stopped, or TPMILError if the process dies."""
+        try:
+            # `send` would move a model's tensors to shared memory, of which containers have little.
+            self._pipe.send_bytes(pickle.dumps(job))
+            asked = False
+            while True:
+                if stop.is_set() and not asked:
+                    self._pipe.send(None)
+                    asked = True
+                if not self._pipe.poll(0.05):
+                    continue
+                message = self._pipe.recv()
+                if isinstance(message, Outcome):
+                    return message
+                if isinstance(message, Stopped):
+                    raise message
+                progress(message)
+        except (EOFError, OSError) as error:
+            self._process.join(5)
+            raise TPMILError(
+                "The work stopped unexpectedly. The file may be damaged, or memory ran out."
+            ) from error
+
+    def close(self) -> None:
+        self._pipe.close()  # An idle worker now ends by itself, and tidies up.
+        self._process.join(2)
+        self._process.terminate()
+        self._process.join()
+
+
+def _serve(pipe: Connection, lifeline: Connection) -> None:
+    end_with_parent(lifeline, _GRACE_SECONDS)
+    if hasattr(os, "nice"):
+        os.nice(10)  # Tiles come first.
+    with suppress(EOFError, OSError):
+        while True:
+            # None asks to stop, and may arrive after its job has finished anyway.
+            if job := pipe.recv():
+                try:
+                    pipe.send(attempt(job, _reporter(pipe)))
+                except Stopped as stopped:
+                    pipe.send(stopped)
+                return_freed_memory()
+    atexit.register(os._exit, 0)  # Taking torch apart would cost time and yet more memory.
+
+
+def _reporter(pipe: Connection) -> ProgressCallback:
+    stage, due = "", 0.0
+
+    def report(progress: Progress) -> None:
+        nonlocal stage, due
+        if pipe.poll():
+            raise Stopped
+        if progress.stage != stage or time.monotonic() > due:
+            stage, due = progress.stage, time.monotonic() + 0.2
+            pipe.send(progress)
+
+    return report

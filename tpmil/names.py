@@ -1,0 +1,34 @@
+"""The one rule for matching the names of slides, patients and classes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from unicodedata import normalize
+
+
+def name_key(name: str) -> str:
+    """The same for names that differ only in capitals, spacing or how accents are encoded."""
+    return " ".join(normalize("NFKC", name).casefold().split())
+
+
+def match_names(names: Iterable[str], known: Iterable[str]) -> list[str]:
+    """Spell each name like the known one that it means. An unknown or ambiguous name stays."""
+    names, known = list(names), set(known)
+    candidates = defaultdict(list)
+    for name in known.difference(names):
+        candidates[_loose_key(name)].append(name)
+    keys = {name: _loose_key(name) for name in set(names) - known}
+    rivals = Counter(keys.values())
+    meant = {n: candidates[k][0] for n, k in keys.items() if len(candidates[k]) == rivals[k] == 1}
+    return [meant.get(name, name) for name in names]
+
+
+def barcode_patient(slide_id: str) -> str | None:
+    """The patient that a TCGA barcode names in its first twelve characters."""
+    match = re.match(r"TCGA-\w\w-\w{4}(?![A-Z0-9])", slide_id.upper())
+    return match[0] if match else None
+
+
+def _loose_key(name: str) -> str:
+    """A spreadsheet turns the ID 007 into the number 7."""
+    return name.lstrip("0") if name.isdecimal() else name_key(name)

@@ -1,0 +1,98 @@
+"""From a task to its stored result. The app, the commands and Python all come through here."""
+
+import math
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+
+from tpmil.analysis.outcome import Outcome
+from tpmil.analysis.scoring import Analysis, analyse_bag
+from tpmil.errors import NoScale, NoTissue, TPMILError
+from tpmil.features.bag import Bag
+from tpmil.features.files import read_bag
+from tpmil.features.matching import belongs
+from tpmil.pipeline.encoding import Preview, encode_slide
+from tpmil.pipeline.provisional import ProvisionalMap
+from tpmil.pipeline.task import SlideTask
+from tpmil.progress import ProgressCallback, ignore_progress
+from tpmil.slides.grid import patch_side
+from tpmil.slides.scale import TOLERANCE
+from tpmil.slides.slide import Slide
+from tpmil.store.keys import key_of
+from tpmil.store.results import save_outcome, save_result
+
+
+@dataclass(frozen=True)
+class AnalyseJob:
+    """Analyse a slide for the app, which reads the result from the store.
+
+    With `again`, a stored result is replaced: lost patches are tried, and features are restored.
+    """
+
+    task: SlideTask
+    again: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.task.key
+
+    def run(self, progress: ProgressCallback) -> None:
+        if self.again or not self.task.outcome():
+            with self.task.open() as slide, ProvisionalMap(self.task) as preview:
+                analyse_slide(self.task, slide, progress, preview)
+
+
+def analyse_slide(
+    task: SlideTask,
+    slide: Slide | None,
+    progress: ProgressCallback = ignore_progress,
+    preview: Preview | None = None,
+) -> tuple[Analysis, Bag]:
+    """Get the slide's features, score them, and store the result.
+
+    A caller that wants a `preview` reads the store, so for it a failure to store is an error.
+    """
+    if task.refusal:
+        raise TPMILError(task.refusal)
+    # Taken first, so that a slide that is replaced meanwhile does not inherit this result.
+    identity = task.identity()
+    saving = nullcontext() if preview else suppress(OSError)
+    try:
+        if task.record.features:
+            bag, precision = _given_features(task, slide), ""
+        else:
+            assert slide
+            recipe = task.model.recipe
+            bag = encode_slide(slide, recipe, task.options, task.folders, progress, preview=preview)
+            precision = bag.precision
+    except (NoTissue, NoScale) as error:
+        with saving:
+            save_outcome(key_of(identity, ""), Outcome.of_error(error))
+        raise
+    notes = task.scorer.note, slide.scale_note if slide else ""
+    analysis = replace(analyse_bag(bag, task.model, notes), key=key_of(identity, precision))
+    with saving:
+        save_result(analysis, bag)
+    return analysis, bag
+
+
+def _given_features(task: SlideTask, slide: Slide | None) -> Bag:
+    """The task's feature file, which must be of this very slide at its present scale."""
+    path = task.record.features
+    assert path
+    bag = read_bag(path, slide.mpp if slide else task.fallback_mpp)
+    if slide is None:
+        return bag
+    if not belongs(bag, slide):
+        raise TPMILError(
+            f"{path.name} was made from another scan than {slide.path.name}, or from this one "
+            "before it was changed. Extract it again, or use no features."
+        )
+    if task.mpp and bag.slide_key and bag.grid and bag.recipe.mpp and bag.recipe.patch_size:
+        side = patch_side(slide, bag.recipe.mpp, bag.recipe.patch_size)
+        if not math.isclose(bag.grid.size, side, rel_tol=TOLERANCE):
+            raise TPMILError(
+                f"{path.name} was made before the scale of {slide.path.name} was corrected to "
+                f"{task.mpp:g} µm/px. Extract it again, or use no features."
+            )
+    # Other tools' feature files do not say that a slide was drawn.
+    return replace(bag, slide_id=slide.id, synthetic=bag.synthetic or slide.synthetic)

@@ -1,0 +1,83 @@
+"""Going through many slides, where one that fails does not stop the others."""
+
+import os
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+
+from tpmil.analysis.outcome import Outcome
+from tpmil.cohort.records import SlideRecord
+from tpmil.errors import TPMILError
+from tpmil.jobs.job import BatchJob, attempt
+from tpmil.progress import Progress, ProgressCallback, say, subtask
+from tpmil.store.database import damage_note
+
+Paths = Path | str | Iterable[Path | str]
+
+
+def absolute_paths(paths: Paths) -> list[Path]:
+    """One path or several. A cluster's worker has a working folder of its own."""
+    return [
+        Path(p).absolute() for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+    ]
+
+
+def run_batch(
+    jobs: Sequence[BatchJob], out: Path, scheduler: str | None, progress: ProgressCallback
+) -> list[Outcome]:
+    """Run the jobs here or on a Dask `scheduler`'s workers. The outcomes keep their order."""
+    outcomes: dict[Path, Outcome] = {}
+
+    def report(step: Progress) -> None:
+        stage = Progress("Slides", len(outcomes), len(jobs))
+        (progress if step.message else subtask(progress, stage))(step)
+
+    say(progress, damage_note())
+    with closing(_as_they_end(jobs, out, scheduler, report)) as endings:
+        for job, outcome in endings:
+            outcomes[job.record.source] = outcome
+            progress(_line(job.record.slide_id, outcome))
+            report(Progress())
+    return [outcomes[job.record.source] for job in jobs]
+
+
+def table_row(record: SlideRecord, outcome: Outcome) -> dict[str, str]:
+    """A command cannot ask for a missing scale as the app does, so that slide has failed."""
+    status = "failed" if outcome.status == "no_scale" else outcome.status
+    row = {"slide_id": record.slide_id, "status": status, "message": outcome.message}
+    # On Linux a file's name need not be valid Unicode, which a table's text must be.
+    return {name: text.encode(errors="backslashreplace").decode() for name, text in row.items()}
+
+
+def check_unique(record: SlideRecord) -> None:
+    if record.namesakes:
+        raise TPMILError(
+            f"{' and '.join(map(str, record.namesakes))} have the same ID, so one's results would "
+            "overwrite the other's. Rename one."
+        )
+
+
+def _as_they_end(
+    jobs: Sequence[BatchJob], out: Path, scheduler: str | None, progress: ProgressCallback
+) -> Generator[tuple[BatchJob, Outcome], None, None]:
+    if scheduler is None:
+        say(progress, jobs[0].prepare(progress))
+        yield from ((job, attempt(job, progress)) for job in jobs)
+    elif find_spec("distributed"):
+        from tpmil.jobs.cluster import run_on_cluster
+
+        yield from run_on_cluster(jobs, out, scheduler, progress)
+    else:
+        raise TPMILError("A scheduler needs Dask. Install it with: pip install distributed")
+
+
+def _line(name: str, outcome: Outcome) -> Progress:
+    if outcome.status in ("failed", "no_scale"):
+        message = outcome.message if name in outcome.message else f"{name}: {outcome.message}"
+        return Progress(message=message, is_error=True)
+    verdict = outcome.status.replace("_", " ")
+    if outcome.prediction:
+        verdict = f"{outcome.prediction} ({outcome.probabilities[outcome.prediction]:.3f})"
+    verdict += ", finished earlier" * outcome.skipped
+    return Progress(message=f"{name}: {verdict}. {outcome.message}".rstrip())

@@ -1,0 +1,177 @@
+"""Views of several slides at once. They are made from stored results, and never encode a slide."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tpmil import versions
+from tpmil.analysis.outcome import Outcome
+from tpmil.analysis.patch_embedding import PatchEmbedding, PatchSample, embed_samples, even_shares
+from tpmil.analysis.prototype_summary import PrototypeSummary, summarise_prototypes
+from tpmil.analysis.scoring import Analysis
+from tpmil.analysis.umap_layout import DEFAULT_UMAP, UmapSettings
+from tpmil.errors import TPMILError
+from tpmil.features.files import read_bag
+from tpmil.jobs.job import attempt
+from tpmil.model.model import Model
+from tpmil.phrases import counted, listed
+from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.task import SlideTask
+from tpmil.progress import Progress, ProgressCallback, subtask
+from tpmil.store import cache
+from tpmil.store.features import FeatureStore
+from tpmil.store.keys import key_of
+from tpmil.store.records import read_record, write_record
+from tpmil.store.results import SAMPLE, load_analysis, load_sample, sample_rows
+
+View = TypeVar("View")
+
+
+def needs_no_encoding(task: SlideTask) -> bool:
+    outcome = task.outcome()
+    return bool(outcome.patches if outcome else task.record.features)
+
+
+@dataclass(frozen=True)
+class ViewJob(Generic[View]):
+    """Each slide keeps its own result, but their patches meet in the feature space of one `model`.
+
+    A view numbers slides as `tasks` does. Its `notes` name whatever it had to leave out.
+    """
+
+    kind: ClassVar[type[Any]]
+    tasks: tuple[SlideTask, ...]
+    model: Model
+
+    @cached_property
+    def key(self) -> str:
+        return self._key([task.outcome() for task in self.tasks])
+
+    def result(self) -> View | None:
+        return read_record(self.kind, _view_path(self.key))
+
+    def run(self, progress: ProgressCallback) -> None:
+        reasons = {}
+        for number, task in enumerate(self.tasks):
+            if task.record.features and not task.outcome():
+                step = subtask(progress, Progress("Scoring slides", number, len(self.tasks)))
+                step(Progress())
+                reasons[number] = attempt(AnalyseJob(task), step).message
+        outcomes = [task.outcome() for task in self.tasks]
+        scored = {n: outcome for n, outcome in enumerate(outcomes) if outcome and outcome.patches}
+        left_out = [n for n in range(len(self.tasks)) if n not in scored]
+        why = [reasons.get(n) or f"{self.tasks[n].record.name} has no result." for n in left_out]
+        if not scored:
+            raise TPMILError(why[0])
+        view: Any = self._make(scored, progress)
+        if left_out:
+            names = listed(self.tasks[n].record.name for n in left_out)
+            note = f"Left out {counted(len(left_out), 'slide')}: {names}. {why[0]}"
+            view = replace(view, notes=(note, *view.notes))
+        # Scoring has changed the key, and the page will look under the new one.
+        write_record(view, _view_path(self._key(outcomes)))
+
+    def _make(self, scored: dict[int, Outcome], progress: ProgressCallback) -> View:
+        raise NotImplementedError
+
+    def _key(self, outcomes: list[Outcome | None]) -> str:
+        pairs = zip(self.tasks, outcomes, strict=True)
+        slides = [
+            (task.record.case_id, found.version if found else task.key) for task, found in pairs
+        ]
+        settings = [v for k, v in vars(self).items() if k not in ("tasks", "model", "key")]
+        return key_of(self.kind.__name__, versions.VIEWS, self.model.key, slides, settings)
+
+    def _analyses(
+        self, scored: dict[int, Outcome], progress: ProgressCallback
+    ) -> Iterator[tuple[int, Analysis]]:
+        """One at a time, so that a cohort is never in memory at once."""
+        for done, (number, outcome) in enumerate(scored.items()):
+            progress(Progress("Reading results", done, len(scored)))
+            if (analysis := load_analysis(outcome.key)) and load_sample(outcome.key) is not None:
+                yield number, analysis
+
+
+@dataclass(frozen=True)
+class PrototypeSummaryJob(ViewJob[PrototypeSummary]):
+    kind = PrototypeSummary
+
+    def _make(self, scored: dict[int, Outcome], progress: ProgressCallback) -> PrototypeSummary:
+        slides = ((n, each, self.tasks[n].model) for n, each in self._analyses(scored, progress))
+        return summarise_prototypes(slides, len(scored))
+
+
+@dataclass(frozen=True)
+class EmbeddingJob(ViewJob[PatchEmbedding]):
+    """A UMAP of at most `limit` patches. Unless `refined`, it is of the encoder's own features."""
+
+    kind = PatchEmbedding
+    limit: int = 20_000
+    settings: UmapSettings = DEFAULT_UMAP
+    refined: bool = True
+
+    def _make(self, scored: dict[int, Outcome], progress: ProgressCallback) -> PatchEmbedding:
+        sizes = [outcome.patches for outcome in scored.values()]
+        shares = dict(zip(scored, even_shares(sizes, self.limit), strict=True))
+        rng, samples, short = np.random.default_rng(self.settings.seed), [], []
+        for number, analysis in self._analyses(scored, progress):
+            task = self.tasks[number]
+            patches, features = stored_features(task, analysis, shares[number])
+            short += [task.record.name] * (len(patches) < shares[number])
+            rows = np.sort(rng.permutation(len(patches))[: shares[number]])
+            patches, patient = patches[rows], task.record.case_id or task.record.key
+            values = analysis.relative_attention[patches], analysis.distances[patches]
+            samples.append(PatchSample(number, patient, patches, features[rows], *values))
+        progress(Progress("Laying out the patches. The first time, this can take two minutes"))
+        embedding = embed_samples(samples, self.model, self.settings, self.refined)
+        return replace(embedding, notes=sample_note(short))
+
+
+def stored_features(
+    task: SlideTask, analysis: Analysis, wanted: int
+) -> tuple[NDArray[np.intp], torch.Tensor]:
+    """Patches of an analysis, with their features: all if more are `wanted` than its sample has
+    and they are still stored, and otherwise the sample.
+    """
+    rows, sample = sample_rows(len(analysis)), torch.as_tensor(load_sample(analysis.key))
+    if wanted > len(rows):
+        with suppress(TPMILError, OSError):  # The sample will do.
+            features = _all_features(task, analysis)
+            if features is not None and _agree(features[rows], sample):
+                return np.arange(len(analysis)), features
+    return rows, sample
+
+
+def sample_note(names: list[str]) -> tuple[str, ...]:
+    note = (
+        f"Only {SAMPLE} patches are used of {counted(len(names), 'slide')} whose features the "
+        f"cache no longer holds: {listed(names, 3)}."
+    )
+    return (note,) if names else ()
+
+
+def _all_features(task: SlideTask, analysis: Analysis) -> torch.Tensor | None:
+    if task.record.features:
+        return read_bag(task.record.features).features
+    with task.open() as slide:
+        assert slide and analysis.grid
+        bag = FeatureStore(slide, task.model.recipe, task.options.precision, task.folders).find()
+    if bag and bag.grid and (rows := bag.grid.rows_of(analysis.grid)).min() >= 0:
+        return bag.select(rows).features
+    return None
+
+
+def _agree(features: torch.Tensor, sample: torch.Tensor) -> bool:
+    """Whether they differ by no more than precision can, as those of other weights would."""
+    return bool((features - sample).norm() <= 0.1 * sample.norm())
+
+
+def _view_path(key: str) -> Path:
+    return cache.path_of("views", f"{key}.npz")

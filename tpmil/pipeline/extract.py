@@ -1,0 +1,101 @@
+"""From slides to a folder of feature files."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from tpmil.analysis.outcome import Outcome
+from tpmil.cohort.records import SlideRecord, make_records
+from tpmil.errors import TPMILError
+from tpmil.features.catalogue import given_recipe
+from tpmil.features.devices import describe
+from tpmil.features.files import check_replaceable, write_bag
+from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
+from tpmil.files import output_folder
+from tpmil.pipeline.batch import Paths, absolute_paths, check_unique, run_batch, table_row
+from tpmil.pipeline.encoding import EncoderOptions, encode_slide, load_encoder, precision_note
+from tpmil.pipeline.task import FEATURE_FOLDERS, feature_folders
+from tpmil.progress import ProgressCallback
+from tpmil.progress_bar import progress_bar
+from tpmil.slides.finding import find_slides, place_key
+from tpmil.slides.slide import open_slide
+from tpmil.store.scales import saved_scales
+from tpmil.store.settings import Settings
+
+
+def extract(
+    slides: Paths,
+    out: Path | str,
+    *,
+    encoder: str | None = None,
+    weights: Path | str | None = None,
+    mpp: float | None = None,
+    patch_size: int | None = None,
+    input_size: int | None = None,
+    slide_mpp: float | None = None,
+    precision: str = "auto",
+    device: str = "auto",
+    scheduler: str | None = None,
+    progress: ProgressCallback | None = None,
+) -> pd.DataFrame:
+    """Encode the tissue of each slide into `out/<slide_id>.h5`, as `tpmil extract` does.
+
+    Returns each slide's slide_id, status, message and number of patches. A slide that fails does
+    not raise an error. `progress` is called in place of printing.
+    """
+    inputs, out = absolute_paths(slides), Path(out).absolute()
+    options = EncoderOptions(device, precision, Path(weights).absolute() if weights else None)
+    recipe = given_recipe(encoder, mpp, patch_size, input_size).filled_from(DEFAULT_RECIPE)
+    paths = find_slides(inputs)
+    if not paths:
+        raise TPMILError(f"There are no slides in {', '.join(map(str, inputs))}.")
+    scales, folders, records = saved_scales(paths), feature_folders(out), make_records(paths)
+    jobs = [
+        ExtractJob(record, out, recipe, options, folders, scales.get(record.source), slide_mpp)
+        for record in records
+    ]
+    with output_folder(out), progress_bar(progress) as report:
+        Settings().remember(FEATURE_FOLDERS, out)
+        outcomes = run_batch(jobs, out, scheduler, report)
+    table = pd.DataFrame(map(table_row, records, outcomes))
+    return table.assign(patches=[outcome.patches for outcome in outcomes])
+
+
+@dataclass(frozen=True)
+class ExtractJob:
+    """Writes one slide's feature file, unless that is there already."""
+
+    record: SlideRecord
+    out: Path
+    recipe: Recipe
+    options: EncoderOptions
+    folders: tuple[Path, ...]
+    mpp: float | None
+    fallback_mpp: float | None
+
+    @property
+    def needs(self) -> list[Path | None]:
+        return [self.record.source, self.options.weights]
+
+    def prepare(self, progress: ProgressCallback) -> str:
+        encoder = load_encoder(self.recipe, self.options, progress)
+        precision = "int8" if encoder.may_quantise else encoder.precision
+        return f"Encoding with {self.recipe.encoder} on {describe(encoder.device)} in {precision}."
+
+    def run(self, progress: ProgressCallback) -> Outcome:
+        check_unique(self.record)
+        path, target = self.record.source, self.out / f"{self.record.slide_id}.h5"
+        recipe = load_encoder(self.recipe, self.options, progress).recipe
+        with open_slide(path, mpp=self.mpp, fallback_mpp=self.fallback_mpp) as slide:
+            check_replaceable(target, recipe, path)
+            bag = encode_slide(
+                slide, self.recipe, self.options, self.folders, progress, cached=False
+            )
+        finished = bag.path == target and bag.recipe == recipe
+        if not finished:
+            write_bag(replace(bag, recipe=recipe, slide_place=place_key(path)), target)
+        count = f"{len(bag):,} patches" + (f", and {bag.lost:,} lost to damage" if bag.lost else "")
+        notes = f"{count}.", slide.scale_note, precision_note(bag.precision, self.options)
+        status, message = "partial" if bag.lost else "ok", " ".join(filter(None, notes))
+        return Outcome(status, message=message, patches=len(bag), skipped=finished)

@@ -1,0 +1,134 @@
+"""Encoding the shifted patches of a finer map, and keeping what the model makes of them."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tpmil.analysis.finer_map import CellLattice, FinerMap, ScoredPatches
+from tpmil.analysis.scoring import Analysis, analyse_bag
+from tpmil.errors import TPMILError
+from tpmil.features.bag import Bag
+from tpmil.features.extraction import Extraction
+from tpmil.pipeline.encoding import feature_store, load_encoder
+from tpmil.pipeline.task import SlideTask
+from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
+from tpmil.render.wording import NO_PLACES
+from tpmil.slides.slide import Slide
+from tpmil.store import cache
+from tpmil.store.keys import file_stamp, key_of
+from tpmil.store.records import read_record, write_record
+
+# Up to fifteen times a slide's features would not fit in memory, so they come in chunks.
+_CHUNK = 8192
+
+
+@dataclass(frozen=True)
+class FinerJob:
+    """Refines these `patches` of an analysed slide, or all of them."""
+
+    task: SlideTask
+    overlap: float = 0.5
+    patches: tuple[int, ...] | None = None
+
+    @property
+    def key(self) -> str:
+        """One to a slide, so that any tab can follow or cancel it."""
+        return key_of("finer", self.task.key)
+
+    def run(self, progress: ProgressCallback) -> None:
+        analysis = self.task.analysis()
+        if analysis is None:
+            raise TPMILError("The slide must be analysed before it can have a finer map.")
+        patches = None if self.patches is None else np.array(self.patches, np.intp)
+        with self.task.open() as slide:
+            refine(self.task, slide, analysis, self.overlap, progress, patches)
+
+
+def obstacle(task: SlideTask, analysis: Analysis) -> str:
+    """Why this slide cannot have a finer map, if it cannot."""
+    if task.record.slide is None:
+        return "This slide is known only by its features, and shifted patches need its pixels."
+    if gaps := task.model.recipe.gaps:
+        return (
+            f"The model’s training features did not record their {', '.join(gaps)}, so shifted "
+            "patches cannot be encoded like them."
+        )
+    return NO_PLACES if analysis.grid is None else ""
+
+
+def refine(
+    task: SlideTask,
+    slide: Slide | None,
+    analysis: Analysis,
+    overlap: float,
+    progress: ProgressCallback = ignore_progress,
+    patches: NDArray[np.intp] | None = None,
+) -> FinerMap:
+    """Encode what these patches, or all, still lack. If it is stopped, its work is kept."""
+    if reason := obstacle(task, analysis):
+        raise TPMILError(f"There can be no finer map of {analysis.slide_id}. {reason}")
+    assert slide and analysis.grid is not None
+    lattice, known = CellLattice(analysis.grid, overlap), _known(analysis)
+    missing = lattice.missing(known.grid, patches)
+    if not missing:
+        return lattice.finer_map(analysis, known)
+    recipe, options = task.model.recipe, task.options
+    if options.precision == "int8" != analysis.precision:  # They join a more precise result.
+        options = replace(options, precision="auto")
+    store, wanted = (
+        feature_store(slide, recipe, options, (), progress),
+        len(known.grid) + len(missing),
+    )
+
+    def add(bag: Bag) -> None:
+        nonlocal known
+        known += ScoredPatches.of(analyse_bag(bag, task.model))
+        with suppress(OSError):
+            write_record(known[len(analysis) :], _path(analysis))
+
+    for bag in store.shifted():
+        progress(Progress("Reading shifted patches"))
+        assert bag.grid is not None
+        if len(due := np.flatnonzero(missing.rows_of(bag.grid) >= 0)):
+            add(bag.select(due))
+            missing = missing[bag.grid.rows_of(missing) < 0]
+    for start in range(0, len(missing), _CHUNK):
+        chunk = missing[start : start + _CHUNK]
+        extraction = Extraction(slide, load_encoder(recipe, options, progress), grid=chunk)
+        try:
+            extraction.run(subtask(progress, Progress("Refining", start, len(missing)), len(chunk)))
+        finally:
+            if extraction.encoded:
+                add(extraction.so_far())
+                store.save_shifted(extraction.so_far())
+    if lost := wanted - len(known.grid):
+        raise TPMILError(
+            f"{lost:,} shifted patches of {slide.path.name} could not be read, so its finer map "
+            "has gaps. Copy the slide again, or try again if it is on a network."
+        )
+    return lattice.finer_map(analysis, known)
+
+
+def stored_finer_map(analysis: Analysis, overlap: float) -> FinerMap:
+    """As much of the finer map as the patches encoded so far give."""
+    assert analysis.grid is not None
+    return CellLattice(analysis.grid, overlap).finer_map(analysis, _known(analysis))
+
+
+def finer_version(analysis: Analysis) -> str | None:
+    """Changes whenever `stored_finer_map` would. None until a shifted patch has been encoded."""
+    stamp = file_stamp(_path(analysis))
+    return key_of(stamp, len(analysis)) if stamp else None
+
+
+def _known(analysis: Analysis) -> ScoredPatches:
+    """The slide's own patches, and then the shifted ones of every field and overlap so far."""
+    own, shifted = ScoredPatches.of(analysis), read_record(ScoredPatches, _path(analysis), False)
+    return own + shifted if shifted else own
+
+
+def _path(analysis: Analysis) -> Path:
+    return cache.path_of("results", f"{analysis.key}.shifted.npz")

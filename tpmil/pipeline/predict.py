@@ -1,0 +1,143 @@
+"""From slides or feature files to predictions.csv and a folder of results for each."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from tpmil.analysis.finer_map import OVERLAPS
+from tpmil.analysis.outcome import Outcome
+from tpmil.cohort.records import SlideRecord, make_records
+from tpmil.cohort.sheets import read_sheet
+from tpmil.errors import TPMILError, check_option
+from tpmil.features.files import find_feature_files, list_feature_files
+from tpmil.files import demo_model_path, output_folder
+from tpmil.model.run import METRICS, PREDICTIONS, SETTINGS, Run, load_model
+from tpmil.pipeline.batch import Paths, absolute_paths, run_batch, table_row
+from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.pipeline.predict_slide import EXPORTS, PATCHES, RESULTS, PredictJob
+from tpmil.pipeline.space import space_note
+from tpmil.pipeline.task import SlideTask, plan_tasks
+from tpmil.pipeline.validation import check_labels, write_validation
+from tpmil.progress import ProgressCallback, say
+from tpmil.progress_bar import progress_bar
+from tpmil.slides.finding import find_slides, slide_id
+from tpmil.store.reviews import latest_reviews
+from tpmil.tables import read_table, write_table
+
+_DEMO = "Using the demo model, which knows only synthetic slides. Choose another with --model."
+
+
+def predict(
+    inputs: Paths,
+    out: Path | str,
+    *,
+    model: Run | Path | str | None = None,
+    export: str | Iterable[str] = (),
+    overlap: float = 0,
+    labels: Path | str | None = None,
+    label_column: str | None = None,
+    features: Path | str | None = None,
+    weights: Path | str | None = None,
+    slide_mpp: float | None = None,
+    precision: str = "auto",
+    device: str = "auto",
+    scheduler: str | None = None,
+    progress: ProgressCallback | None = None,
+) -> pd.DataFrame:
+    """Classify slides or feature files, and write their results to `out`, as `tpmil predict` does.
+
+    Returns the table of predictions.csv. A slide that fails has a row, and does not raise an error.
+    `progress` is called in place of printing.
+    """
+    inputs, out, exports = absolute_paths(inputs), Path(out).absolute(), _exports(export, overlap)
+    options = EncoderOptions(device, precision, Path(weights).absolute() if weights else None)
+    run = model if isinstance(model, Run) else load_model(model or demo_model_path())
+    if (out / SETTINGS).exists():
+        raise TPMILError(f"{out} is a training run, whose results would be lost. Choose another.")
+    folder = Path(features).absolute() if features else None
+    sheet = read_sheet(Path(labels), label_column) if labels else None
+    files = find_feature_files(folder) if folder else None
+    records = make_records(_find_inputs(inputs), files, sheet)
+    notes = [_DEMO] * (model is None)
+    if sheet:
+        records = check_labels(sheet, records, run.model.classes, notes)
+    tasks = plan_tasks(run, records, options, slide_mpp)
+    tasks = list(map(_with_features_only, tasks)) if folder else tasks
+    # Reviews are kept on this machine, and not on a cluster's workers.
+    reviews = latest_reviews(record.source for record in records if "report" in exports)
+    jobs = [PredictJob(t, out, exports, overlap, reviews.get(t.record.source)) for t in tasks]
+    with output_folder(out), progress_bar(progress) as report:
+        say(report, *notes, "" if scheduler else space_note(tasks))
+        outcomes = run_batch(jobs, out, scheduler, report)
+        table = _table(records, outcomes, run.model.classes, bool(sheet))
+        say(report, _keep_earlier(table, out))
+        write_table(table, out / PREDICTIONS)
+        (out / METRICS).unlink(missing_ok=True)  # It describes the predictions that were replaced.
+        if any(record.label for record in records):
+            say(report, *write_validation(table, run, inputs, folder, out))
+        say(report, f"Results are in {out}.")
+    return table
+
+
+def _exports(export: str | Iterable[str], overlap: float) -> frozenset[str]:
+    names = export.split(",") if isinstance(export, str) else export
+    exports = frozenset(name.strip().lower() for name in names) - {""}
+    for name in sorted(exports):
+        check_option("export", name, EXPORTS)
+    if not overlap:
+        return exports
+    check_option("overlap", overlap, OVERLAPS)
+    return exports | {"png"}
+
+
+def _find_inputs(inputs: Sequence[Path]) -> list[Path]:
+    """Files as given; from a folder its slides, and the feature files of slides that it lacks."""
+    paths = [path for path in find_slides(inputs) if path in inputs or not _is_result(path)]
+    slides = set(map(slide_id, paths))
+    for folder in filter(Path.is_dir, inputs):
+        paths += [path for path in list_feature_files(folder) if path.stem not in slides]
+    if not paths:
+        raise TPMILError(f"There are no slides or feature files in {', '.join(map(str, inputs))}.")
+    return list(dict.fromkeys(paths))
+
+
+def _is_result(path: Path) -> bool:
+    """An earlier run's pictures may lie below the slides, and would pass for slides."""
+    return path.name in RESULTS and (path.parent / PATCHES).exists()
+
+
+def _with_features_only(task: SlideTask) -> SlideTask:
+    """Whoever gives a folder of features expects nothing to be encoded."""
+    if task.record.features:
+        return task
+    return replace(task, refusal=f"The features folder has no file for {task.record.slide_id}.")
+
+
+def _table(
+    records: list[SlideRecord], outcomes: list[Outcome], classes: Sequence[str], labelled: bool
+) -> pd.DataFrame:
+    table = pd.DataFrame(map(table_row, records, outcomes))
+    table.insert(2, "prediction", [outcome.prediction for outcome in outcomes])
+    for place, name in enumerate(classes, 3):
+        column = [outcome.probabilities.get(name, float("nan")) for outcome in outcomes]
+        table.insert(place, f"p_{name}", column)
+    if labelled:  # As in training, a labelled slide with no known patient counts as its own.
+        table["case_id"] = [r.case_id or (r.slide_id if r.label else "") for r in records]
+        table["label"] = [record.label for record in records]
+    return table
+
+
+def _keep_earlier(table: pd.DataFrame, out: Path) -> str:
+    """Copy the last run's tables aside if slides fail now, and it scored some that this lacks."""
+    with suppress(OSError, ValueError, AttributeError):
+        earlier, failed = read_table(out / PREDICTIONS), table.status == "failed"
+        lost = set(earlier.slide_id[earlier.status != "failed"]) - set(table.slide_id[~failed])
+        if lost and failed.any():
+            for path in filter(Path.exists, (out / PREDICTIONS, out / METRICS)):
+                shutil.copy(path, path.with_stem(f"{path.stem}-earlier"))
+            return "The last run's files are kept, with its table as predictions-earlier.csv."
+    return ""

@@ -1,0 +1,117 @@
+"""One slide under one model, with all that decides its result."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from tpmil import versions
+from tpmil.analysis.outcome import Outcome
+from tpmil.analysis.scoring import Analysis
+from tpmil.cohort.records import SlideRecord
+from tpmil.errors import TPMILError
+from tpmil.features.precision import SERVING
+from tpmil.model.model import Model
+from tpmil.model.run import Run, Scorer
+from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.slides.slide import Slide, open_slide
+from tpmil.store.keys import file_stamp, fingerprint, is_new, key_of
+from tpmil.store.results import load_analysis, load_outcome
+from tpmil.store.scales import saved_scales
+from tpmil.store.settings import Settings
+
+FEATURE_FOLDERS = "feature_folders"
+"""The setting that lists where `extract` has written."""
+
+
+@dataclass(frozen=True, eq=False)
+class SlideTask:
+    """It carries its model, so a worker uses the one that was chosen even if its file changes.
+
+    `mpp` corrects the slide's scale, and `fallback_mpp` stands in for a missing one. `folders` may
+    hold its features. `refusal` says why it cannot be analysed, if that is known beforehand.
+    """
+
+    record: SlideRecord
+    scorer: Scorer
+    model_path: Path
+    mpp: float | None = None
+    fallback_mpp: float | None = None
+    options: EncoderOptions = field(default_factory=EncoderOptions)
+    folders: tuple[Path, ...] = ()
+    refusal: str = ""
+
+    @property
+    def model(self) -> Model:
+        return self.scorer.model
+
+    @property
+    def files(self) -> list[Path]:
+        weights = None if self.record.features else self.options.weights
+        return [path for path in (self.record.slide, self.record.features, weights) if path]
+
+    @cached_property
+    def key(self) -> str:
+        """Names the request in queues and addresses, without reading any file."""
+        stamps = [(str(path), file_stamp(path)) for path in self.files]
+        return key_of(stamps, self._settings, self.options.precision)
+
+    def identity(self) -> str:
+        """All that decides the result, apart from the precision that the features turn out in."""
+        stages = () if self.record.features else (versions.TISSUE, versions.ENCODING)
+        content = list(map(fingerprint, self.files))
+        return key_of(self.record.slide_id, content, self._settings, stages, versions.SCORING)
+
+    def outcome(self) -> Outcome | None:
+        """The stored outcome, in the best precision that serves the request."""
+        if self.refusal or any(map(is_new, self.files)):
+            return None
+        with suppress(OSError):  # The slide has gone, or cannot be read.
+            identity = self.identity()
+            precisions = () if self.record.features else SERVING[self.options.precision]
+            keys = (key_of(identity, precision) for precision in (*precisions, ""))
+            return next(filter(None, map(load_outcome, keys)), None)
+        return None
+
+    def analysis(self) -> Analysis | None:
+        outcome = self.outcome()
+        return load_analysis(outcome.key) if outcome and outcome.patches else None
+
+    def open(self) -> AbstractContextManager[Slide | None]:
+        """Gives None for a slide that is known only by its features."""
+        if self.record.slide is None:
+            return nullcontext()
+        return open_slide(self.record.slide, mpp=self.mpp, fallback_mpp=self.fallback_mpp)
+
+    @property
+    def _settings(self) -> tuple[object, ...]:
+        """The patient counts only through the model that they select."""
+        scorer = self.scorer
+        return self.mpp, self.fallback_mpp, scorer.model.key, scorer.fold, scorer.saw_patient
+
+
+def plan_tasks(
+    run: Run,
+    records: Sequence[SlideRecord],
+    options: EncoderOptions | None = None,
+    fallback_mpp: float | None = None,
+) -> list[SlideTask]:
+    """Give each slide its fair model, its saved scale, and the places where features may lie."""
+    scales = saved_scales(record.slide for record in records if record.slide)
+    options, folders, tasks = options or EncoderOptions(), feature_folders(run.features), []
+    for record in records:
+        try:
+            scorer, refusal = run.scorer_for(record.slide_id, record.case_id), ""
+        except TPMILError as error:
+            scorer, refusal = Scorer(run.model, saw_patient=True), str(error)
+        mpp = scales.get(record.source)
+        tasks.append(
+            SlideTask(record, scorer, run.path, mpp, fallback_mpp, options, folders, refusal)
+        )
+    return tasks
+
+
+def feature_folders(first: Path | None) -> tuple[Path, ...]:
+    folders = first, *map(Path, Settings().get(FEATURE_FOLDERS, []))
+    return tuple(dict.fromkeys(filter(None, folders)))

@@ -1,0 +1,107 @@
+"""The maps that can lie over a slide. The viewer and the exported pictures draw the same ones."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tpmil.render.colours import TISSUE, palette, ramp
+from tpmil.render.wording import title
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Patch i is drawn in `colours[levels[i]]`, which is RGBA.
+
+    The legend is `ticks`, places from 0 to 1 along `colours` with their labels, for a continuous
+    map; or `names`, one for each colour, for a map of categories.
+    """
+
+    key: str
+    title: str
+    caption: str
+    levels: NDArray[np.integer]
+    colours: NDArray[np.uint8]
+    ticks: tuple[tuple[float, str], ...] = ()
+    names: tuple[str, ...] = ()
+
+
+class PatchValues(Protocol):
+    """Those of one slide's analysis or finer map, or of a sample from many."""
+
+    @property
+    def prototypes(self) -> tuple[str, ...]: ...
+    @property
+    def relative_attention(self) -> NDArray[np.floating]: ...
+    @property
+    def distances(self) -> NDArray[np.float32]: ...
+
+
+def layers(
+    values: PatchValues, colours: dict[str, str], scale: PatchValues | None = None
+) -> list[Layer]:
+    """Attention and, if the model has prototypes, the nearest one and the closeness to each.
+
+    Given a `scale`, colours and legends are those of its own layers, as a finer map's must be.
+    """
+    closeness = [closeness_layer(values, index, scale) for index in range(len(values.prototypes))]
+    nearest = [prototype_layer(values, colours)] if values.prototypes else []
+    return [attention_layer(values, scale), *nearest, *closeness]
+
+
+def attention_layer(values: PatchValues, scale: PatchValues | None = None) -> Layer:
+    """Coloured by value and not by rank, because ranks would make flat attention look focal."""
+    relative = values.relative_attention
+    # A few extreme patches should not darken all the rest; the root lifts the middle of the range.
+    top = max(2.0, float(np.quantile((scale or values).relative_attention, 0.995)))
+    average = ((top**-0.5, "1×"),) if top < 50 else ()
+    return Layer(
+        "attention",
+        "Attention",
+        "How much a patch weighed in the answer, as a multiple of this slide's average.",
+        to_levels(np.sqrt(relative / top)),
+        ramp(),
+        ticks=((0, "0"), *average, (1, f"≥{top:.1f}×")),
+    )
+
+
+def prototype_layer(values: PatchValues, colours: dict[str, str]) -> Layer:
+    prototypes = values.prototypes
+    return Layer(
+        "prototypes",
+        "Nearest prototype",
+        "Which of the patterns that the model learnt a patch most resembles.",
+        values.distances.argmin(1).astype(np.uint8),
+        palette([colours[name] for name in prototypes]),
+        names=tuple(map(title, prototypes)),
+    )
+
+
+def closeness_layer(values: PatchValues, index: int, scale: PatchValues | None = None) -> Layer:
+    """All prototypes share one scale from zero, so that an absent subtype looks absent."""
+    distances, name = values.distances, title(values.prototypes[index])
+    far = max(float(np.quantile((scale or values).distances, 0.99)), 1e-6)
+    return Layer(
+        f"closeness-{index}",
+        f"Closeness to {name}",
+        f"A patch's distance from the prototype of {name}. Brighter is more alike.",
+        to_levels(1 - distances[:, index] / far),
+        ramp(),
+        ticks=((0, f"far ({far:.1f})"), (1, "near (0)")),
+    )
+
+
+def tissue_layer(values: PatchValues) -> Layer:
+    return Layer(
+        "tissue",
+        "Analysed tissue",
+        "The model saw only these patches. Glass, ink and dust are left out.",
+        np.zeros(len(values.distances), np.uint8),
+        palette([TISSUE]),
+        names=("Analysed",),
+    )
+
+
+def to_levels(fractions: NDArray[np.floating]) -> NDArray[np.uint8]:
+    return np.rint(255 * fractions.clip(0, 1)).astype(np.uint8)

@@ -1,0 +1,35 @@
+"""All that is shown or exported about one slide."""
+
+from dataclasses import dataclass, field
+
+from tpmil.analysis.finer_map import FinerMap
+from tpmil.analysis.review import Review
+from tpmil.analysis.scoring import Analysis
+from tpmil.model.model import Model
+from tpmil.render.colours import class_colours
+from tpmil.slides.slide import Slide
+
+
+@dataclass(frozen=True)
+class SlideResult:
+    """`slide` is None for a slide known only by its features. `finer` serves pictures alone."""
+
+    analysis: Analysis
+    model: Model
+    slide: Slide | None = None
+    review: Review | None = None
+    finer: FinerMap | None = field(default=None, kw_only=True)
+
+    @property
+    def colours(self) -> dict[str, str]:
+        return class_colours(self.analysis.classes, self.model.normal_class)
+
+    @property
+    def patch_area(self) -> float | None:
+        """One patch in mm², where the slide or the model's recipe tells."""
+        grid, recipe = self.analysis.grid, self.model.recipe
+        if grid is not None and self.slide and self.slide.mpp:
+            return (grid.size * self.slide.mpp / 1000) ** 2
+        if recipe.mpp and recipe.patch_size:
+            return (recipe.patch_size * recipe.mpp / 1000) ** 2
+        return None

@@ -1,0 +1,1 @@
+"""What is kept on disk: the cache of features and results, and the database."""

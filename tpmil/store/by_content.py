@@ -1,0 +1,27 @@
+"""Rows that are filed under a slide's content, so that they follow a moved or renamed file."""
+
+import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from tpmil.store import database
+from tpmil.store.keys import content_of
+
+
+def insert(table: str, slide: Path, values: dict[str, object]) -> None:
+    row = values | {"content": content_of(slide), "bytes": slide.stat().st_size}
+    places = ", ".join("?" * len(row))
+    database.write(f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({places})", [*row.values()])
+
+
+def latest(table: str, slides: Iterable[Path]) -> dict[Path, sqlite3.Row]:
+    """The newest row of each slide that has one. Only files of a size in the table are read."""
+    rows = database.query(f"SELECT * FROM {table} ORDER BY rowid")
+    sizes, by_content = {row["bytes"] for row in rows}, {row["content"]: row for row in rows}
+    found = {}
+    for slide in slides if rows else ():
+        with suppress(OSError, KeyError):  # It cannot be read, or has no row.
+            if slide.stat().st_size in sizes:
+                found[slide] = by_content[content_of(slide)]
+    return found

@@ -1,0 +1,109 @@
+"""The SQLite database of what cannot be computed again: reviews, scales, settings and the queue."""
+
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from datetime import datetime
+from pathlib import Path
+
+from tpmil.errors import TPMILError, check_version
+from tpmil.files import data_dir
+
+FORMAT_VERSION = 2
+# Version 1 had the first table alone, and kept the rest in settings.json.
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS reviews (
+        id INTEGER PRIMARY KEY, content TEXT, bytes INTEGER,
+        slide_id TEXT, case_id TEXT, verdict TEXT, label TEXT, note TEXT, regions TEXT,
+        reviewer TEXT, time TEXT, model TEXT, model_key TEXT, prediction TEXT
+    )""",
+    "CREATE INDEX IF NOT EXISTS by_content ON reviews (content)",
+    "CREATE TABLE IF NOT EXISTS scales (content TEXT PRIMARY KEY, bytes INTEGER, mpp REAL)",
+    "CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT)",
+    "CREATE TABLE IF NOT EXISTS queue (key TEXT PRIMARY KEY, task TEXT)",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+_turn = threading.RLock()  # So that only one thread sets a damaged file aside.
+
+
+def query(sql: str, *values: object) -> list[sqlite3.Row]:
+    """Reading never writes, so it works on a full or read-only disk."""
+    return _execute(sql, [values], writing=False)
+
+
+def write(sql: str, *rows: Sequence[object]) -> None:
+    """Run a statement once for each row of values, in one transaction."""
+    _execute(sql, rows, writing=True)
+
+
+def damage_note() -> str:
+    """Names the files that were found damaged and set aside, until the user moves them away."""
+    with suppress(OSError):
+        if found := sorted(data_dir().glob("*.damaged-*")):
+            return (
+                "Saved reviews, scales or settings were damaged and are not being used. They are "
+                f"kept in {' and '.join(map(str, found))}. Restore a backup, or move that away."
+            )
+    return ""
+
+
+def _execute(sql: str, rows: Sequence[Sequence[object]], writing: bool) -> list[sqlite3.Row]:
+    path = data_dir() / "reviews.sqlite"
+    with _turn:
+        try:
+            with closing(_connect(path, writing)) as database, database:
+                return [found for values in rows for found in database.execute(sql, values)]
+        except (sqlite3.Error, OSError) as error:
+            # Its subclasses are for a full disk, a lock and the like. It is itself for damage.
+            if type(error) is sqlite3.DatabaseError and _set_aside(path):
+                return _execute(sql, rows, writing)
+            raise TPMILError(f"The database {path} cannot be read or saved: {error}.") from error
+
+
+def _connect(path: Path, writing: bool) -> sqlite3.Connection:
+    if writing:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    on_disk = writing or os.path.exists(path)  # noqa: PTH110 (pathlib's raises if it may not look)
+    database = sqlite3.connect(path if on_disk else ":memory:", timeout=30)
+    database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    check_version(str(path), version, FORMAT_VERSION)
+    # SQLite itself fills a last page that is cut short with zeros.
+    if on_disk and path.stat().st_size % database.execute("PRAGMA page_size").fetchone()[0]:
+        database.close()
+        raise sqlite3.DatabaseError("the file is cut short")
+    if version < FORMAT_VERSION:
+        if not writing:
+            with closing(database) as stored:
+                stored.backup(database := sqlite3.connect(":memory:"))
+        _migrate(database)
+    database.row_factory = sqlite3.Row
+    return database
+
+
+def _migrate(database: sqlite3.Connection) -> None:
+    for statement in _SCHEMA:
+        database.execute(statement)
+    path = data_dir() / "settings.json"
+    try:
+        settings = json.loads(path.read_bytes())
+    except OSError:
+        return
+    except ValueError:
+        _set_aside(path)
+        return
+    by_size = settings.pop("scales", {})
+    scales = [(c, int(size), mpp) for size, each in by_size.items() for c, mpp in each.items()]
+    database.executemany("INSERT INTO scales VALUES (?, ?, ?)", scales)
+    others = [(name, json.dumps(value)) for name, value in settings.items()]
+    database.executemany("INSERT INTO settings VALUES (?, ?)", others)
+
+
+def _set_aside(path: Path) -> bool:
+    with suppress(OSError):
+        path.rename(path.with_stem(f"{path.stem}.damaged-{datetime.now():%Y%m%d-%H%M%S}"))
+        return True
+    return False

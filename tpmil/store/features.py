@@ -1,0 +1,114 @@
+"""Finding a slide's features, in the cache or wherever `extract` wrote them, and keeping new ones.
+
+A file is judged by what it says of itself, never by its name, so it serves any model and any
+interface that asks for the same patches under the same recipe.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from uuid import uuid4
+
+from tpmil import versions
+from tpmil.errors import TPMILError
+from tpmil.features.bag import Bag
+from tpmil.features.files import read_bag, read_header, write_bag
+from tpmil.features.precision import SERVING
+from tpmil.features.recipe import Recipe
+from tpmil.slides.finding import checksum, find_files, last_modified
+from tpmil.slides.grid import patch_side
+from tpmil.slides.slide import Slide
+from tpmil.store import cache
+from tpmil.store.keys import content_of, key_of, until_changed
+
+_header = until_changed(20_000)(read_header)
+
+
+class FeatureStore:
+    """`precision` is the one asked for. `folders` may hold feature files, besides the cache."""
+
+    def __init__(
+        self, slide: Slide, recipe: Recipe, precision: str, folders: Sequence[Path] = ()
+    ) -> None:
+        assert recipe.mpp and recipe.patch_size
+        self._slide, self._recipe, self._precision, self._folders = (
+            slide,
+            recipe,
+            precision,
+            folders,
+        )
+        self._content, self._modified = content_of(slide.path), last_modified(slide.path)
+        self._side = patch_side(slide, recipe.mpp, recipe.patch_size)
+
+    def find(self) -> Bag | None:
+        """A bag with every patch of the slide or, failing that, the one that has the most."""
+        incomplete = []
+        for header in self._usable(self._candidates()):
+            if header.tissue_version != versions.TISSUE:
+                incomplete.append(header)
+            elif bag := self._read(header):
+                return bag
+        return next(filter(None, map(self._read, sorted(incomplete, key=len, reverse=True))), None)
+
+    def shifted(self) -> Iterator[Bag]:
+        """The chunks of patches that were encoded for finer maps, read one at a time."""
+        return filter(None, map(self._read, self._usable(self._cached("shifted"))))
+
+    def save(self, bag: Bag) -> None:
+        """Complete features take the place of those that an interrupted extraction left."""
+        key = key_of(self._modified, self._side, bag.recipe, bag.precision)
+        self._write(bag, cache.path_of("features", f"{self._content}-{key}.h5"))
+
+    def save_shifted(self, bag: Bag) -> None:
+        self._write(bag, cache.path_of("shifted", f"{self._content}-{uuid4().hex}.h5"))
+
+    def _candidates(self) -> Iterator[Path]:
+        """The likely files first. The rest, for a renamed slide, are opened only if need be."""
+        yield from (folder / f"{self._slide.id}.h5" for folder in self._folders)
+        yield from self._cached("features")
+        yield from cache.files("features")
+        for folder in self._folders:
+            with suppress(OSError):
+                yield from find_files([folder], [".h5"])
+
+    def _cached(self, folder: str) -> list[Path]:
+        return sorted(path for path in cache.files(folder) if path.name.startswith(self._content))
+
+    def _usable(self, paths: Iterable[Path]) -> Iterator[Bag]:
+        for header in filter(None, map(_header, paths)):
+            if (
+                header.slide_key == self._content
+                and header.grid is not None
+                and header.grid.size == self._side
+                and not header.recipe.conflicts(self._recipe)
+                and header.precision in SERVING[self._precision]
+                and header.encoding_version == versions.ENCODING
+                and self._is_unchanged(header)
+            ):
+                yield header
+
+    def _is_unchanged(self, header: Bag) -> bool:
+        """The content key only samples a slide. If its time has changed, every byte is compared."""
+        assert header.path
+        if header.slide_modified == -1:  # The file does not record it.
+            return header.path.stat().st_mtime_ns >= self._modified
+        return header.slide_modified == self._modified or header.slide_checksum == self._checksum
+
+    @cached_property
+    def _checksum(self) -> int:
+        return checksum(self._slide.path)
+
+    def _read(self, header: Bag) -> Bag | None:
+        assert header.path
+        with suppress(TPMILError):  # It is gone or damaged, and can be encoded again.
+            bag = replace(read_bag(header.path), slide_id=self._slide.id)
+            cache.note_use(header.path)
+            return bag
+        return None
+
+    def _write(self, bag: Bag, path: Path) -> None:
+        with suppress(OSError):  # Without a cache that can be written, the work still gets done.
+            write_bag(bag, path)
+            cache.trim()

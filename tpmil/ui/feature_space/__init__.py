@@ -1,0 +1,1 @@
+"""The Feature space page."""

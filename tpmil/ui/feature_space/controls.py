@@ -1,0 +1,208 @@
+"""The choices of the Feature space page."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from tpmil.analysis.patch_embedding import PatchEmbedding
+from tpmil.analysis.umap_layout import DEFAULT_UMAP, UmapSettings
+from tpmil.cohort.records import SlideRecord
+from tpmil.errors import TPMILError
+from tpmil.export.tables import embedding_table
+from tpmil.model.model import Model
+from tpmil.model.run import Run
+from tpmil.names import match_names
+from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.cohort_views import EmbeddingJob
+from tpmil.pipeline.task import SlideTask
+from tpmil.render import wording
+from tpmil.render.colours import class_colours
+from tpmil.render.column_layers import column_layer
+from tpmil.render.layers import Layer, layers
+from tpmil.tables import table_bytes
+from tpmil.ui.feature_space.explorer import Plot
+from tpmil.ui.shared import markup, toolbar
+from tpmil.ui.shared.choosers import model_name
+from tpmil.ui.shared.waiting import finish, wait_for
+from tpmil.ui.state import session
+from tpmil.ui.state.history import history
+from tpmil.ui.state.library import library
+from tpmil.ui.state.queues import queues
+
+_KEPT: dict[str, Any] = {"persist_state": "session"}
+_BARE: dict[str, Any] = {"label_visibility": "collapsed", **_KEPT}
+_ENCODER, _NOTHING = "The encoder's features", "The slide"
+
+
+def scope(row: DeltaGenerator, records: list[SlideRecord]) -> tuple[SlideTask, ...]:
+    """The slides to show. The page ends here while there is none."""
+    options = "This slide", "Some slides", "All slides"
+    wanted = row.segmented_control(
+        "Slides", options, default=options[0], required=True, key="scope", **_BARE
+    )
+    if wanted == "This slide":
+        (task,) = session.tasks([toolbar.slide_picker(row, records)])
+        outcome = task.outcome() or finish(queues().analyses, AnalyseJob(task))
+        if not outcome.patches:
+            markup.empty("Nothing to show", outcome.message)
+            st.stop()
+        return (task,)
+    tasks = toolbar.analysed(records)
+    if wanted == "Some slides":
+        known = [task.record.name for task in tasks]
+        names = row.multiselect("Which", known, key="which", placeholder="Choose slides", **_BARE)
+        tasks = tuple(task for task in tasks if task.record.name in names)
+        if not tasks:
+            markup.empty("No slides chosen", "Choose among the analysed slides, above.")
+            st.stop()
+    return tasks
+
+
+def colour_choice(
+    row: DeltaGenerator, run: Run, records: list[SlideRecord]
+) -> tuple[str, list[str]]:
+    """What to colour by and, if that is known of slides and not of patches, each slide's value."""
+    prototypes = [f"Closeness to {wording.title(name)}" for name in run.model.prototypes]
+    of_patches = [*["Nearest prototype"] * bool(prototypes), "Attention", *prototypes]
+    names = [record.name for record in records]
+    of_slides = {"Slide": names} if len(records) > 1 else {}
+    if any(record.label for record in records):
+        of_slides["True label"] = [record.label for record in records]
+    columns = library().sheet_columns(session.project())
+    columns = columns.set_axis(match_names(columns.index, names))
+    options = dict.fromkeys([*of_patches, *of_slides, *(columns if len(records) > 1 else [])])
+    name = row.selectbox("Colour by", options, 0, "Colour: {}".format, "colour", width=270, **_BARE)
+    if name in of_patches or name in of_slides:
+        return name, of_slides.get(name, [])
+    return name, columns[name].reindex(names).fillna("").tolist()
+
+
+def layer_of(name: str, values: list[str], embedding: PatchEmbedding, run: Run) -> Layer:
+    colours = class_colours(run.model.classes, run.model.normal_class)
+    if values:
+        return column_layer(name, values, embedding.slides, colours)
+    return next(layer for layer in layers(embedding, colours) if layer.title == name)
+
+
+def jobs(row: DeltaGenerator, run: Run, tasks: tuple[SlideTask, ...]) -> dict[str, EmbeddingJob]:
+    """By title: the model's picture, and then any that is to stand beside it."""
+    rivals = [path for path in history().models if _comparable(path, run)]
+    beside = row.selectbox(
+        "Beside it",
+        [_NOTHING, _ENCODER, *rivals],
+        0,
+        lambda other: (
+            f"Beside it: {other.lower() if isinstance(other, str) else model_name(other)}"
+        ),
+        "beside",
+        width=270,
+        **_BARE,
+    )
+    with row.popover("UMAP", icon=":material/tune:"):
+        settings = UmapSettings(
+            st.number_input("Neighbours", 2, 200, DEFAULT_UMAP.neighbours, 5, key="near", **_KEPT),
+            st.slider(
+                "Minimum distance", 0.0, 1.0, DEFAULT_UMAP.min_dist, 0.05, key="gap", **_KEPT
+            ),
+            st.number_input("Seed", 0, 2**31, DEFAULT_UMAP.seed, key="seed", **_KEPT),
+        )
+        sizes = 5000, 20_000, 50_000, 100_000
+        limit = st.selectbox("Patches at most", sizes, 1, "{:,}".format, "limit", **_KEPT)
+    job = EmbeddingJob(tasks, _space_of(run, tasks), limit, settings)
+    found = {f"Refined by {model_name(run.path)}": job}
+    if beside == _ENCODER:
+        found[_ENCODER] = replace(job, refined=False)
+    elif isinstance(beside, Path):
+        title = f"Refined by {model_name(beside)}"
+        found[f"{beside if title in found else title}, in the first one's colours"] = replace(
+            job, model=_space_of(library().run(beside), tasks)
+        )
+    return found
+
+
+def plots(wanted: dict[str, EmbeddingJob]) -> list[Plot]:
+    first, *rest = found = [
+        Plot(title, job, job.result() or finish(queues().views, job))
+        for title, job in wanted.items()
+    ]
+    for other in rest:
+        if not np.array_equal(first.embedding.patches, other.embedding.patches):
+            raise TPMILError(
+                "The cache lost features between these two plots. Choose another seed."
+            )
+    return found
+
+
+def table_download(row: DeltaGenerator, plot: Plot) -> None:
+    def make() -> bytes:
+        grids = {n: plot.job.tasks[n].analysis() for n in np.unique(plot.embedding.slides).tolist()}
+        places = {n: analysis.grid for n, analysis in grids.items() if analysis and analysis.grid}
+        return table_bytes(
+            embedding_table(plot.embedding, [task.record.name for task in plot.job.tasks], places)
+        )
+
+    row.download_button(
+        "Table", make, "umap.csv", "text/csv", on_click="ignore", icon=":material/download:"
+    )
+
+
+def caption(plot: Plot, wanted: int) -> str:
+    """What the picture holds, and what it leaves out."""
+    embedding, shown = plot.embedding, len(plot.embedding.slides)
+    tasks = [plot.job.tasks[number] for number in np.unique(embedding.slides)]
+    outcomes = [outcome for task in tasks if (outcome := task.outcome())]
+    total = sum(outcome.patches for outcome in outcomes)
+    of = f"{len(tasks):,} of {wanted:,} slides" if wanted > 1 else "this slide"
+    parts = [f"All {shown:,} patches of {of}."]
+    if shown < total:
+        parts = [f"{shown:,} of the {total:,} patches of {of}, sampled evenly."]
+    if unfamiliar := sum(outcome.status == "unfamiliar" for outcome in outcomes):
+        parts.append(
+            f"Unfamiliar to the model: {f'{unfamiliar:,}' if wanted > 1 else 'this slide'}."
+        )
+    if st.session_state.scope == "This slide":
+        parts.append(tasks[0].scorer.note)
+    elif seen := sum(bool(task.scorer.note) for task in tasks):
+        parts.append(
+            f"The layout is the final model's, which was trained on {seen:,} of them and so "
+            "separates them better than new slides."
+        )
+    return " ".join(
+        [*parts, *embedding.notes, *[wording.NO_PROTOTYPES] * (not embedding.prototypes)]
+    )
+
+
+def restore_button(row: DeltaGenerator, plot: Plot) -> None:
+    """Looking never encodes, so a slide that has only its sample left waits to be asked."""
+    job = AnalyseJob(plot.job.tasks[0], again=True)
+    if st.session_state.scope != "This slide":
+        return
+    if queues().analyses.state(job.key):
+        with row.container():
+            wait_for(queues().analyses, job, cancellable=True)
+    elif plot.embedding.notes:
+        row.button(
+            "Encode it again",
+            on_click=queues().analyses.submit,
+            args=([job],),
+            kwargs={"first": True},
+        )
+
+
+def _space_of(run: Run, tasks: tuple[SlideTask, ...]) -> Model:
+    """Each fold of a run has a feature space of its own, so slides meet in the final model's."""
+    if st.session_state.scope != "This slide":
+        return run.model
+    return run.scorer_for(tasks[0].record.slide_id, tasks[0].record.case_id).model
+
+
+def _comparable(path: Path, run: Run) -> bool:
+    """Another model that takes the same features."""
+    theirs, ours = library().model_summary(path), library().model_summary(run.path)
+    return bool(
+        theirs and ours and theirs.key != ours.key and replace(theirs, key=ours.key) == ours
+    )

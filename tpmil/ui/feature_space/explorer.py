@@ -1,0 +1,49 @@
+"""The Feature space page's plot with its slide and gallery. Its script is explorer.js."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from tpmil.analysis.patch_embedding import PatchEmbedding, separation
+from tpmil.pipeline.cohort_views import EmbeddingJob
+from tpmil.render.layers import Layer
+from tpmil.render.umap_figure import umap_figure
+from tpmil.render.wording import title
+from tpmil.ui.server.payload import packed
+from tpmil.ui.shared import components
+from tpmil.ui.shared.galleries import slide_link
+from tpmil.ui.state import session
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    job: EmbeddingJob
+    embedding: PatchEmbedding
+
+
+def explorer(plots: list[Plot], layer: Layer, groups: tuple[str, list[str]]) -> None:
+    """All plots show the same patches in the same colours. `groups` is a column and its values."""
+    embedding, tasks = plots[0].embedding, plots[0].job.tasks
+    nearest = embedding.distances.argmin(1) if embedding.prototypes else []
+    data = {
+        "sample": plots[0].job.key,
+        "look": [layer.key, groups, *(plot.job.key for plot in plots)],
+        "plots": [_plot(plot, layer, groups) for plot in plots],
+        "slides": list(map(slide_link, tasks)),
+        "prototypes": list(map(title, embedding.prototypes)),
+        "slideOf": packed(embedding.slides, "<i4"),
+        "patchOf": packed(embedding.patches, "<i4"),
+        "attention": packed(embedding.relative_attention, "<f4"),
+        "nearest": packed(nearest, "u1"),
+    }
+    components.mount("feature_space/explorer", "explorer", data, patch=session.ask_for_patch)
+
+
+def _plot(plot: Plot, layer: Layer, groups: tuple[str, list[str]]) -> dict[str, Any]:
+    figure = umap_figure(plot.embedding.layout, plot.job.model, layer)
+    measure, note = separation(plot.embedding, groups[1]), ""
+    if measure:
+        note = f"Neighbours with the same {groups[0]}: {measure.share:.0%}"
+        note += f" (by chance {measure.chance:.0%})"
+    return {"title": plot.title, "note": note, "figure": json.loads(figure.to_json())}

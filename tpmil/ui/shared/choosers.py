@@ -1,0 +1,134 @@
+"""The dialogs that choose slides, a model, a label sheet and ready-made features."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import streamlit as st
+
+from tpmil.errors import TPMILError
+from tpmil.files import demo_model_path
+from tpmil.model.run import FINAL_MODEL, is_run
+from tpmil.render import wording
+from tpmil.ui.shared import markup
+from tpmil.ui.shared.file_browser import browse
+from tpmil.ui.state import session
+from tpmil.ui.state.demo import demo_project
+from tpmil.ui.state.history import history
+from tpmil.ui.state.library import library
+from tpmil.ui.state.project import Project
+
+
+def folder_name(folder: Path) -> str:
+    return "Demo slides" if folder == demo_project().slides else folder.name or str(folder)
+
+
+def model_name(path: Path) -> str:
+    if path == demo_model_path():
+        return "Demo model"
+    # Every run calls its checkpoint the same, so the folder is what tells them apart.
+    return path.parent.name if path.name == FINAL_MODEL else path.name
+
+
+@st.dialog("Choose a folder of slides", width="medium")
+def choose_slides() -> None:
+    project, demo = session.project(), demo_project()
+    st.caption("Its subfolders are searched too. A folder of feature files also works.")
+    folder = browse("slides-path", _start(project))
+    with st.container(horizontal=True):
+        if st.button("Open this folder", type="primary", disabled=not folder) and folder:
+            earlier = (each for each in history().projects if each.slides == folder)
+            _take(replace(next(earlier, Project(folder, project.model)), model=project.model))
+        if st.button("Open the demo"):
+            _take(demo)
+
+
+@st.dialog("Choose a model", width="medium")
+def choose_model() -> None:
+    project = session.project()
+    known = list(dict.fromkeys([project.model, *history().models]))
+    path = st.selectbox(
+        "Model",
+        [*known, ""],
+        format_func=lambda path: model_name(path) if path else "Browse for another…",
+        label_visibility="collapsed",
+    )
+    if not isinstance(path, Path):
+        path = browse("model-path", _start(project), [".safetensors"])
+        if not path or (path.is_dir() and not is_run(path)):
+            st.caption("Choose a .safetensors checkpoint, or open the folder of a training run.")
+            return
+    try:
+        run = library().run(path)
+    except TPMILError as error:
+        markup.notice(str(error), "error")
+        return
+    model = run.model
+    markup.show(
+        "shared/model.html",
+        text=model.description.text,
+        scope=wording.scope(model),
+        facts=wording.provenance(model),
+    )
+    markup.notice(wording.encoder_note(model.recipe))
+    features = project.features
+    if features and not model.recipe.gaps and not library().features_fit(features, model):
+        features = None
+        markup.notice("It cannot use the chosen features, so it will encode the slides.", "warning")
+    # TPMIL's own files are found by their slide's content. Other tools' match only by name.
+    if (
+        not features
+        and run.features
+        and model.recipe.weights is None
+        and library().features_fit(run.features, model)
+    ):
+        label = markup.plain(f"Use the features that it was trained on, in {run.features.name}")
+        features = run.features if st.checkbox(label, True) else None
+    if st.button("Use this model", type="primary"):
+        _take(replace(project, model=run.path, features=features))
+
+
+@st.dialog("Choose a label sheet", width="medium")
+def choose_sheet() -> None:
+    project = session.project()
+    st.caption("A CSV or Excel sheet with a slide_id and a label for each slide.")
+    path = browse("sheet-path", _start(project), [".csv", ".tsv", ".txt", ".xlsx"])
+    column = st.text_input("Column of labels", project.label_column or "", placeholder="label")
+    rows = 0
+    if path and path.is_file():
+        try:
+            sheet = library().sheet(path, column or None)
+        except TPMILError as error:
+            markup.notice(str(error), "error")
+        else:
+            rows = len(sheet.rows)
+            markup.notice(" ".join([f"It labels {rows:,} slides.", *sheet.notes]))
+    with st.container(horizontal=True):
+        if st.button("Use this sheet", type="primary", disabled=not rows):
+            _take(replace(project, sheet=path, label_column=column or None))
+        if project.sheet and st.button("Use none"):
+            _take(replace(project, sheet=None, label_column=None))
+
+
+@st.dialog("Choose a folder of features", width="medium")
+def choose_features() -> None:
+    project = session.project()
+    st.caption(
+        "A slide with a feature file of its name, from TPMIL, CLAM, TRIDENT or STAMP, is not "
+        "encoded again."
+    )
+    folder = browse("features-path", project.features or _start(project))
+    with st.container(horizontal=True):
+        if st.button("Use these features", type="primary", disabled=not folder):
+            _take(replace(project, features=folder))
+        if project.features and st.button("Use none"):
+            _take(replace(project, features=None))
+
+
+def _start(project: Project) -> Path:
+    own = project.slides != demo_project().slides and project.slides.is_dir()
+    return project.slides if own else Path.home()
+
+
+def _take(project: Project) -> None:
+    session.choose(project)
+    st.rerun()

@@ -1,0 +1,119 @@
+"""The row at the top of a page that says what is open, and changes it."""
+
+from contextlib import suppress
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from tpmil.cohort.records import SlideRecord
+from tpmil.errors import TPMILError
+from tpmil.pipeline.cohort_views import needs_no_encoding
+from tpmil.pipeline.task import SlideTask
+from tpmil.store.database import damage_note
+from tpmil.ui.shared import choosers, markup
+from tpmil.ui.shared.waiting import wait_for
+from tpmil.ui.state import session
+from tpmil.ui.state.demo import DrawDemoJob
+from tpmil.ui.state.library import library
+from tpmil.ui.state.queues import queues
+
+
+def folder_and_model() -> DeltaGenerator:
+    """Draw the row, and return it for a page to add to."""
+    session.follow_address()
+    project = session.project()
+    row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar")
+    folder, model = choosers.folder_name(project.slides), choosers.model_name(project.model)
+    if row.button(markup.plain(folder), "choose-slides", icon=":material/folder_open:"):
+        choosers.choose_slides()
+    if row.button(markup.plain(model), "choose-model", icon=":material/neurology:"):
+        choosers.choose_model()
+    with suppress(TPMILError):  # A folder or a model that cannot be used is explained below.
+        if _can_be_fast(library().listing(project).records):
+            _fast_switch(row)
+    return row
+
+
+def records() -> list[SlideRecord]:
+    """The chosen folder's slides. The page ends here if there are none, or no usable model."""
+    session.run()
+    drawing, listing = (
+        queues().prepare_demo(session.project()),
+        library().listing(session.project()),
+    )
+    for warning in filter(None, [*listing.warnings, damage_note()]):
+        markup.notice(warning, "warning")
+    if not listing.records and drawing:
+        markup.empty("Drawing the demo slides", "This takes a few seconds, the first time only.")
+        with st.container(key="waiting"):
+            wait_for(queues().views, DrawDemoJob(), every=1000)
+        st.stop()
+    if not listing.records:
+        markup.empty("No slides in this folder", "Choose another with the folder button above.")
+        st.stop()
+    return listing.records
+
+
+def analysed(records: list[SlideRecord]) -> tuple[SlideTask, ...]:
+    """The slides that a view of many can show. The page ends here if there are none."""
+    found = tuple(filter(needs_no_encoding, session.tasks(records)))
+    if not found:
+        markup.empty("No slide has been analysed yet", "Press “Analyse all” on the Slides page.")
+        st.stop()
+    return found
+
+
+def slide_picker(row: DeltaGenerator, records: list[SlideRecord]) -> SlideRecord:
+    record = session.open_record(records)
+    names = {each.key: each.name for each in session.in_order(records)}
+    keys, widget = list(names), f"slide-{record.key}"
+    place = keys.index(record.key)
+
+    def picked() -> None:
+        # Streamlit also calls this when a browser that lags reports a list that has been replaced.
+        if st.session_state.get(widget, record.key) != record.key:
+            st.session_state.slide = st.session_state[widget]
+
+    def arrow(title: str, icon: str, by: int) -> None:
+        row.button(
+            "",
+            title.lower().replace(" ", "-"),
+            help=title,
+            icon=f":material/{icon}:",
+            on_click=session.step,
+            args=(records, by),
+            disabled=not 0 <= place + by < len(keys),
+        )
+
+    row.selectbox(
+        "Slide",
+        keys,
+        place,
+        names.__getitem__,
+        widget,
+        on_change=picked,
+        label_visibility="collapsed",
+        width=330,
+    )
+    arrow("Previous slide", "chevron_left", -1)
+    arrow("Next slide", "chevron_right", 1)
+    row.caption(f"{place + 1:,} of {len(keys):,}", width="content")
+    return record
+
+
+def _can_be_fast(records: list[SlideRecord]) -> bool:
+    """Whether any of these would be encoded on a CPU, which is all that int8 speeds up."""
+    encodes = not session.run().model.recipe.gaps and any(not each.features for each in records)
+    return encodes and queues().device.type == "cpu"
+
+
+def _fast_switch(row: DeltaGenerator) -> None:
+    st.session_state.fast = queues().fast  # Another tab may have changed it.
+    row.toggle(
+        "Fast",
+        key="fast",
+        help="Saves a third of the time or more on most CPUs, with features that differ by a few "
+        "percent. It checks itself on each slide, and steps back to full precision where they "
+        "differ by more. A slide that has a result at full precision keeps it.",
+        on_change=lambda: setattr(queues(), "fast", st.session_state.fast),
+    )

@@ -1,0 +1,47 @@
+"""Showing a background job until it is done."""
+
+from typing import NoReturn
+
+import streamlit as st
+
+from tpmil.jobs.job import QueuedJob
+from tpmil.jobs.queue import JobQueue
+from tpmil.ui.shared import components, markup
+
+
+def start(queue: JobQueue[QueuedJob], job: QueuedJob) -> None:
+    """Put the job first, once: two tabs must not keep taking the place from each other."""
+    state = queue.state(job.key)
+    news = st.session_state.get(f"started-{id(queue)}") != job.key
+    st.session_state[f"started-{id(queue)}"] = job.key
+    if state is None or (news and state.active):
+        queue.submit([job], first=True)
+
+
+def finish(queue: JobQueue[QueuedJob], job: QueuedJob) -> NoReturn:
+    """End the page with the job's progress, for a page that has nothing to show without it."""
+    start(queue, job)
+    with st.container(key="waiting"):
+        wait_for(queue, job, cancellable=True)
+    st.stop()
+
+
+def wait_for(
+    queue: JobQueue[QueuedJob], job: QueuedJob, *, cancellable: bool = False, every: int = 0
+) -> None:
+    """A progress bar, which runs the page again when the job ends, and `every` so many ms."""
+    state = queue.state(job.key)
+    if state and not state.active:
+        stopped = state.phase == "cancelled"
+        markup.notice(state.text or "Stopped.", "note" if stopped else "error")
+        label = "Go on" if stopped else "Try again"
+        st.button(label, f"again-{job.key}", on_click=lambda: queue.submit([job], first=True))
+        return
+    progress(f"progress-{job.key}", url=f"api/jobs/{job.key}", every=every)
+    if cancellable:
+        st.button("Cancel", f"cancel-{job.key}", on_click=queue.cancel, args=([job.key],))
+
+
+def progress(key: str, **data: object) -> None:
+    """The browser does the polling: Streamlit's own timers can fire into a page that has gone."""
+    components.mount("shared/progress", key, data, tick=lambda _: None)

@@ -1,0 +1,111 @@
+"""Where each slide of a folder stands."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from tpmil.analysis.outcome import Outcome
+from tpmil.analysis.review import Review, verdict_on
+from tpmil.cohort.records import SlideRecord
+from tpmil.jobs.job import QueuedJob
+from tpmil.jobs.queue import JobQueue
+from tpmil.pipeline.task import SlideTask
+from tpmil.store.reviews import latest_reviews
+
+STATUSES = {
+    "running": "Analysing",
+    "waiting": "Queued",
+    "new": "Not analysed",
+    "ok": "Analysed",
+    "partial": "Partly damaged",
+    "unfamiliar": "Unfamiliar",
+    "no_tissue": "No tissue",
+    "no_scale": "Needs a scale",
+    "failed": "Failed",
+}
+REVIEWS = {
+    "none": "Not reviewed",
+    "agree": "Agreed",
+    "disagree": "Disagreed",
+    "labelled": "Labelled",
+    "unsure": "Unsure",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    task: SlideTask
+    outcome: Outcome
+    review: Review | None
+
+    @property
+    def record(self) -> SlideRecord:
+        return self.task.record
+
+    @property
+    def confidence(self) -> float | None:
+        prediction = self.outcome.prediction
+        return self.outcome.probabilities[prediction] if prediction else None
+
+    @property
+    def verdict(self) -> str:
+        """What the review says of this prediction, though it may have answered another model."""
+        if self.review is None:
+            return "none"
+        chances, shown = self.outcome.probabilities, self.outcome.prediction
+        if chances and self.review.prediction:  # An unfamiliar slide's answer was shown anyway.
+            shown = max(chances, key=chances.__getitem__)
+        return verdict_on(shown, self.review.label)
+
+    @property
+    def mistaken(self) -> bool:
+        return verdict_on(self.outcome.prediction, self.record.label) == "disagree"
+
+
+ORDERS: dict[str, Callable[[Row], tuple[object, ...]]] = {
+    "Name": lambda row: (row.record.name.casefold(),),
+    "Least confident": lambda row: (row.confidence is None, row.confidence),
+    "Most confident": lambda row: (row.confidence is None, -(row.confidence or 0)),
+    "Prediction": lambda row: (row.confidence is None, row.outcome.prediction),
+    "Status": lambda row: (list(STATUSES).index(row.outcome.status),),
+    "Review": lambda row: (list(REVIEWS).index(row.verdict),),
+}
+
+
+def rows_of(tasks: list[SlideTask], queue: JobQueue[QueuedJob]) -> list[Row]:
+    reviews = latest_reviews(task.record.source for task in tasks)
+    return [Row(task, _standing(task, queue), reviews.get(task.record.source)) for task in tasks]
+
+
+def select(
+    rows: list[Row],
+    text: str = "",
+    predictions: Collection[str] = (),
+    statuses: Collection[str] = (),
+    verdicts: Collection[str] = (),
+    below: float | None = None,
+    order: str = "Name",
+) -> list[Row]:
+    """The rows that pass every filter that is set. `text` is sought in names, labels and notes."""
+
+    def passes(row: Row) -> bool:
+        record, note = row.record, row.review.note if row.review else ""
+        words = f"{record.name}\n{record.case_id}\n{record.label}\n{note}".casefold()
+        return (
+            text.strip().casefold() in words
+            and (not predictions or row.outcome.prediction in predictions)
+            and (not statuses or row.outcome.status in statuses)
+            and (not verdicts or row.verdict in verdicts)
+            and (below is None or (row.confidence or 1) < below)
+        )
+
+    return sorted(filter(passes, rows), key=ORDERS[order])
+
+
+def _standing(task: SlideTask, queue: JobQueue[QueuedJob]) -> Outcome:
+    # The state first: a job that finishes in between would otherwise show as never started.
+    state = queue.state(task.key)
+    if outcome := task.outcome():
+        return outcome
+    if state is None or state.phase == "cancelled":
+        return Outcome("new")
+    return Outcome(state.phase, message=state.text if state.phase == "failed" else "")

@@ -1,0 +1,1 @@
+"""What the running app and each browser tab hold."""

@@ -1,0 +1,115 @@
+"""What has been opened in the app, in this start or an earlier one."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cache
+from pathlib import Path
+
+from tpmil.cohort.records import SlideRecord
+from tpmil.errors import TPMILError
+from tpmil.files import cache_dir, demo_model_path
+from tpmil.store.settings import Settings
+from tpmil.ui.state.demo import demo_project
+from tpmil.ui.state.library import Library, library
+from tpmil.ui.state.project import Project, named_path
+
+
+class History:
+    """A shared app neither shows nor forgets what its owner has had open elsewhere."""
+
+    def __init__(self, library: Library) -> None:
+        self._library, self._settings = library, Settings()
+        slides, models, project = (
+            named_path("TPMIL_SLIDES"),
+            self._named_models(),
+            self.last_project,
+        )
+        if slides and slides != project.slides:
+            project = Project(slides, project.model)
+        if models and project.model not in models:
+            project = replace(project, model=models[0])
+        if slides or models:
+            self.remember(project)
+
+    @property
+    def projects(self) -> list[Project]:
+        """The latest first."""
+        projects, allows = (
+            map(Project.from_json, self._settings.get("recent", [])),
+            self._library.allowlist.allows,
+        )
+        return [
+            each for each in projects if allows(each.slides, each.model, each.sheet, each.features)
+        ]
+
+    @property
+    def last_project(self) -> Project:
+        """Where the user left off, or the demo."""
+        demo = demo_project()
+        last = next(iter(self.projects), demo)
+        # A demo folder from another release is not this one's, and may be gone.
+        return replace(demo, model=last.model) if last.slides.is_relative_to(cache_dir()) else last
+
+    def remember(self, project: Project) -> None:
+        self._settings.remember("recent", asdict(project))
+
+    @property
+    def models(self) -> list[Path]:
+        paths = [*(project.model for project in self.projects), *self._named_models()]
+        return list(filter(self._library.has_model, dict.fromkeys([*paths, demo_model_path()])))
+
+    @property
+    def evaluations(self) -> list[Path]:
+        paths = dict.fromkeys([*self.models, *map(Path, self._settings.get("evaluations", []))])
+        return list(filter(self._library.has_evaluation, paths))
+
+    def add_evaluations(self, folders: list[Path]) -> None:
+        self._settings.remember("evaluations", *folders)
+
+    @property
+    def reviewer(self) -> str:
+        """Nobody in a shared app, where one visitor must not sign with the name of the last."""
+        return "" if self._library.is_shared else self._settings.get("reviewer", "")
+
+    @reviewer.setter
+    def reviewer(self, name: str) -> None:
+        if not self._library.is_shared:
+            self._settings.set("reviewer", name)
+
+    def follow(self, project: Project, slide: str, model: str | None) -> Project | None:
+        """The project that a link means, among the folders and models that have been opened."""
+        summaries = (
+            (path, self._library.model_summary(path)) for path in (project.model, *self.models)
+        )
+        wanted = next(
+            (path for path, it in summaries if not model or (it and it.key == model)), None
+        )
+        if wanted is None:
+            return None
+        # A project with this model has the features that go with it.
+        candidates = sorted(
+            [project, *self.projects, demo_project()], key=lambda each: each.model != wanted
+        )
+        found = self.locate(candidates, slide)
+        return replace(found[0], model=wanted) if found else None
+
+    def locate(self, projects: Iterable[Project], name: str) -> tuple[Project, SlideRecord] | None:
+        """The first of these projects that has a slide of this name or key, and that slide."""
+        for project in projects:
+            with suppress(TPMILError):
+                for record in self._library.listing(project).records:
+                    if name in (record.name, record.key):
+                        return project, record
+        return None
+
+    def _named_models(self) -> list[Path]:
+        named = named_path("TPMIL_MODELS")
+        # A path that holds no model is passed on, for the page to say what is wrong with it.
+        return (self._library.models_in(named) or [named]) if named else []
+
+
+@cache
+def history() -> History:
+    """The running app's own."""
+    return History(library())

@@ -1,0 +1,186 @@
+"""The app's only way to users' files, and so the one place that checks their paths.
+
+`make lint` refuses any other part of the app that imports a function that reads such a file.
+"""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from threading import Lock
+
+import pandas as pd
+from cachetools import TTLCache, cached
+
+from tpmil.analysis.scoring import check_fit
+from tpmil.cohort.records import SlideRecord, make_records
+from tpmil.cohort.sheets import Sheet, read_columns, read_sheet
+from tpmil.errors import TPMILError, explain
+from tpmil.evaluation.results import Evaluation, find_evaluations, read_evaluation
+from tpmil.features.files import find_feature_files, list_feature_files, read_bag
+from tpmil.features.recipe import Recipe
+from tpmil.files import demo_model_path
+from tpmil.model.model import Model
+from tpmil.model.run import FINAL_MODEL, METRICS, Run, is_run, load_model, model_path
+from tpmil.slides.finding import find_files, find_slides, slide_parts
+from tpmil.store.keys import until_changed
+from tpmil.ui.server.access import token
+from tpmil.ui.state.allowlist import OUTSIDE, PathAllowlist
+from tpmil.ui.state.demo import demo_project
+from tpmil.ui.state.project import Project, named_path
+
+_FRESH_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A project's slides. `warnings` say what could not be used."""
+
+    records: list[SlideRecord]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    """What lists of models need, without keeping every model in memory."""
+
+    key: str
+    recipe: Recipe
+    width: int
+
+
+@dataclass(frozen=True)
+class Library:
+    allowlist: PathAllowlist
+
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.allowlist.roots)
+
+    @cached(TTLCache(8, _FRESH_SECONDS), lock=Lock())
+    def listing(self, project: Project) -> Listing:
+        """The folder's slides or, if it has none, its feature files."""
+        self.allowlist.check(project.slides, project.features)
+        if not project.slides.is_dir():
+            raise TPMILError(f"The folder {project.slides} is not there. Choose another.")
+        slides = [path for path in find_slides([project.slides]) if path.exists()]
+        folder = project.features or (None if slides else project.slides)
+        features = find_feature_files(folder) if folder else {}
+        found, warnings, sheet = len(slides) + len(features), [], None
+        slides = [path for path in slides if self.allowlist.allows(*slide_parts(path))]
+        features = {name: path for name, path in features.items() if self.allowlist.allows(path)}
+        if outside := found - len(slides) - len(features):
+            warnings.append(
+                f"Links that lead outside the shared folders are left out: {outside:,}."
+            )
+        try:
+            sheet = self.sheet(project.sheet, project.label_column) if project.sheet else None
+        except (TPMILError, OSError) as error:
+            warnings.append(f"There are no labels. {explain(error)}")
+        return Listing(make_records(slides or list(features.values()), features, sheet), warnings)
+
+    def sheet(self, path: Path, label_column: str | None) -> Sheet:
+        self.allowlist.check(path)
+        return _sheet(path, label_column)
+
+    def sheet_columns(self, project: Project) -> pd.DataFrame:
+        """The label sheet's other columns, as text by slide ID. Empty if it cannot be used."""
+        with suppress(TPMILError, OSError):
+            if project.sheet and self.sheet(project.sheet, project.label_column):
+                return _columns(project.sheet)
+        return pd.DataFrame()
+
+    def run(self, path: Path) -> Run:
+        return _run(self._checked_model(path))
+
+    def model_summary(self, path: Path) -> ModelSummary | None:
+        """None for a model that cannot be used."""
+        with suppress(TPMILError):
+            return _model_summary(self._checked_model(path))
+        return None
+
+    def has_model(self, path: Path) -> bool:
+        return self.allowlist.allows_whole(path) and _checkpoint(path).is_file()
+
+    def models_in(self, folder: Path) -> list[Path]:
+        """The finished runs and lone checkpoints in a folder. A run's folds are not listed."""
+        files = find_files([folder], [".safetensors"])
+        found = {path.parent if path != folder and is_run(path.parent) else path for path in files}
+        return sorted(filter(self.has_model, map(model_path, found)))
+
+    def features_fit(self, folder: Path, model: Model) -> bool:
+        """Judged by the folder's first file."""
+        with suppress(TPMILError):
+            for path in list_feature_files(folder)[:1]:
+                self.allowlist.check(path)
+                check_fit(read_bag(path), model)
+            return True
+        return False
+
+    def evaluation(self, folder: Path) -> Evaluation:
+        if not self.allowlist.allows_whole(folder):
+            raise TPMILError(OUTSIDE)
+        return _evaluation(folder)
+
+    def has_evaluation(self, folder: Path) -> bool:
+        return self.allowlist.allows_whole(folder) and (folder / METRICS).is_file()
+
+    def evaluations_in(self, folder: Path) -> list[Path]:
+        self.allowlist.check(folder)
+        return list(filter(self.has_evaluation, find_evaluations(folder)))
+
+    def children(self, folder: Path | None, suffixes: Collection[str]) -> list[Path]:
+        """Subfolders, then files with these suffixes. Above the shared folders, it lists them."""
+        allows = self.allowlist.allows
+        if folder and allows(folder):
+            paths = [p for p in folder.iterdir() if not p.name.startswith(".") and allows(p)]
+        else:
+            paths = [path.resolve() for path in started_with()]
+        wanted = [path for path in paths if path.suffix.lower() in suffixes or path.is_dir()]
+        return sorted(set(wanted), key=lambda path: (not path.is_dir(), path.name.casefold()))
+
+    def _checked_model(self, path: Path) -> Path:
+        path = model_path(path)
+        if not self.allowlist.allows_whole(path.parent if is_run(path.parent) else path):
+            raise TPMILError(OUTSIDE)
+        return path
+
+
+@cache
+def library() -> Library:
+    """The running app's own."""
+    return Library(shared_allowlist() if token() else PathAllowlist())
+
+
+def shared_allowlist() -> PathAllowlist:
+    """The demo, and what the app was started with."""
+    roots = *started_with(), demo_project().slides.parent, demo_model_path()
+    return PathAllowlist(tuple(path.resolve() for path in roots))
+
+
+def started_with() -> list[Path]:
+    slides, models = named_path("TPMIL_SLIDES"), named_path("TPMIL_MODELS")
+    # A checkpoint within a run is read with the run's table of patients.
+    run = models and models.is_file() and is_run(models.parent)
+    return [path for path in (slides, models.parent if models and run else models) if path]
+
+
+def _checkpoint(path: Path) -> Path:
+    return path / FINAL_MODEL if path.is_dir() else path
+
+
+def _with_contents(path: Path) -> list[Path]:
+    return sorted(path.glob("*.*")) or [path]
+
+
+_sheet = until_changed(8)(read_sheet)
+_columns = until_changed(2)(read_columns)
+_run = until_changed(4, _with_contents)(load_model)
+_evaluation = until_changed(32, _with_contents)(read_evaluation)
+
+
+@until_changed(256, lambda path: [_checkpoint(path)])
+def _model_summary(path: Path) -> ModelSummary:
+    run = load_model(path)
+    return ModelSummary(run.key, run.model.recipe, run.model.network.projector.in_features)

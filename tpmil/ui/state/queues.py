@@ -1,0 +1,144 @@
+"""The app's background work. It belongs to the server, so it outlives reloads and restarts."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+
+import torch
+
+from tpmil.analysis.umap_layout import umap_points
+from tpmil.cohort.records import SlideRecord
+from tpmil.errors import TPMILError
+from tpmil.features.devices import choose_device
+from tpmil.jobs.job import QueuedJob
+from tpmil.jobs.queue import JobQueue
+from tpmil.model.run import Run
+from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.pipeline.task import SlideTask, plan_tasks
+from tpmil.progress import Progress, ProgressCallback
+from tpmil.store import database
+from tpmil.store.keys import file_stamp
+from tpmil.store.settings import Settings
+from tpmil.ui.state.demo import DrawDemoJob, demo_project
+from tpmil.ui.state.library import Library, library
+from tpmil.ui.state.project import Project
+
+_LARGE_SLIDE_BYTES = 100 * 10**6
+
+
+class Queues:
+    """`analyses` holds the encoder. `views` does the rest, and never waits for a night's slides."""
+
+    def __init__(self, library: Library) -> None:
+        self.device, self._settings, self._umap_ready = choose_device(), Settings(), False
+        self.analyses: JobQueue[QueuedJob] = JobQueue(self._save_queue)
+        self.views: JobQueue[QueuedJob] = JobQueue()
+        rows = database.query("SELECT * FROM queue ORDER BY rowid")
+        self._saved = {row["key"] for row in rows}
+        tasks = self._resumed(library, [json.loads(row["task"]) for row in rows])
+        self.analyses.submit(map(AnalyseJob, tasks))
+
+    def close(self) -> None:
+        self.analyses.close()
+        self.views.close()
+
+    def tasks(self, run: Run, records: Sequence[SlideRecord]) -> list[SlideTask]:
+        return plan_tasks(run, records, self._options)
+
+    @property
+    def fast(self) -> bool:
+        """int8 speeds up only a CPU."""
+        return self.device.type == "cpu" and self._settings.get("fast", False)
+
+    @fast.setter
+    def fast(self, on: bool) -> None:
+        """The slides in the queue change too: they are what the user is waiting for."""
+        self._settings.set("fast", on)
+        options = self._options
+        self.analyses.exchange(
+            lambda job: (
+                replace(job, task=replace(job.task, options=options))
+                if isinstance(job, AnalyseJob)
+                else job
+            )
+        )
+
+    def prepare_demo(self, project: Project) -> bool:
+        """Start drawing the demo slides if they are chosen and missing, and say if they are."""
+        job = DrawDemoJob()
+        due = project.slides == demo_project().slides and not all(map(Path.exists, job.paths))
+        if due:
+            project.slides.mkdir(parents=True, exist_ok=True)
+            if not self.views.state(job.key):
+                self.views.submit([job], first=True)
+        return due
+
+    def prepare_umap(self) -> None:
+        """Compile UMAP, once, when no slide is waiting: it takes a core for half a minute."""
+        if not self._umap_ready and not len(self.analyses):
+            self._umap_ready = True
+            self.views.submit([CompileUmapJob()])
+
+    @property
+    def _options(self) -> EncoderOptions:
+        return EncoderOptions(precision="int8" if self.fast else "auto")
+
+    def _save_queue(self, jobs: list[QueuedJob]) -> None:
+        tasks = {job.key: job.task for job in jobs if isinstance(job, AnalyseJob)}
+        added = [(key, _to_json(task)) for key, task in tasks.items() if key not in self._saved]
+        with suppress(TPMILError):  # On a full disk the jobs fail and say so. The queue must live.
+            if added:
+                database.write("REPLACE INTO queue VALUES (?, ?)", *added)
+            if ended := self._saved - tasks.keys():
+                database.write("DELETE FROM queue WHERE key = ?", *zip(ended))
+            self._saved = set(tasks)
+        # An idle worker holds half a gigabyte, and starts again in seconds.
+        if tasks and _encodes_much(next(iter(tasks.values())).record):
+            self.views.release_worker()
+
+    def _resumed(self, library: Library, rows: list[list[str]]) -> list[SlideTask]:
+        tasks = []
+        for model, group in groupby(rows, lambda row: row[0]):
+            records = [
+                SlideRecord(
+                    Path(slide) if slide else None, Path(file) if file else None, "", case_id
+                )
+                for _, slide, file, case_id in group
+            ]
+            with suppress(TPMILError):  # The model has gone.
+                there = [record for record in records if file_stamp(record.source)]
+                tasks += self.tasks(library.run(Path(model)), there)
+        return tasks
+
+
+@dataclass(frozen=True)
+class CompileUmapJob:
+    key: str = "compile"
+
+    def run(self, progress: ProgressCallback) -> None:
+        progress(Progress("Getting UMAP ready"))
+        umap_points(torch.randn(200, 64))
+
+
+@cache
+def queues() -> Queues:
+    """The running app's own."""
+    return Queues(library())
+
+
+def _to_json(task: SlideTask) -> str:
+    record = task.record
+    return json.dumps(
+        [task.model_path, record.slide, record.features, record.case_id], default=os.fspath
+    )
+
+
+def _encodes_much(record: SlideRecord) -> bool:
+    stamps = () if record.features else file_stamp(record.source)
+    return sum(size for size, *_ in stamps) > _LARGE_SLIDE_BYTES

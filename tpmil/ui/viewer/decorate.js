@@ -1,0 +1,28 @@
+// What the viewer draws over a pane's map, from its state.
+import { outline, spotlight, tag } from "../shared/marks.js";
+import { length } from "../shared/units.js";
+
+export function decorate(context, pane, { map, slide, state }) {
+  const { regions, sketch, ruler, chosen } = state;
+  if (map && chosen && "patch" in chosen)
+    spotlight(context, pane, map.corner(chosen.patch), map.size);
+  if (pane.overlay) {
+    // Once a patch is large on screen, its number moves to the corner and hides no cells.
+    const place = (i) => (map.size * pane.view().zoom > 60 ? map.corner(i) : map.centre(i));
+    map.strips[0]?.patches.forEach((i, n) => tag(context, pane.toScreen(place(i)), n + 1));
+  }
+  regions.forEach((region, n) => {
+    outline(context, pane, region);
+    tag(context, pane.toScreen({ x: region[0][0], y: region[0][1] }), `Region ${n + 1}`);
+  });
+  if (sketch) outline(context, pane, sketch, false);
+  pane.canvas.ariaLabel = null;
+  if (ruler) {
+    const [[x1, y1], [x2, y2]] = ruler;
+    const text = length(Math.hypot(x2 - x1, y2 - y1), slide.mpp);
+    const middle = pane.toScreen({ x: (x1 + x2) / 2, y: (y1 + y2) / 2 });
+    outline(context, pane, ruler, false);
+    tag(context, { x: middle.x, y: middle.y - 16 }, text);
+    pane.canvas.ariaLabel = `Ruler: ${text}`;
+  }
+}

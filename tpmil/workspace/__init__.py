@@ -1,1 +1,0 @@
-"""What the app keeps: folders, cached results, background jobs and reviews."""
