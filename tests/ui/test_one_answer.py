@@ -75,7 +75,7 @@ def test_cohort_pages_under_a_run_encode_nothing_once_the_features_are_gone(
     results = set((app.home / "cache" / "results").iterdir())
 
     go_to(page, "Prototypes")
-    expect(page.get_by_text("analysed slides: 2 of 2")).to_be_visible()
+    expect(page.get_by_text("2 of 2.")).to_be_visible()
     page.locator(".tile").first.hover()
     page.locator(".tile").first.get_by_text("≈").click()
     expect(page.locator(".st-key-similar-elsewhere .tile").first).to_be_visible()

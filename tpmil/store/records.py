@@ -1,5 +1,6 @@
 """Dataclasses and arrays as files of the cache. One that is damaged is deleted, and is missing."""
 
+import io
 import json
 from collections.abc import Callable
 from dataclasses import asdict
@@ -41,8 +42,9 @@ def read_record(kind: type[T], path: Path, remember: bool = True) -> T | None:
 
 
 def write_array(array: NDArray[Any], path: Path) -> None:
-    with replacing(path, durable=False) as draft, draft.open("wb") as file:
-        np.save(file, array)
+    np.save(buffer := io.BytesIO(), array)  # Given a file, numpy would not say that a disk is full.
+    with replacing(path, durable=False) as draft:
+        draft.write_bytes(buffer.getbuffer())
     cache.trim_now_and_then()
 
 

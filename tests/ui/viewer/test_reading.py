@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import App, address, drag, go_to, open_folder, pick
+from tests.browsing import App, address, drag, go_to, open_folder, pick, wait_until
 from tpmil.cohort.sheets import read_sheet
 
 NOTE = "<b>Keratin</b> *pearls* =1+1"
@@ -47,14 +47,16 @@ def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
     expect(page.locator(".worklist .pill.ok")).to_have_count(3)
     expect(page.locator(".prediction")).to_have_text(["Adenocarcinoma", "Squamous", "Small cell"])
 
-    bars = page.locator(".worklist .confidence i")
-    widths = bars.evaluate_all("bars => bars.map(bar => parseFloat(bar.style.width))")
-    by_name = page.locator(".worklist .name").all_text_contents()
-    by_doubt = [name for _, name in sorted(zip(widths, by_name, strict=True))]
+    def is_sorted(reverse):
+        bars = page.locator(".worklist .confidence i")
+        widths = bars.evaluate_all("bars => bars.map(bar => parseFloat(bar.style.width))")
+        return widths == sorted(widths, reverse=reverse) and widths[0] != widths[-1]
+
     pick(page, "Sort by", "most confident")
-    expect(page.locator(".worklist .name")).to_have_text(by_doubt[::-1])
+    wait_until(lambda: is_sorted(reverse=True))
     pick(page, "Sort by", "least confident")
-    expect(page.locator(".worklist .name")).to_have_text(by_doubt)
+    wait_until(lambda: is_sorted(reverse=False))
+    by_doubt = page.locator(".worklist .name").all_text_contents()
     page.locator(".worklist button").first.click()
 
     expect(page.locator(".spot").nth(2)).to_be_visible()
