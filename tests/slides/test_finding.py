@@ -3,7 +3,14 @@ import shutil
 import pytest
 from PIL import Image
 
-from tpmil.slides.finding import clashes, content_key, find_files, find_slides, slide_id
+from tpmil.slides.finding import (
+    clashes,
+    content_key,
+    find_files,
+    find_slides,
+    slide_id,
+    slide_parts,
+)
 
 
 def touch(folder, *names):
@@ -19,6 +26,7 @@ def touch(folder, *names):
         ("a.1.svs", "a.1"),
         ("é b.SVS", "é b"),
         ("a.OME.tiff", "a"),
+        ("a.1.ome.zarr", "a.1"),
         ("home.tif", "home"),
         ("a.1.h5", "a.1"),
         ("gone.dcm", "gone"),
@@ -58,6 +66,36 @@ def test_mirax_and_vms_slides_are_listed_once(tmp_path):
     slides = touch(tmp_path, "m.mrxs", "v/v.vms")
     touch(tmp_path, "m/Data0000.dat", "m/preview.jpg", "v/v(1,0).jpg", "v/v_macro.jpg")
     assert find_slides([tmp_path]) == slides
+
+
+def test_unsupported_slides_are_listed_once_without_their_companions(tmp_path):
+    slides = touch(tmp_path, "b.qptiff", "c.VSI", "d.isyntax", "m/1.mdsx")
+    touch(tmp_path, "_c_/stack1/frame_t.tif", "_c_/stack1/frame_t.ets", "d.jpg", "m/label.jpg")
+    touch(tmp_path, "e.ome.zarr/.zgroup", "e.ome.zarr/0/macro.png", "e.ome.zarr/labels.zarr/0")
+    assert find_slides([tmp_path]) == sorted([*slides, tmp_path / "e.ome.zarr"])
+    assert find_slides([tmp_path / "e.ome.zarr"]) == [tmp_path / "e.ome.zarr"]
+
+
+def test_a_converted_slide_is_listed_in_place_of_the_original_beside_it(tmp_path, write_dicom):
+    originals = touch(tmp_path, "a.vsi", "b.isyntax")
+    touch(tmp_path, "a.zarr/.zgroup")
+    converted, elsewhere = touch(tmp_path, "A.ome.tiff", "other/a.vsi")
+    dicom = [write_dicom(tmp_path / f"b/{level}.dcm", series=1) for level in range(2)]
+    assert find_slides([tmp_path]) == [converted, dicom[0], elsewhere]
+    assert find_slides([originals[0], converted]) == [converted]
+
+
+def test_a_half_done_conversion_does_not_clash_with_its_original(tmp_path):
+    original, _ = touch(tmp_path, "a.vsi", "a.ome.zarr/.zgroup")
+    assert find_slides([tmp_path]) == [original]
+
+
+def test_a_zarr_is_known_by_its_headers_and_not_by_its_chunks(tmp_path):
+    header, _ = touch(tmp_path, "a.zarr/.zattrs", "a.zarr/0/0.0")
+    assert slide_parts(tmp_path / "a.zarr") == [header]
+    before = content_key(tmp_path / "a.zarr")
+    header.write_text("{}")
+    assert content_key(tmp_path / "a.zarr") != before
 
 
 def test_a_folder_of_dicom_files_is_one_slide_named_after_the_folder(tmp_path, write_dicom):

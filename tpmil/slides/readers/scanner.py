@@ -8,14 +8,16 @@ import numpy as np
 import openslide
 from PIL import Image, ImageCms
 
+from tpmil.errors import TPMILError
 from tpmil.slides.coordinates import Box, from_level
 from tpmil.slides.readers.reader import Header, Pixels, damaged, over_glass
+from tpmil.slides.readers.unsupported import WITH_BIO_FORMATS
 
 
 class ScannerReader:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._handle: openslide.OpenSlide | None = openslide.OpenSlide(path)
+        self._handle: openslide.OpenSlide | None = open_handle(path)
         self._downsamples = self._handle.level_downsamples
         self.header = _header(self._handle)
 
@@ -46,6 +48,17 @@ class ScannerReader:
     def close(self) -> None:
         # Closing a handle under a reading thread would crash. It closes itself once unused.
         self._handle = None
+
+
+def open_handle(path: Path) -> openslide.OpenSlide:
+    try:
+        return openslide.OpenSlide(path)
+    except openslide.OpenSlideError as error:
+        raise TPMILError(
+            f"OpenSlide cannot read {path.name}, and gives this reason: {str(error).rstrip('.')}. "
+            "If the slide is incomplete, copy it again. Otherwise convert it "
+            f"{WITH_BIO_FORMATS}, and put the result in its place."
+        ) from error
 
 
 def _rgb(region: Image.Image) -> Pixels:
