@@ -109,7 +109,7 @@ def test_a_real_label_has_the_same_pixels_as_in_openslide(real_data):
 )
 def test_fluorescence_is_refused_by_name(tmp_path, shape, dtype, options):
     tifffile.imwrite(tmp_path / "a.tif", np.zeros(shape, dtype), **options)
-    with pytest.raises(TPMILError, match=r"a\.tif is not an 8-bit RGB.*fluorescence"):
+    with pytest.raises(TPMILError, match=r"a\.tif is a fluorescence or greyscale image"):
         open_slide(tmp_path / "a.tif")
 
 

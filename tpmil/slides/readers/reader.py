@@ -72,8 +72,8 @@ def over_glass(pixels: NDArray[np.uint8]) -> Pixels:
 
 def not_rgb(path: Path) -> TPMILError:
     return TPMILError(
-        f"{path.name} is not an 8-bit RGB image: TPMIL reads brightfield slides, "
-        "not fluorescence or greyscale ones."
+        f"{path.name} is a fluorescence or greyscale image, which TPMIL does not read. "
+        "If the slide was scanned in colour brightfield, export it again as 8-bit RGB."
     )
 
 
