@@ -71,7 +71,19 @@ class PatchGrid:
         return np.concatenate([spaced[halving], rest[np.lexsort((columns[rest], rows[rest]))]])
 
 
+@dataclass(frozen=True)
+class Patches:
+    """The patches to analyse, and how many more there would be with `keep_ink`."""
+
+    grid: PatchGrid
+    inked: int
+
+
 def cut_grid(slide: Slide, mpp: float, patch_size: int) -> PatchGrid:
+    return find_patches(slide, mpp, patch_size).grid
+
+
+def find_patches(slide: Slide, mpp: float, patch_size: int, keep_ink: bool = False) -> Patches:
     """The tissue patches, in raster order, for a model that sees `patch_size` pixels at `mpp`."""
     size = patch_side(slide, mpp, patch_size)
     too_many = TPMILError(
@@ -81,13 +93,22 @@ def cut_grid(slide: Slide, mpp: float, patch_size: int) -> PatchGrid:
     if slide.bounds.width * slide.bounds.height > _MAX_CELLS * size**2:
         raise too_many
     tissue = find_tissue(slide)
-    enough = _share(tissue.mask, tissue.bounds, size) >= MIN_TISSUE
-    rows, columns = np.nonzero(enough & (_share(tissue.ink, tissue.bounds, size) <= MAX_INK))
+    kept = with_ink = _share(tissue.with_ink, tissue.bounds, size) >= MIN_TISSUE
+    if tissue.ink.any() and not keep_ink:
+        enough = _share(tissue.mask, tissue.bounds, size) >= MIN_TISSUE
+        kept = enough & (_share(tissue.ink, tissue.bounds, size) <= MAX_INK)
+    inked = int((with_ink & ~kept).sum())
+    rows, columns = np.nonzero(kept)
+    if len(rows) == 0 and inked:
+        raise NoTissue(
+            f"No tissue was found on {slide.path.name}: everything on it was left out as ink."
+        )
     if len(rows) == 0:
         raise NoTissue(f"No tissue was found on {slide.path.name}.")
     if len(rows) > MAX_PATCHES:
         raise too_many
-    return PatchGrid(from_scan(np.column_stack([columns, rows]) * size, slide.bounds), size)
+    coords = from_scan(np.column_stack([columns, rows]) * size, slide.bounds)
+    return Patches(PatchGrid(coords, size), inked)
 
 
 def patch_side(slide: Slide, mpp: float, patch_size: int) -> int:
