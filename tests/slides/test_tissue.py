@@ -5,7 +5,7 @@ from PIL import Image
 
 from tests.drawing import GLASS, PINK, draw, write_slide
 from tpmil.errors import NoTissue
-from tpmil.slides.grid import cut_grid
+from tpmil.slides.grid import cut_grid, find_patches
 from tpmil.slides.slide import open_slide
 from tpmil.slides.tissue import find_tissue
 
@@ -203,3 +203,170 @@ def test_real_tissue_that_is_hard_to_see_is_found(real_data, name, x, y):
         mask = find_tissue(slide).mask
     row, column = round(y * len(mask)), round(x * mask.shape[1])
     assert mask[row - 15 : row + 15, column - 15 : column + 15].mean() > 0.9
+
+
+def patches_of(path, **options):
+    """The patches' corners, and the count of those left out as ink."""
+    with open_slide(path) as slide:
+        found = find_patches(slide, 2, 64, **options)
+    return set(map(tuple, found.grid.coords.tolist())), found.inked
+
+
+@pytest.fixture
+def scanned(tmp_path):
+    """Like `patches_of`, for pixels at 2 µm/px, where cells show and a patch is 64 px wide."""
+    return lambda pixels, **options: patches_of(
+        write_slide(tmp_path / "scan.tif", pixels, mpp=2), **options
+    )
+
+
+def section(cytoplasm, nuclei=(90, 50, 120), radius=0.42):
+    """A round section at 2 µm/px, with nuclei and with clefts between its cells."""
+    pixels = draw((1024, 1024), mpp=2, blobs=[(0.5, 0.5, radius, cytoplasm)])
+    outside = (pixels == GLASS).all(axis=2)
+    rng = np.random.default_rng(0)
+    for colour in (nuclei, GLASS):
+        for centre in rng.integers(0, 1024, (6000, 2)).tolist():
+            cv2.circle(pixels, centre, 2, colour, cv2.FILLED)
+    pixels[outside] = GLASS
+    return pixels
+
+
+def with_stroke(pixels, colour, start=448, end=576):
+    """A stroke down the whole slide, by default over two columns of patches."""
+    where = np.zeros(pixels.shape[:2], bool)
+    where[:, start:end] = True
+    return inked(pixels, where, colour)
+
+
+def columns(patches):
+    return {x for x, _ in patches}
+
+
+@pytest.mark.parametrize("stain", [(95, 165, 150), (60, 110, 195)], ids=["green", "blue"])
+def test_a_trichrome_is_kept_up_to_its_edge(scanned, stain):
+    kept, left_out = scanned(section(stain))
+    assert scanned(section(PINK, radius=0.41))[0] <= kept <= scanned(section(PINK, radius=0.43))[0]
+    assert left_out == 0
+
+
+def test_two_stains_that_add_up_to_grey_are_tissue(scanned):
+    brown = (np.indices((1024, 1024)) // 2).sum(axis=0) % 2 == 0
+    stains = [section(colour, colour, radius=2) for colour in [(185, 160, 135), (135, 160, 185)]]
+    assert len(scanned(np.where(brown[..., None], *stains))[0]) == 16 * 16
+
+
+def test_every_cluster_of_a_pap_smear_is_kept(scanned):
+    pixels, cells = draw((1024, 1024), blobs=[]), section((90, 170, 190), radius=2)
+    clusters = {(x, y) for x in range(64, 1024, 192) for y in range(64, 1024, 192)}
+    for x, y in clusters:
+        pixels[y : y + 64, x : x + 64] = cells[y : y + 64, x : x + 64]
+    assert scanned(pixels) == (clusters, 0)
+
+
+@pytest.mark.parametrize("pen", ["green", "blue", "black"])
+@pytest.mark.parametrize("stain", [PINK, (95, 165, 150)], ids=["eosin", "trichrome"])
+def test_ink_is_left_out_though_cells_show_through_it(scanned, stain, pen):
+    clean, _ = scanned(section(stain))
+    kept, _ = scanned(with_stroke(section(stain), PENS[pen]))
+    assert not columns(kept) & {448, 512}
+    assert kept >= {(x, y) for x, y in clean if not 384 <= x <= 576}
+
+
+def test_a_long_band_of_red_muscle_is_not_taken_for_a_stroke(scanned):
+    pixels = section(PINK, radius=2)
+    pixels[:, 448:512] = section(BLOOD, BLOOD, radius=2)[:, 448:512]
+    assert len(scanned(pixels)[0]) == 16 * 16
+
+
+def test_thin_red_ink_is_left_out_on_a_slide_that_has_a_red_mark(scanned):
+    thin = with_stroke(section(PINK, radius=2), (235, 165, 160), 704, 832)
+    kept, _ = scanned(with_stroke(thin, PENS["red"], 192, 320))
+    assert columns(kept) == set(range(0, 1024, 64)) - {192, 256, 704, 768}
+
+
+def test_black_ink_that_thins_to_brown_is_not_tissue(scanned):
+    glass = draw((1024, 1024), blobs=[])
+    pixels = with_stroke(glass, PENS["black"])
+    pixels[600:] = with_stroke(glass, (95, 80, 62))[600:]
+    with pytest.raises(NoTissue, match="left out as ink"):
+        scanned(pixels)
+
+
+def test_patches_left_out_as_ink_are_counted_and_can_be_taken_back(scanned):
+    pixels = with_stroke(section(PINK, radius=2), PENS["green"], 456, 568)
+    kept, left_out = scanned(pixels)
+    assert (len(kept), left_out) == (14 * 16, 2 * 16)
+    kept, left_out = scanned(pixels, keep_ink=True)
+    assert (len(kept), left_out) == (16 * 16, 0)
+
+
+def test_even_opaque_ink_on_glass_can_be_taken_back(scanned):
+    pixels = with_stroke(draw((1024, 1024), blobs=[]), (25, 25, 25))
+    assert columns(scanned(pixels, keep_ink=True)[0]) == {448, 512}
+
+
+@pytest.mark.parametrize("background", [GLASS, (0, 0, 0)], ids=["glass", "black"])
+def test_an_empty_slide_is_not_said_to_hold_ink(scanned, background):
+    with pytest.raises(NoTissue, match=r"on scan\.tif\.$"):
+        scanned(np.full((512, 512, 3), background, np.uint8))
+
+
+@pytest.mark.parametrize("keep_ink", [False, True])
+def test_a_black_background_gives_the_same_patches_as_glass(scanned, keep_ink):
+    pixels = section(STAINS["dark tumour"])
+    unscanned = np.zeros(pixels.shape[:2], bool)
+    unscanned[:, :290] = unscanned[:70] = unscanned[480:610, 480:610] = True
+    on_glass, on_black = (
+        scanned(np.where(unscanned[..., None], np.uint8(fill), pixels), keep_ink=keep_ink)
+        for fill in (GLASS, 0)
+    )
+    assert on_black == (on_glass[0], 0)
+
+
+def test_tinted_glass_is_not_tissue_when_little_of_the_slide_was_scanned(scanned):
+    pixels = np.zeros((2048, 2048, 3), np.uint8)
+    pixels[:384, :384] = (226, 214, 228)
+    pixels[128:192, 128:192] = section(PINK)[512:576, 512:576]
+    assert scanned(pixels)[0] == {(128, 128)}
+
+
+def test_ink_that_is_pure_black_at_its_core_is_not_taken_for_an_unscanned_area(scanned):
+    light = np.clip((np.abs(np.arange(1024) - 512) - 64) / 48, 0, 1) ** 2
+    pixels = (section(PINK, radius=2) * light[:, None]).astype(np.uint8)
+    assert columns(scanned(pixels, keep_ink=True)[0] - scanned(pixels)[0]) >= {448, 512}
+
+
+@pytest.mark.parametrize(("name", "count"), [("green_trichrome", 25), ("pap_drawn", 16)])
+def test_the_green_stains_of_the_test_data_are_kept(real_data, name, count):
+    kept, left_out = patches_of(real_data / f"awkward/green-stain/{name}.tif")
+    assert (len(kept), left_out) == (count, 0)
+
+
+def test_real_tissue_gives_the_same_patches_on_black_as_on_glass(real_data):
+    folder = real_data / "awkward/black-background"
+    assert patches_of(folder / "black.tif") == (patches_of(folder / "same_but_glass.tif")[0], 0)
+
+
+def enlarged(picture, path):
+    pixels = np.asarray(Image.open(picture).convert("RGB"))
+    return write_slide(path, cv2.resize(pixels, None, fx=12, fy=12), downsamples=(1, 8))
+
+
+def test_patches_under_a_real_red_pen_are_left_out(real_data, tmp_path):
+    kept, _ = patches_of(enlarged(real_data / "awkward/pen/pen_red.png", tmp_path / "a.tif"))
+    marked = np.asarray(Image.open(real_data / "awkward/pen/pen_red_mask.png").convert("1"))
+    assert len(kept) > 470
+    assert max(marked[y // 12 :, x // 12 :][:21, :21].mean() for x, y in kept) < 0.5
+
+
+def test_a_real_black_stroke_on_glass_has_no_tissue(real_data, tmp_path):
+    with pytest.raises(NoTissue, match="left out as ink"):
+        patches_of(enlarged(real_data / "awkward/pen/pen_black.png", tmp_path / "a.tif"))
+
+
+def test_real_green_ink_is_left_out_though_cells_show_through_it(real_data):
+    with open_slide(real_data / "thumbnails/tcga-green-pen.png", mpp=2) as slide:
+        found = find_patches(slide, 2, 64)
+    assert found.inked > 20
+    assert len(found.grid) > 80

@@ -1,7 +1,8 @@
 """Telling tissue from glass and dirt.
 
 Stains are coloured, while glass, dust, shadows and coverslip edges are grey. Thresholds are
-fixed: one fitted to the slide would split blank glass, or solid tissue, in two.
+fixed: one fitted to the slide would split blank glass, or solid tissue, in two. What was not
+scanned is glass, whether it is filled with white or with black.
 """
 
 import math
@@ -62,7 +63,7 @@ def _unscanned(pixels: Pixels) -> Mask:
     black = np.asarray(cv2.inRange(pixels, (0, 0, 0), (_BLACK,) * 3)) > 0
     if not black.any():
         return black
-    black = near(~near(~black, 1), 1)
+    black = near(~near(~black, 1), 1)  # Single black pixels are pigment or dust.
     # Filled areas end abruptly, while ink fades. The pixel next to the edge may be a mixture.
     around = near(black, 2) & ~near(black, 1)
     fading = around & (extremes(cv2.split(pixels))[1] < 60)
