@@ -273,10 +273,21 @@ def test_ink_is_left_out_though_cells_show_through_it(scanned, stain, pen):
     assert kept >= {(x, y) for x, y in clean if not 384 <= x <= 576}
 
 
+def test_pale_ink_is_told_from_a_stain_by_covering_the_clefts_too(scanned):
+    kept, _ = scanned(with_stroke(section(PINK, radius=2), (110, 205, 170)))
+    assert not columns(kept) & {448, 512}
+
+
 def test_a_long_band_of_red_muscle_is_not_taken_for_a_stroke(scanned):
     pixels = section(PINK, radius=2)
-    pixels[:, 448:512] = section(BLOOD, BLOOD, radius=2)[:, 448:512]
+    pixels[:, 448:512] = (205, 30, 45)
+    pixels[:, 448:512:4] = GLASS  # The clefts between its fibres.
     assert len(scanned(pixels)[0]) == 16 * 16
+
+
+def test_grey_grit_is_not_tissue_though_it_is_as_sharp_as_cells(scanned):
+    with pytest.raises(NoTissue):
+        scanned(section((120, 120, 120), nuclei=(40, 40, 40)))
 
 
 def test_thin_red_ink_is_left_out_on_a_slide_that_has_a_red_mark(scanned):
