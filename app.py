@@ -7,8 +7,7 @@ from tpmil.ui.shared import frame
 
 
 def main() -> None:
-    frame.draw()
-    st.navigation(
+    page = st.navigation(
         [
             st.Page("pages/viewer.py", title="Viewer", icon=":material/biotech:", default=True),
             st.Page("pages/slides.py", title="Slides", icon=":material/list_alt:"),
@@ -17,7 +16,8 @@ def main() -> None:
             st.Page("pages/evaluation.py", title="Evaluation", icon=":material/monitoring:"),
         ],
         position="top",
-    ).run()
+    )
+    frame.run(page)
 
 
 app = st.App(

@@ -8,11 +8,10 @@ from tpmil.ui.shared import markup
 
 evaluations = sections.picker()
 if not evaluations:
-    markup.empty(
+    markup.end_with(
         "No results chosen",
-        "Add a folder that “tpmil train” or “tpmil predict --labels” wrote.",
+        "Press “Add results”, and open the folder of a training run or of a validation.",
     )
-    st.stop()
 
 sections.scores(evaluations)
 

@@ -5,7 +5,7 @@ import streamlit as st
 from tpmil.ui.feature_space import controls
 from tpmil.ui.feature_space.explorer import explorer
 from tpmil.ui.shared import galleries, markup, toolbar
-from tpmil.ui.state import session
+from tpmil.ui.state import address, session
 
 row = toolbar.folder_and_model()
 records = toolbar.records()
@@ -13,15 +13,14 @@ galleries.answer_clicks(records)
 tasks, run = controls.scope(row, records), session.run()
 slides = [task.record for task in tasks]
 
-row = st.container(
-    horizontal=True, wrap=False, vertical_alignment="center", gap="xsmall", key="choices"
-)
+row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="choices")
 colour, values = controls.colour_choice(row, run, slides)
 plots = controls.plots(controls.jobs(row, run, tasks))
-controls.table_download(row, plots[0])
+controls.table_download(row, plots, colour, values)
 controls.restore_button(row, plots[0])
-wanted = len(records) if st.session_state.scope == "All slides" else len(slides)
-row.caption(markup.plain(controls.caption(plots[0], wanted)), wrap=True)
+wanted = records if address.get("scope", "") == "All slides" else slides
+caption = f"{controls.caption(plots[0], len(wanted))} {toolbar.not_analysed(wanted, tasks)}"
+row.caption(markup.plain(caption), wrap=True)
 
 # A column of the sheet is measured as it is coloured, which is how batch effects show.
 by_column = values and colour not in ("Slide", "True label")

@@ -1,7 +1,5 @@
 """What each prototype stands for, and how the prototypes relate."""
 
-from itertools import combinations
-
 import streamlit as st
 
 from tpmil.analysis.prototype_summary import prototype_distances
@@ -11,7 +9,7 @@ from tpmil.render import wording
 from tpmil.render.colours import class_colours
 from tpmil.ui.shared import galleries, markup, toolbar
 from tpmil.ui.shared.waiting import finish
-from tpmil.ui.state import session
+from tpmil.ui.state import address, session
 from tpmil.ui.state.queues import queues
 
 row = toolbar.folder_and_model()
@@ -19,13 +17,12 @@ records = toolbar.records()
 galleries.answer_clicks(records)
 model = session.run().model
 if not model.prototypes:
-    markup.empty("No prototypes", wording.NO_PROTOTYPES)
-    st.stop()
+    markup.end_with("No prototypes", wording.NO_PROTOTYPES)
 tasks = toolbar.analysed(records)
 job = PrototypeSummaryJob(tasks, model)
 summary = job.result() or finish(queues().views, job)
 count = f"Drawn from the analysed slides: {len(summary.slides):,} of {len(records):,}."
-row.caption(markup.plain(" ".join([count, *summary.notes])))
+row.caption(markup.plain(" ".join([count, *summary.notes, toolbar.not_analysed(records, tasks)])))
 if summary.unfamiliar == len(summary.slides):
     markup.notice("These slides are all unfamiliar, so their patches are poor examples.", "warning")
 elif summary.unfamiliar:
@@ -39,15 +36,16 @@ for index, name in enumerate(model.prototypes):
     galleries.gallery(f"nearest-{index}", tasks, summary.gallery(index))
 
 st.subheader("Borderline patches")
-pairs = sorted(combinations(range(len(titles)), 2), key=lambda pair: not summary.gallery(*pair))
+pairs = {f"{own}-{rival}": (own, rival) for own, rival in summary.borders or [(0, 1)]}
 pair = st.selectbox(
     "Between",
     pairs,
-    format_func=lambda pair: f"Between {titles[pair[0]]} and {titles[pair[1]]}",
+    format_func=lambda key: "Between {} and {}".format(*(titles[index] for index in pairs[key])),
     label_visibility="collapsed",
-    width=380,
+    width=520,
+    **address.widget("between", next(iter(pairs)), pairs),
 )
-galleries.gallery("borderline", tasks, summary.gallery(*pair))
+galleries.gallery("borderline", tasks, summary.gallery(*pairs[pair]))
 
 left, right = st.columns(2, gap="large")
 with left:
@@ -56,12 +54,13 @@ with left:
     st.caption("In the model's full space. The closer two lie, the more alike they look to it.")
 with right:
     st.subheader("Attention against distance")
+    indexes = range(len(titles))
+    kept = address.widget("prototype", 0, indexes)
     index = st.selectbox(
-        "Prototype", range(len(titles)), 0, titles.__getitem__, label_visibility="collapsed"
+        "Prototype", indexes, 0, titles.__getitem__, label_visibility="collapsed", **kept
     )
     markup.chart(charts.attention_figure(summary, model, index))
 
 st.subheader("What each slide is made of")
 names, labels = [task.record.name for task in tasks], [task.record.label for task in tasks]
 markup.chart(charts.composition_figure(summary, model, names, labels))
-st.caption(wording.AREA_CAVEAT)

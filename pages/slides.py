@@ -1,7 +1,7 @@
 """The worklist: every slide of the folder, with its prediction and its review."""
 
 from tpmil.ui.shared import choosers, markup, toolbar
-from tpmil.ui.slides import cache_dialog, worklist
+from tpmil.ui.slides import worklist
 from tpmil.ui.slides.rows import rows_of, select
 from tpmil.ui.state import session
 from tpmil.ui.state.queues import queues
@@ -14,12 +14,17 @@ if row.button(markup.plain(sheet), "choose-sheet", icon=":material/table:"):
 features = project.features.name if project.features else "Add features"
 if row.button(markup.plain(features), "choose-features", icon=":material/data_array:"):
     choosers.choose_features()
-cache_dialog.cache_button(row)
 
 records = toolbar.records()
 model = session.run().model
-rows = rows_of(session.tasks(records), queues().analyses)
-shown = select(rows, **worklist.filters(model))
-worklist.queue_line(rows, len(shown))
-worklist.table(shown, model, any(record.label for record in records))
+labelled = any(record.label for record in records)
+if labelled and not any(record.label in model.classes for record in records):
+    text = "None of the sheet's labels is a class of this model."
+    markup.notice(f"{text} To say what they mean, press the sheet's button above.", "warning")
+
+rows = rows_of(session.tasks([*records, *session.vanished(records)]), queues().analyses)
+wanted = worklist.filters(model, labelled)
+shown = select(rows, **wanted)
+worklist.downloads(worklist.queue_line(rows, len(shown)), rows, wanted, model)
+worklist.table(shown, model, labelled)
 queues().prepare_umap()

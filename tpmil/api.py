@@ -27,7 +27,7 @@ from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.extract import extract
 from tpmil.pipeline.finer_map import refine
 from tpmil.pipeline.predict import predict
-from tpmil.pipeline.task import plan_tasks
+from tpmil.pipeline.task import corrections_of, plan_tasks
 from tpmil.pipeline.train import train
 from tpmil.progress import ProgressCallback
 from tpmil.progress_bar import progress_bar
@@ -36,7 +36,6 @@ from tpmil.render.slide_result import SlideResult
 from tpmil.render.umap_figure import umap_figure
 from tpmil.slides import slide as slides
 from tpmil.slides.slide import Slide
-from tpmil.store.scales import saved_scales
 
 __all__ = [
     "Result",
@@ -137,10 +136,14 @@ class Result:
         return layers(finer or analysis, self.shown.colours, analysis)[names.index(name)]
 
 
-def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
-    """`mpp` replaces the file's scale. Without it, a scale that was given in the app does."""
+def open_slide(path: Path | str, mpp: float | None = None, keep_ink: bool = False) -> Slide:
+    """`mpp` replaces the file's scale, and `keep_ink` has what looks like ink analysed too.
+
+    Without them, what was corrected for this slide in the app applies.
+    """
     path = Path(path).absolute()
-    return slides.open_slide(path, mpp=saved_scales([path]).get(path) if mpp is None else mpp)
+    saved = corrections_of([SlideRecord(path)], keep_ink)[path]
+    return slides.open_slide(path, mpp=saved.mpp if mpp is None else mpp, keep_ink=saved.keep_ink)
 
 
 def analyse(
@@ -170,7 +173,7 @@ def analyse(
     )
     record = SlideRecord(slide.path if slide else None, source, case_id=case_id or "")
     (task,) = plan_tasks(run, [record], EncoderOptions(device, precision))
-    task = replace(task, mpp=slide.corrected_mpp if slide else None)
+    task = replace(task, corrections=slide.corrections) if slide else task
     with progress_bar(progress) as report:
         analysis, bag = analyse_slide(task, slide, report)
         finer = refine(task, slide, analysis, overlap, report) if overlap else None

@@ -5,10 +5,17 @@ from collections.abc import Collection
 
 
 class TPMILError(Exception):
-    """The base of every error that bad input can cause. It is shown without a traceback."""
+    """The base of every error that bad input can cause. It is shown without a traceback.
+
+    The `hint` names options, so the commands and Python show it and the app does not.
+    """
 
     status = "failed"
     """The status of a slide that meets this error."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(f"{message} {hint}".rstrip())
+        self.message, self.hint = message, hint
 
 
 class BadOption(TPMILError):
@@ -19,6 +26,12 @@ class NoScale(TPMILError):
     """The slide has no believable scale, and the user has given none."""
 
     status = "no_scale"
+
+
+class TooCoarse(TPMILError):
+    """The scan lacks the detail that the model needs."""
+
+    status = "too_coarse"
 
 
 class NoTissue(TPMILError):
@@ -45,7 +58,7 @@ def check_option(name: str, value: object, choices: Collection[object]) -> None:
 def explain(error: Exception) -> str:
     """What to tell the user. An error that nobody foresaw is logged with its traceback."""
     if isinstance(error, TPMILError):
-        return str(error)
+        return error.message
     if isinstance(error, OSError):
         reason = error.strerror or error
         return f"{error.filename or 'A file'} could not be read or written: {reason}."

@@ -23,6 +23,12 @@ def match_names(names: Iterable[str], known: Iterable[str]) -> list[str]:
     return [meant.get(name, name) for name in names]
 
 
+def natural_order(name: str) -> list[str | int]:
+    """A key that sorts S2 before S10."""
+    parts = re.split(r"([0-9]+)", name_key(name))
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
 def barcode_patient(slide_id: str) -> str | None:
     """The patient that a TCGA barcode names in its first twelve characters."""
     match = re.match(r"TCGA-\w\w-\w{4}(?![A-Z0-9])", slide_id.upper())

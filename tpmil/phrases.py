@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    ending = "" if number == 1 else "es" if noun.endswith(("ch", "s")) else "s"
+    return f"{number:,} {noun}{ending}"
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:

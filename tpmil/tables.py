@@ -1,5 +1,6 @@
 """CSV files that are safe to open in a spreadsheet, and that read back as they were written."""
 
+import codecs
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,11 @@ def table_bytes(frame: pd.DataFrame) -> bytes:
     """A table as CSV, with an apostrophe before any text that would pass for a formula."""
     guarded = _map_text(frame, lambda text: f"'{text}" if _FORMULA.match(text) else text)
     return guarded.to_csv(index=False, lineterminator="\n").encode()
+
+
+def download_bytes(frame: pd.DataFrame) -> bytes:
+    """With a byte-order mark, without which Excel garbles accents. pandas passes over it."""
+    return codecs.BOM_UTF8 + table_bytes(frame)
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:

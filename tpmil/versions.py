@@ -7,7 +7,7 @@ tests/test_versions.py fails when the output changes and the version does not.
 
 __version__ = "0.2.0"
 
-TISSUE = 1
+TISSUE = 2
 """Finding tissue and cutting the grid. The features of patches that stay are kept."""
 ENCODING = 1
 """Reading pixels, resizing them and running the encoder. Every feature is computed again."""

@@ -86,6 +86,24 @@ class CellLattice:
         due = wanted[self._covered].any(1) & (find_points(self._starts, known.coords) < 0)
         return PatchGrid(self._starts[due], self._grid.size)
 
+    def whole_map(self, analysis: Analysis, known: ScoredPatches) -> FinerMap | None:
+        """As the viewer shows it: the cells of a patch that is not refined keep its own values.
+
+        It is None if no shifted patch has gone into it.
+        """
+        part, each = self.finer_map(analysis, known), self._own.shape[1]
+        cells = (each * part.patches[:, None] + np.arange(each)).ravel()
+        relative, distances = (
+            analysis.relative_attention.repeat(each),
+            analysis.distances.repeat(each, 0),
+        )
+        if np.allclose(relative[cells], part.relative_attention):
+            return None
+        relative[cells], distances[cells] = part.relative_attention, part.distances
+        grid = PatchGrid(self._corners[self._own.ravel()], part.cells.size)
+        patches = np.arange(len(analysis))
+        return FinerMap(self._overlap, patches, grid, analysis.prototypes, relative, distances)
+
     def finer_map(self, analysis: Analysis, known: ScoredPatches) -> FinerMap:
         """Of the patches for which nothing is missing. `known` includes the analysis's own."""
         rows = find_points(self._starts, known.grid.coords)

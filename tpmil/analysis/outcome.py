@@ -11,7 +11,7 @@ from tpmil.errors import TPMILError, explain
 class Outcome:
     """`key` is that of the stored analysis, and `version` changes each time that it is computed.
 
-    `skipped` says that an earlier run of the command had finished the slide.
+    `skipped` says that an earlier run of the command had finished the slide. `hint` is an error's.
     """
 
     status: str
@@ -24,6 +24,7 @@ class Outcome:
     key: str = ""
     version: str = ""
     skipped: bool = False
+    hint: str = ""
 
     @classmethod
     def of(cls, analysis: Analysis) -> "Outcome":
@@ -41,6 +42,6 @@ class Outcome:
 
     @classmethod
     def of_error(cls, error: Exception) -> "Outcome":
-        return cls(
-            error.status if isinstance(error, TPMILError) else "failed", message=explain(error)
-        )
+        if isinstance(error, TPMILError):
+            return cls(error.status, message=error.message, hint=error.hint)
+        return cls("failed", message=explain(error))

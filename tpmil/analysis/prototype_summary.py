@@ -36,6 +36,11 @@ class PrototypeSummary:
     unfamiliar: int
     notes: tuple[str, ...] = ()
 
+    @property
+    def borders(self) -> list[tuple[int, int]]:
+        """The pairs of prototypes that have borderline patches."""
+        return sorted({(int(a), int(b)) for a, b in self.examples[:, :2].tolist() if b >= 0})
+
     def gallery(self, prototype: int, rival: int = -1) -> list[tuple[int, int]]:
         """The best (slide, patch) pairs: two from every slide before a third from any."""
         rows = pd.DataFrame(self.examples, columns=["own", "rival", "slide", "patch", "merit"])
@@ -81,10 +86,11 @@ def _merits(
     analysis: Analysis, gaps: NDArray[np.float32]
 ) -> Iterable[tuple[int, int, NDArray[np.floating]]]:
     distances = analysis.distances
-    first, second = np.sort(distances.argsort(1)[:, :2]).T
-    for own in range(len(gaps)):
-        yield own, -1, np.where(analysis.nearest == own, -distances[:, own], -np.inf)
-        for rival in range(own + 1, len(gaps)):
-            off = np.abs(distances[:, own] ** 2 - distances[:, rival] ** 2) / gaps[own, rival] ** 2
-            between = (first == own) & (second == rival) & (off < _BORDER)
-            yield own, rival, np.where(between, -off, -np.inf)
+    nearest, pairs = analysis.nearest, np.sort(distances.argsort(1)[:, :2])
+    for own in np.unique(nearest).tolist():
+        yield own, -1, np.where(nearest == own, -distances[:, own], -np.inf)
+    for code in np.unique(pairs @ [len(gaps), 1]).tolist():  # Only the pairs that occur.
+        own, rival = divmod(code, len(gaps))
+        off = np.abs(distances[:, own] ** 2 - distances[:, rival] ** 2) / gaps[own, rival] ** 2
+        between = (pairs[:, 0] == own) & (pairs[:, 1] == rival) & (off < _BORDER)
+        yield own, rival, np.where(between, -off, -np.inf)

@@ -14,6 +14,7 @@ from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
 from tpmil.model.model import Model
 from tpmil.model.network import Network
+from tpmil.phrases import counted
 from tpmil.slides.grid import PatchGrid
 
 UNFAMILIAR = (
@@ -43,6 +44,7 @@ class Analysis:
     synthetic: bool = False
     notes: tuple[str, ...] = ()
     precision: str = ""
+    inked: int = 0
     key: str = ""  # What the store files it under.
 
     def __len__(self) -> int:
@@ -79,8 +81,24 @@ class Analysis:
 
     @property
     def warnings(self) -> list[str]:
-        lost = f"{self.lost:,} damaged patches could not be read and were left out."
-        return [text for text, due in ((UNFAMILIAR, self.unfamiliar), (lost, self.lost)) if due]
+        lost = (
+            f"Part of the file is damaged, so {counted(self.lost, 'patch')} could not be read. "
+            "What they held is unknown, and may be only glass."
+        )
+        found = (
+            UNFAMILIAR * self.unfamiliar,
+            lost * bool(self.lost),
+            ink_note(self.inked, len(self)),
+        )
+        return list(filter(None, found))
+
+
+def ink_note(inked: int, analysed: int) -> str:
+    """Says so if more than a speck was left out as ink."""
+    note = (
+        f"Left out as ink: {counted(inked, 'patch')}, beside the {analysed:,} that were analysed."
+    )
+    return note if inked >= 0.01 * analysed else ""
 
 
 @torch.inference_mode()
@@ -113,6 +131,7 @@ def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis
         synthetic=bag.synthetic,
         notes=tuple(note for note in (*notes, FAST * (bag.precision == "int8")) if note),
         precision=bag.precision,
+        inked=bag.inked,
     )
 
 

@@ -18,6 +18,7 @@ def extract(
     patch_size: options.PatchSize = None,
     input_size: options.InputSize = None,
     slide_mpp: options.SlideMpp = None,
+    keep_ink: options.KeepInk = False,
     precision: options.Precision = "auto",
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,

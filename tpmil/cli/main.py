@@ -48,5 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         cli(arguments, prog_name="tpmil")
     except (TPMILError, OSError) as error:
-        typer.secho(explain(error), err=True, fg="red")
+        typer.secho(
+            str(error) if isinstance(error, TPMILError) else explain(error), err=True, fg="red"
+        )
         sys.exit(2 if isinstance(error, BadOption) else 1)

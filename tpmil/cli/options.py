@@ -22,6 +22,7 @@ SlideMpp = Annotated[
     float | None,
     Option("--slide-mpp", min=0.05, max=50, help="µm per pixel of slides that record no scale."),
 ]
+KeepInk = Annotated[bool, Option("--keep-ink", help="Analyse what looks like ink too.")]
 Weights = Annotated[
     Path | None,
     Option("--weights", exists=True, dir_okay=False, help="The encoder's weights, as a file."),

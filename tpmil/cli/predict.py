@@ -26,6 +26,7 @@ def predict(
     ] = None,
     weights: options.Weights = None,
     slide_mpp: options.SlideMpp = None,
+    keep_ink: options.KeepInk = False,
     precision: options.Precision = "auto",
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,

@@ -1,7 +1,7 @@
 """Slides, each with its feature file, its label and its patient."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from tpmil.cohort.sheets import Sheet
 from tpmil.features.files import FEATURE_SUFFIXES
 from tpmil.names import match_names
 from tpmil.slides.finding import clashes, place_key, slide_id
+from tpmil.slides.readers.unsupported import UNSUPPORTED
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class SlideRecord:
         if not self.namesakes:
             return self.slide_id
         shared = next(p for p in self.source.parents if all(p in n.parents for n in self.namesakes))
-        return self.source.relative_to(shared).as_posix()
+        name = (self.source.parent / self.slide_id).relative_to(shared).as_posix()
+        beside = sum(other.parent == self.source.parent for other in self.namesakes)
+        return name if beside == 1 else f"{name} ({self.source.name})"
 
     @cached_property
     def key(self) -> str:
@@ -49,21 +52,23 @@ def make_records(
     paths: Sequence[Path], features: Mapping[str, Path] | None = None, sheet: Sheet | None = None
 ) -> list[SlideRecord]:
     """A record for each slide or feature file. `features` are the slides' own, by slide ID."""
-    ids, features = list(map(slide_id, paths)), features or {}
-    files = dict(zip(match_names(features, ids), features.values(), strict=True))
-    sheet = sheet and sheet.matched_to(ids)
+    namesakes = {path: tuple(group) for group in clashes(paths).values() for path in group}
+    records = [
+        SlideRecord(features=path, namesakes=namesakes.get(path, ()))
+        if path.suffix.lower() in FEATURE_SUFFIXES
+        else SlideRecord(path, namesakes=namesakes.get(path, ()))
+        for path in paths
+    ]
+    # By name, since the ID of namesakes does not say whose label or features are meant.
+    names, features = [record.name for record in records], features or {}
+    files = dict(zip(match_names(features, names), features.values(), strict=True))
+    sheet = sheet and sheet.matched_to(names)
     labels = dict(zip(sheet.rows.slide_id, sheet.rows.label, strict=True)) if sheet else {}
     patients = sheet.patients if sheet else {}
-    namesakes = {path: tuple(group) for group in clashes(paths).values() for path in group}
-    records = []
-    for path, name in zip(paths, ids, strict=True):
-        is_slide = path.suffix.lower() not in FEATURE_SUFFIXES
-        record = SlideRecord(path) if is_slide else SlideRecord(features=path)
-        if path in namesakes:  # Their ID does not say whose label or features are meant.
-            records.append(replace(record, namesakes=namesakes[path]))
-        else:
-            own = record.features or files.get(name)
-            records.append(
-                SlideRecord(record.slide, own, labels.get(name, ""), patients.get(name, ""))
-            )
+    for number, (record, name) in enumerate(zip(records, names, strict=True)):
+        file = record.features or files.get(name)
+        # A slide in a format that cannot be read is still known by its features.
+        slide = None if file and record.source.suffix.lower() in UNSUPPORTED else record.slide
+        label, case_id = labels.get(name, ""), patients.get(name, "")
+        records[number] = SlideRecord(slide, file, label, case_id, record.namesakes)
     return records

@@ -31,6 +31,11 @@ class Evaluation:
     history: pd.DataFrame | None
     inputs: tuple[Path, ...]
     features: Path | None
+    normal_class: str | None
+
+    @property
+    def lacks_history(self) -> bool:
+        return self.history is None and self.model == self.path
 
     def confusion(self) -> pd.DataFrame:
         """Counts of slides: true classes down, answers across."""
@@ -70,9 +75,7 @@ def read_evaluation(folder: Path) -> Evaluation:
     try:
         return _read(folder)
     except (OSError, AttributeError, KeyError, TypeError, ValueError) as error:
-        raise TPMILError(
-            f"{folder} does not hold what `tpmil train` or `tpmil predict --labels` writes."
-        ) from error
+        raise TPMILError(f"{folder} does not hold a whole training run or validation.") from error
 
 
 def _read(folder: Path) -> Evaluation:
@@ -96,9 +99,10 @@ def _read(folder: Path) -> Evaluation:
         classes,
         metrics,
         slides,
-        read_table(folder / HISTORY) if is_run else None,
+        read_table(folder / HISTORY) if (folder / HISTORY).is_file() else None,
         tuple(map(Path, sources.get("inputs", ()))),
         Path(sources["features"]) if sources["features"] else None,
+        sources.get("normal_class"),
     )
 
 

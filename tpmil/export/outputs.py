@@ -38,9 +38,7 @@ OUTPUTS: tuple[Output, ...] = (
         "png",
         "Attention map",
         "image/png",
-        lambda result: draw_picture(
-            result, attention_layer(result.finer or result.analysis, result.analysis)
-        ),
+        lambda result: draw_picture(result, attention_layer(result.map, result.analysis)),
         _needs_places,
     ),
     Output(
@@ -48,9 +46,7 @@ OUTPUTS: tuple[Output, ...] = (
         "png",
         "Prototype map",
         "image/png",
-        lambda result: draw_picture(
-            result, prototype_layer(result.finer or result.analysis, result.colours)
-        ),
+        lambda result: draw_picture(result, prototype_layer(result.map, result.colours)),
         _needs_prototypes,
     ),
     Output(

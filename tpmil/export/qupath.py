@@ -15,7 +15,7 @@ from tpmil.slides.coordinates import to_scan
 
 def geojson(result: SlideResult) -> bytes:
     """A FeatureCollection. QuPath counts pixels from the origin of the scanned area."""
-    analysis, grid = result.analysis, result.analysis.grid
+    analysis, grid = result.analysis, result.map_grid
     assert grid is not None
     corners = to_scan(grid.coords, result.slide.bounds) if result.slide else grid.coords
     tiles = [
@@ -41,11 +41,11 @@ def _ring(x: int, y: int, size: int) -> tuple[tuple[int, int], ...]:
 def _classifications(result: SlideResult) -> list[dict[str, Any]]:
     """Each patch's nearest prototype or, for a model without them, its attention."""
     if result.analysis.prototypes:
-        layer = prototype_layer(result.analysis, result.colours)
+        layer = prototype_layer(result.map, result.colours)
         names, colours, levels = layer.names, layer.colours, layer.levels
     else:
         names, colours = ("Attention below average", "Attention above average"), ramp()[[0, -1]]
-        levels = (result.analysis.relative_attention > 1).astype(np.uint8)
+        levels = (result.map.relative_attention > 1).astype(np.uint8)
     kinds = [
         {"name": _class_name(name), "color": rgb}
         for name, rgb in zip(names, colours[:, :3].tolist(), strict=True)
@@ -61,11 +61,13 @@ def _class_name(name: str) -> str:
 
 def _measurements(result: SlideResult) -> list[dict[str, float]]:
     """QuPath refuses a file with a null among its measurements, so those are left out."""
-    analysis = result.analysis
+    analysis, values = result.analysis, result.map
+    # A finer map's cells have no share of the attention, since they do not enter the answer.
+    share = np.full(len(values.distances), np.nan) if result.finer else analysis.attention
     names = ["Attention", "Attention over average"]
     names += [f"Distance to {wording.title(name)}" for name in analysis.prototypes]
-    short = np.column_stack([analysis.relative_attention, analysis.distances]).round(4)
+    short = np.column_stack([values.relative_attention, values.distances]).round(4)
     return [
         {name: value for name, value in zip(names, row, strict=True) if math.isfinite(value)}
-        for row in np.column_stack([analysis.attention, short]).tolist()
+        for row in np.column_stack([share, short]).tolist()
     ]

@@ -53,10 +53,8 @@ def html_report(result: SlideResult) -> bytes:
         unfamiliar=UNFAMILIAR,
         notices=[*warnings, *wording.notices(analysis)],
         canvas=canvas,
-        attention=attention_layer(result.analysis),
-        prototypes=prototype_layer(result.analysis, result.colours)
-        if analysis.prototypes
-        else None,
+        attention=attention_layer(result.map, analysis),
+        prototypes=prototype_layer(result.map, result.colours) if analysis.prototypes else None,
         hotspots=_spots(result, canvas, evidence.hotspots(analysis), "12345678"),
         runner_up=_spots(result, canvas, against, "ABC"),
         logo=_data_url((app_dir() / "assets" / "logo.svg").read_bytes(), "image/svg+xml"),

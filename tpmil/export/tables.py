@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tpmil.analysis.finer_map import FinerMap
 from tpmil.analysis.patch_embedding import PatchEmbedding
@@ -44,12 +45,18 @@ def prototype_table(prototypes: Sequence[str], layout: UmapLayout) -> pd.DataFra
 
 
 def embedding_table(
-    embedding: PatchEmbedding, names: Sequence[str], grids: dict[int, PatchGrid]
+    embedding: PatchEmbedding,
+    slides: pd.DataFrame,
+    grids: dict[int, PatchGrid],
+    beside: UmapLayout | None = None,
+    selected: NDArray[np.bool_] | None = None,
 ) -> pd.DataFrame:
-    """A row per point, then one per prototype. `names` and `grids` are by slide number."""
-    table = pd.DataFrame(
-        {"slide_id": np.array(names)[embedding.slides], "patch": embedding.patches}
-    )
+    """A row per point, then one per prototype. `slides` and `grids` are by slide number.
+
+    `slides` holds what is known of each slide, and `beside` is a second layout of the same patches.
+    """
+    table = slides.iloc[embedding.slides].reset_index(drop=True)
+    table["patch"] = pd.array(embedding.patches, "Int64")
     table[["x", "y"]] = pd.NA
     for number, grid in grids.items():
         rows = embedding.slides == number
@@ -57,8 +64,12 @@ def embedding_table(
     table["relative_attention"] = embedding.relative_attention
     _add_prototypes(table, embedding)
     table["umap_x"], table["umap_y"] = embedding.layout.patches.T
+    if beside:
+        table["beside_umap_x"], table["beside_umap_y"] = beside.patches.T
+    if selected is not None:
+        table["selected"] = pd.array(selected, "boolean")
     marks = prototype_table(embedding.prototypes, embedding.layout)
-    return pd.concat([table.astype({"patch": "Int64"}), marks], ignore_index=True)
+    return pd.concat([table, marks], ignore_index=True)
 
 
 def review_table(reviews: Sequence[tuple[SlideRecord, Review]]) -> pd.DataFrame:

@@ -20,8 +20,9 @@ class Bag:
 
     The rest is known only of features that TPMIL made. `slide_key`, `slide_place`,
     `slide_modified` and `slide_checksum` identify the slide's file. `tissue_version` is the version
-    of tissue detection whose every patch is here, and 0 if some may be missing. `path` is the file
-    that holds exactly this bag, if one does.
+    of tissue detection whose every patch is here, and 0 if some may be missing. `inked` counts the
+    patches that were left out as ink, unless it `keeps_ink`. `path` is the file that holds exactly
+    this bag, if one does.
     """
 
     slide_id: str
@@ -37,6 +38,8 @@ class Bag:
     slide_checksum: int = 0
     tissue_version: int = 0
     encoding_version: int = 1
+    inked: int = 0
+    keeps_ink: bool = False
     path: Path | None = None
 
     def __len__(self) -> int:

@@ -149,8 +149,8 @@ def spec_of(name: str, progress: ProgressCallback = ignore_progress) -> EncoderS
         return _described(name, settings.hf_hub_id or f"timm/{name}", settings.to_dict(), {})
     raise TPMILError(
         f"There is no encoder called “{name}”. Choose from {', '.join(CATALOGUE)}, "
-        "or name a timm model or a Hugging Face repository (owner/name) that holds one. "
-        "A file of weights goes in --weights."
+        "or name a timm model or a Hugging Face repository (owner/name) that holds one.",
+        "A file of weights goes in --weights.",
     )
 
 

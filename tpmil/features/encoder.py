@@ -61,9 +61,9 @@ class Encoder:
         self._network, digest = build_backbone(spec, path, self._side)
         if recipe.weights not in (None, digest):
             raise TPMILError(
-                f"The model was trained on other weights of {name} than those in {path}. Pass its "
-                "own with --weights, or save them as "
-                f"{supplied_path(spec.repository, spec.file)}."
+                f"The model was trained on other weights of {name} than those in {path}. Save its "
+                f"own as {supplied_path(spec.repository, spec.file)}.",
+                "Or pass them with --weights.",
             )
         self.recipe = replace(completed(recipe, spec), encoder=name, weights=digest)
 
@@ -90,11 +90,10 @@ class Encoder:
         """RGB patches [B, H, W, 3] to float32 features [B, D] on the CPU."""
         features = self.fused(patches, self.kernel) if self.steps else self._in_parts(patches)
         if not features.isfinite().all():
-            half = self._dtype != torch.float32
-            advice = "Try --precision fp32." if half else "Its weights may be damaged."
             raise TPMILError(
-                f"The encoder {self.recipe.encoder} gave NaN or infinity in {self.precision}. "
-                + advice
+                f"The encoder {self.recipe.encoder} gave NaN or infinity in {self.precision}. Its "
+                "weights may be damaged.",
+                "If not, try --precision fp32." * (self._dtype != torch.float32),
             )
         return features
 
@@ -143,7 +142,8 @@ class Encoder:
     def _out_of_memory(self) -> TPMILError:
         return TPMILError(
             f"The {describe(self.device)} has too little memory for {self.recipe.encoder}. "
-            "Close what else is using it, or pass --device cpu."
+            "Close what else is using it.",
+            "Or pass --device cpu.",
         )
 
     def _queued(self, patches: Tensor) -> Tensor:
@@ -176,6 +176,6 @@ def check_complete(recipe: Recipe) -> None:
     if recipe.gaps:
         raise TPMILError(
             "This model cannot analyse raw slides, because the features it was trained on did not "
-            f"record their {', '.join(recipe.gaps)}. Give it feature files made the same way, or "
-            "train it again with --encoder, --mpp, --patch-size and --input-size."
+            f"record their {', '.join(recipe.gaps)}. Give it feature files made the same way.",
+            "Or train it again with --encoder, --mpp, --patch-size and --input-size.",
         )

@@ -27,7 +27,7 @@ FEATURE_SUFFIXES = (".h5", ".pt", ".csv")
 
 _ATTRIBUTES = (
     *("lost", "precision", "synthetic", "tissue_version", "encoding_version"),
-    *("slide_key", "slide_place", "slide_modified", "slide_checksum"),
+    *("slide_key", "slide_place", "slide_modified", "slide_checksum", "inked", "keeps_ink"),
 )
 _NOT_FEATURES = (
     pickle.UnpicklingError,

@@ -181,7 +181,9 @@ def _on_worker(work: Callable[[ProgressCallback], object]) -> object:
             return work(check_wanted)
         except Stopped:
             return TPMILError("Its task was cancelled.")
-        except (TPMILError, OSError) as error:
+        except TPMILError as error:
+            return error
+        except OSError as error:
             return TPMILError(explain(error))
 
 

@@ -19,7 +19,10 @@ J = TypeVar("J", bound=QueuedJob)
 
 @dataclass(frozen=True)
 class JobState:
-    """Where a job stands. One that has finished has no state: its result is in the cache."""
+    """Where a job stands. One that has finished has no state: its result is in the cache.
+
+    A cancelled job has a `text` only if it had begun.
+    """
 
     phase: Literal["waiting", "running", "cancelled", "failed"]
     text: str = ""
@@ -67,7 +70,7 @@ class JobQueue(Generic[J]):
         with self._changed:
             for key in list(self._jobs if keys is None else keys):
                 if self._jobs.pop(key, None):
-                    self._states[key] = JobState("cancelled")
+                    self._states[key] = JobState("cancelled", "Stopped." * (key == self._running))
             if self._running not in self._jobs:
                 self._stop.set()
             self._note_change()

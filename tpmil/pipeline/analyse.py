@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tpmil.analysis.outcome import Outcome
 from tpmil.analysis.scoring import Analysis, analyse_bag
-from tpmil.errors import NoScale, NoTissue, TPMILError
+from tpmil.errors import NoScale, NoTissue, TooCoarse, TPMILError
 from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
 from tpmil.features.matching import belongs
@@ -64,7 +64,7 @@ def analyse_slide(
             recipe = task.model.recipe
             bag = encode_slide(slide, recipe, task.options, task.folders, progress, preview=preview)
             precision = bag.precision
-    except (NoTissue, NoScale) as error:
+    except (NoTissue, NoScale, TooCoarse) as error:
         with saving:
             save_outcome(key_of(identity, ""), Outcome.of_error(error))
         raise
@@ -87,12 +87,18 @@ def _given_features(task: SlideTask, slide: Slide | None) -> Bag:
             f"{path.name} was made from another scan than {slide.path.name}, or from this one "
             "before it was changed. Extract it again, or use no features."
         )
-    if task.mpp and bag.slide_key and bag.grid and bag.recipe.mpp and bag.recipe.patch_size:
+    if (
+        task.corrections.mpp
+        and bag.slide_key
+        and bag.grid
+        and bag.recipe.mpp
+        and bag.recipe.patch_size
+    ):
         side = patch_side(slide, bag.recipe.mpp, bag.recipe.patch_size)
         if not math.isclose(bag.grid.size, side, rel_tol=TOLERANCE):
             raise TPMILError(
                 f"{path.name} was made before the scale of {slide.path.name} was corrected to "
-                f"{task.mpp:g} µm/px. Extract it again, or use no features."
+                f"{task.corrections.mpp:g} µm/px. Extract it again, or use no features."
             )
     # Other tools' feature files do not say that a slide was drawn.
     return replace(bag, slide_id=slide.id, synthetic=bag.synthetic or slide.synthetic)

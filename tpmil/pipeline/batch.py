@@ -3,12 +3,13 @@
 import os
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from tpmil.analysis.outcome import Outcome
 from tpmil.cohort.records import SlideRecord
-from tpmil.errors import TPMILError
+from tpmil.errors import NoScale, TooCoarse, TPMILError
 from tpmil.jobs.job import BatchJob, attempt
 from tpmil.progress import Progress, ProgressCallback, say, subtask
 from tpmil.store.database import damage_note
@@ -36,16 +37,14 @@ def run_batch(
     say(progress, damage_note())
     with closing(_as_they_end(jobs, out, scheduler, report)) as endings:
         for job, outcome in endings:
-            outcomes[job.record.source] = outcome
-            progress(_line(job.record.slide_id, outcome))
+            outcomes[job.record.source] = _for_command(outcome)
+            progress(_line(job.record.slide_id, outcomes[job.record.source]))
             report(Progress())
     return [outcomes[job.record.source] for job in jobs]
 
 
 def table_row(record: SlideRecord, outcome: Outcome) -> dict[str, str]:
-    """A command cannot ask for a missing scale as the app does, so that slide has failed."""
-    status = "failed" if outcome.status == "no_scale" else outcome.status
-    row = {"slide_id": record.slide_id, "status": status, "message": outcome.message}
+    row = {"slide_id": record.slide_id, "status": outcome.status, "message": outcome.message}
     # On Linux a file's name need not be valid Unicode, which a table's text must be.
     return {name: text.encode(errors="backslashreplace").decode() for name, text in row.items()}
 
@@ -72,8 +71,14 @@ def _as_they_end(
         raise TPMILError("A scheduler needs Dask. Install it with: pip install distributed")
 
 
+def _for_command(outcome: Outcome) -> Outcome:
+    """A command cannot ask for another scale as the app does, so such a slide has failed."""
+    status = "failed" if outcome.status in (NoScale.status, TooCoarse.status) else outcome.status
+    return replace(outcome, status=status, message=f"{outcome.message} {outcome.hint}".rstrip())
+
+
 def _line(name: str, outcome: Outcome) -> Progress:
-    if outcome.status in ("failed", "no_scale"):
+    if outcome.status == "failed":
         message = outcome.message if name in outcome.message else f"{name}: {outcome.message}"
         return Progress(message=message, is_error=True)
     verdict = outcome.status.replace("_", " ")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tpmil import versions
@@ -13,7 +14,7 @@ from tpmil.features.precision import SERVING
 from tpmil.features.recipe import Recipe
 from tpmil.progress import Progress, ProgressCallback, Stopped
 from tpmil.slides.finding import checksum
-from tpmil.slides.grid import cut_grid
+from tpmil.slides.grid import find_patches
 from tpmil.slides.slide import Slide
 from tpmil.store.features import FeatureStore
 
@@ -74,13 +75,15 @@ def encode_slide(
     """
     store = feature_store(slide, recipe, options, folders, progress)
     stored = store.find()
-    if stored and stored.tissue_version == versions.TISSUE:
+    if stored and store.is_complete(stored):
         return stored
     progress(Progress("Finding the tissue"))
     assert recipe.mpp and recipe.patch_size
-    grid = cut_grid(slide, recipe.mpp, recipe.patch_size)
+    keep_ink = slide.corrections.keep_ink
+    patches = find_patches(slide, recipe.mpp, recipe.patch_size, keep_ink)
+    grid, ink = patches.grid, partial(replace, inked=patches.inked, keeps_ink=keep_ink)
     if stored and stored.grid and (rows := stored.grid.rows_of(grid)).min() >= 0:
-        return replace(stored.select(rows), lost=0, tissue_version=versions.TISSUE)
+        return ink(stored.select(rows), lost=0, tissue_version=versions.TISSUE)
     extraction = Extraction(slide, load_encoder(recipe, options, progress), stored, grid)
     del stored  # The extraction has its own copy.
 
@@ -97,7 +100,7 @@ def encode_slide(
         raise
     # Patches may be lost to a passing fault of the network, so they are tried again next time.
     complete = 0 if bag.lost else versions.TISSUE
-    bag = replace(bag, tissue_version=complete, slide_checksum=checksum(slide.path))
+    bag = ink(bag, tissue_version=complete, slide_checksum=checksum(slide.path))
     if cached:
         store.save(bag)
     return bag

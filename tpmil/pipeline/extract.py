@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from tpmil.analysis.outcome import Outcome
+from tpmil.analysis.scoring import ink_note
 from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.errors import TPMILError
 from tpmil.features.catalogue import given_recipe
@@ -15,12 +16,11 @@ from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
 from tpmil.files import output_folder
 from tpmil.pipeline.batch import Paths, absolute_paths, check_unique, run_batch, table_row
 from tpmil.pipeline.encoding import EncoderOptions, encode_slide, load_encoder, precision_note
-from tpmil.pipeline.task import FEATURE_FOLDERS, feature_folders
+from tpmil.pipeline.task import FEATURE_FOLDERS, corrections_of, feature_folders
 from tpmil.progress import ProgressCallback
 from tpmil.progress_bar import progress_bar
 from tpmil.slides.finding import find_slides, place_key
-from tpmil.slides.slide import open_slide
-from tpmil.store.scales import saved_scales
+from tpmil.slides.slide import Corrections, open_slide
 from tpmil.store.settings import Settings
 
 
@@ -34,6 +34,7 @@ def extract(
     patch_size: int | None = None,
     input_size: int | None = None,
     slide_mpp: float | None = None,
+    keep_ink: bool = False,
     precision: str = "auto",
     device: str = "auto",
     scheduler: str | None = None,
@@ -50,9 +51,10 @@ def extract(
     paths = find_slides(inputs)
     if not paths:
         raise TPMILError(f"There are no slides in {', '.join(map(str, inputs))}.")
-    scales, folders, records = saved_scales(paths), feature_folders(out), make_records(paths)
+    folders, records = feature_folders(out), make_records(paths)
+    corrections = corrections_of(records, keep_ink)
     jobs = [
-        ExtractJob(record, out, recipe, options, folders, scales.get(record.source), slide_mpp)
+        ExtractJob(record, out, recipe, options, folders, corrections[record.source], slide_mpp)
         for record in records
     ]
     with output_folder(out), progress_bar(progress) as report:
@@ -71,7 +73,7 @@ class ExtractJob:
     recipe: Recipe
     options: EncoderOptions
     folders: tuple[Path, ...]
-    mpp: float | None
+    corrections: Corrections
     fallback_mpp: float | None
 
     @property
@@ -87,7 +89,7 @@ class ExtractJob:
         check_unique(self.record)
         path, target = self.record.source, self.out / f"{self.record.slide_id}.h5"
         recipe = load_encoder(self.recipe, self.options, progress).recipe
-        with open_slide(path, mpp=self.mpp, fallback_mpp=self.fallback_mpp) as slide:
+        with open_slide(path, **vars(self.corrections), fallback_mpp=self.fallback_mpp) as slide:
             check_replaceable(target, recipe, path)
             bag = encode_slide(
                 slide, self.recipe, self.options, self.folders, progress, cached=False
@@ -96,6 +98,11 @@ class ExtractJob:
         if not finished:
             write_bag(replace(bag, recipe=recipe, slide_place=place_key(path)), target)
         count = f"{len(bag):,} patches" + (f", and {bag.lost:,} lost to damage" if bag.lost else "")
-        notes = f"{count}.", slide.scale_note, precision_note(bag.precision, self.options)
+        notes = (
+            f"{count}.",
+            ink_note(bag.inked, len(bag)),
+            slide.scale_note,
+            precision_note(bag.precision, self.options),
+        )
         status, message = "partial" if bag.lost else "ok", " ".join(filter(None, notes))
         return Outcome(status, message=message, patches=len(bag), skipped=finished)

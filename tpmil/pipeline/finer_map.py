@@ -118,6 +118,13 @@ def stored_finer_map(analysis: Analysis, overlap: float) -> FinerMap:
     return CellLattice(analysis.grid, overlap).finer_map(analysis, _known(analysis))
 
 
+def shown_finer_map(analysis: Analysis, overlap: float) -> FinerMap | None:
+    """The whole slide's cells as the viewer draws them, if it draws a finer map."""
+    if not (overlap and analysis.grid and finer_version(analysis)):
+        return None
+    return CellLattice(analysis.grid, overlap).whole_map(analysis, _known(analysis))
+
+
 def finer_version(analysis: Analysis) -> str | None:
     """Changes whenever `stored_finer_map` would. None until a shifted patch has been encoded."""
     stamp = file_stamp(_path(analysis))

@@ -25,6 +25,7 @@ from tpmil.pipeline.validation import check_labels, write_validation
 from tpmil.progress import ProgressCallback, say
 from tpmil.progress_bar import progress_bar
 from tpmil.slides.finding import find_slides, slide_id
+from tpmil.slides.readers.unsupported import UNSUPPORTED
 from tpmil.store.reviews import latest_reviews
 from tpmil.tables import read_table, write_table
 
@@ -43,6 +44,7 @@ def predict(
     features: Path | str | None = None,
     weights: Path | str | None = None,
     slide_mpp: float | None = None,
+    keep_ink: bool = False,
     precision: str = "auto",
     device: str = "auto",
     scheduler: str | None = None,
@@ -65,7 +67,7 @@ def predict(
     notes = [_DEMO] * (model is None)
     if sheet:
         records = check_labels(sheet, records, run.model.classes, notes)
-    tasks = plan_tasks(run, records, options, slide_mpp)
+    tasks = plan_tasks(run, records, options, slide_mpp, keep_ink)
     tasks = list(map(_with_features_only, tasks)) if folder else tasks
     # Reviews are kept on this machine, and not on a cluster's workers.
     reviews = latest_reviews(record.source for record in records if "report" in exports)
@@ -97,12 +99,17 @@ def _exports(export: str | Iterable[str], overlap: float) -> frozenset[str]:
 def _find_inputs(inputs: Sequence[Path]) -> list[Path]:
     """Files as given; from a folder its slides, and the feature files of slides that it lacks."""
     paths = [path for path in find_slides(inputs) if path in inputs or not _is_result(path)]
-    slides = set(map(slide_id, paths))
+    slides = {slide_id(path) for path in paths if path.suffix.lower() not in UNSUPPORTED}
     for folder in filter(Path.is_dir, inputs):
         paths += [path for path in list_feature_files(folder) if path.stem not in slides]
     if not paths:
         raise TPMILError(f"There are no slides or feature files in {', '.join(map(str, inputs))}.")
-    return list(dict.fromkeys(paths))
+    # A slide that cannot be read gives way to its feature file.
+    readable = {slide_id(path) for path in paths if path.suffix.lower() not in UNSUPPORTED}
+    unread = {
+        p for p in paths if p.suffix.lower() in UNSUPPORTED and slide_id(p) in readable - slides
+    }
+    return [path for path in dict.fromkeys(paths) if path not in unread]
 
 
 def _is_result(path: Path) -> bool:

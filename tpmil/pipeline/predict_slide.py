@@ -107,7 +107,8 @@ class PredictJob:
             if reason := output.obstacle(result):
                 notes.append(f"No {output.file}: {reason}")
             else:
-                files[output.file] = output.make(result)
+                shown = result if output.option == "png" else replace(result, finer=None)
+                files[output.file] = output.make(shown)
         outcome = Outcome.of(analysis)
         return replace(outcome, message=" ".join(filter(None, [outcome.message, *notes]))), files
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,10 +15,10 @@ from tpmil.features.precision import SERVING
 from tpmil.model.model import Model
 from tpmil.model.run import Run, Scorer
 from tpmil.pipeline.encoding import EncoderOptions
-from tpmil.slides.slide import Slide, open_slide
+from tpmil.slides.slide import Corrections, Slide, open_slide
+from tpmil.store.corrections import saved_corrections
 from tpmil.store.keys import file_stamp, fingerprint, is_new, key_of
 from tpmil.store.results import load_analysis, load_outcome
-from tpmil.store.scales import saved_scales
 from tpmil.store.settings import Settings
 
 FEATURE_FOLDERS = "feature_folders"
@@ -29,14 +29,14 @@ FEATURE_FOLDERS = "feature_folders"
 class SlideTask:
     """It carries its model, so a worker uses the one that was chosen even if its file changes.
 
-    `mpp` corrects the slide's scale, and `fallback_mpp` stands in for a missing one. `folders` may
-    hold its features. `refusal` says why it cannot be analysed, if that is known beforehand.
+    `fallback_mpp` stands in for a missing scale. `folders` may hold the slide's features.
+    `refusal` says why it cannot be analysed, if that is known beforehand.
     """
 
     record: SlideRecord
     scorer: Scorer
     model_path: Path
-    mpp: float | None = None
+    corrections: Corrections = field(default_factory=Corrections)
     fallback_mpp: float | None = None
     options: EncoderOptions = field(default_factory=EncoderOptions)
     folders: tuple[Path, ...] = ()
@@ -82,13 +82,21 @@ class SlideTask:
         """Gives None for a slide that is known only by its features."""
         if self.record.slide is None:
             return nullcontext()
-        return open_slide(self.record.slide, mpp=self.mpp, fallback_mpp=self.fallback_mpp)
+        return open_slide(
+            self.record.slide, **vars(self.corrections), fallback_mpp=self.fallback_mpp
+        )
 
     @property
     def _settings(self) -> tuple[object, ...]:
         """The patient counts only through the model that they select."""
         scorer = self.scorer
-        return self.mpp, self.fallback_mpp, scorer.model.key, scorer.fold, scorer.saw_patient
+        return (
+            self.corrections,
+            self.fallback_mpp,
+            scorer.model.key,
+            scorer.fold,
+            scorer.saw_patient,
+        )
 
 
 def plan_tasks(
@@ -96,20 +104,38 @@ def plan_tasks(
     records: Sequence[SlideRecord],
     options: EncoderOptions | None = None,
     fallback_mpp: float | None = None,
+    keep_ink: bool = False,
 ) -> list[SlideTask]:
-    """Give each slide its fair model, its saved scale, and the places where features may lie."""
-    scales = saved_scales(record.slide for record in records if record.slide)
+    """Give each slide its fair model, its corrections, and the places where features may lie."""
+    corrections = corrections_of(records, keep_ink)
     options, folders, tasks = options or EncoderOptions(), feature_folders(run.features), []
     for record in records:
         try:
             scorer, refusal = run.scorer_for(record.slide_id, record.case_id), ""
         except TPMILError as error:
             scorer, refusal = Scorer(run.model, saw_patient=True), str(error)
-        mpp = scales.get(record.source)
         tasks.append(
-            SlideTask(record, scorer, run.path, mpp, fallback_mpp, options, folders, refusal)
+            SlideTask(
+                record,
+                scorer,
+                run.path,
+                corrections[record.source],
+                fallback_mpp,
+                options,
+                folders,
+                refusal,
+            )
         )
     return tasks
+
+
+def corrections_of(records: Sequence[SlideRecord], keep_ink: bool) -> dict[Path, Corrections]:
+    """Those saved in the app. With `keep_ink`, every slide keeps it."""
+    saved = saved_corrections(record.slide for record in records if record.slide)
+    found = {record.source: saved.get(record.source, Corrections()) for record in records}
+    return {
+        path: replace(each, keep_ink=True) if keep_ink else each for path, each in found.items()
+    }
 
 
 def feature_folders(first: Path | None) -> tuple[Path, ...]:

@@ -54,6 +54,8 @@ def write_validation(
     metrics = validation_metrics(predictions[predictions.label != ""], run.model.classes)
     sources = {
         "model": str(run.path.resolve()),
+        "model_key": run.key,
+        "normal_class": run.model.normal_class,
         "inputs": [str(path.resolve()) for path in inputs],
         "features": features and str(features.resolve()),
     }

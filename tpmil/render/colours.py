@@ -1,6 +1,7 @@
-"""The colours of every map and plot. All can be told apart by colour-blind eyes, and from H&E."""
+"""The colours of every map and plot. The first eight also differ for colour-blind eyes."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import cycle
 
 import cv2
@@ -9,19 +10,48 @@ from numpy.typing import NDArray
 from PIL import ImageColor
 
 from tpmil.model.model import NEGATIVE
+from tpmil.names import match_names
 
 # Okabe and Ito's palette, without the pink that eosin would swallow.
 _CLASSES = ("#E69F00", "#0072B2", "#009E73", "#F0E442", "#D55E00", "#56B4E9", "#332288", "#661100")
 INK = "#1B2733"
 FONT = {"color": INK, "size": 13, "family": "Source Sans, Helvetica, Arial, sans-serif"}
 GREY = "#9AA0A6"
+NOT_GIVEN = "#D9DDE1"
+# Lines of runs have colours of their own, so that none is taken for a class.
+RUN_COLOURS = (INK, "#CC79A7", "#0F6B78", "#8C6D31", "#8E44AD", "#7F8C2B", "#B03060", "#5D6D9E")
+_EOSIN = "#E296BE"
+_DISTINCT = 64
 TISSUE = "#009E73"
 
 
 def class_colours(classes: Sequence[str], normal_class: str | None = None) -> dict[str, str]:
     """A colour for each class, which its prototype shares. Normal and negative are grey."""
     subtypes = [name for name in classes if name not in (normal_class, NEGATIVE)]
-    return dict.fromkeys((*classes, NEGATIVE), GREY) | dict(zip(subtypes, cycle(_CLASSES)))
+    return dict.fromkeys((*classes, NEGATIVE), GREY) | dict(zip(subtypes, cycle(_categories())))
+
+
+def value_colours(values: Sequence[str], classes: dict[str, str]) -> list[str]:
+    """A value that names a class gets its colour in `classes`, and no other value does."""
+    spare = cycle(colour for colour in _categories() if colour not in classes.values())
+    return [classes.get(name) or next(spare) for name in match_names(values, classes)]
+
+
+@cache
+def _categories() -> list[str]:
+    """After the first eight, each is the colour that looks least like all those before it."""
+    grid = np.indices((9, 9, 9)).reshape(3, -1).T * 255 // 8
+    taken = palette([*_CLASSES, GREY, NOT_GIVEN, INK, _EOSIN, "white"])[:, :3]
+    rgb = np.vstack([grid, taken]).astype(np.float32) / 255
+    lab = cv2.cvtColor(rgb[None], cv2.COLOR_RGB2Lab)[0]
+    gaps = np.linalg.norm(lab[: len(grid), None] - lab[len(grid) :], axis=2).min(1)
+    gaps[(lab[: len(grid), 0] < 22) | (lab[: len(grid), 0] > 86)] = 0  # Too dark, or too faint.
+    colours = list(_CLASSES)
+    while len(colours) < _DISTINCT:
+        best = gaps.argmax()
+        colours.append("#{:02X}{:02X}{:02X}".format(*grid[best]))
+        gaps = np.minimum(gaps, np.linalg.norm(lab[: len(grid)] - lab[best], axis=1))
+    return colours
 
 
 def ramp() -> NDArray[np.uint8]:

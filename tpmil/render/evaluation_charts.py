@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from html import escape
-from itertools import cycle
+from itertools import cycle, islice
 
 import plotly.graph_objects as go
 from sklearn.metrics import roc_curve
 
 from tpmil.evaluation.results import Evaluation
-from tpmil.render.colours import FONT, GREY, class_colours
+from tpmil.render.colours import FONT, GREY, RUN_COLOURS, class_colours
 
 Named = dict[str, Evaluation]
 _DASHES = "solid", "dash", "dot", "dashdot", "longdash"
@@ -23,6 +23,8 @@ def roc_figure(evaluations: Named) -> go.Figure:
             if (slides.label == label).nunique() == 2:
                 x, y, _ = roc_curve(slides.label == label, slides[f"p_{label}"])
                 line = {"color": colour, "dash": dash}
+                if len(evaluations) == 1 and len(classes) > 2:
+                    line = {"color": class_colours(classes, evaluation.normal_class)[label]}
                 title = escape(label) if len(evaluations) == 1 else f"{name}: {escape(label)}"
                 figure.add_scatter(x=x, y=y, name=title, mode="lines", line=line)
     return figure
@@ -65,8 +67,7 @@ def learning_figure(evaluations: Named) -> go.Figure:
 
 
 def run_colours(evaluations: Named) -> list[str]:
-    places = [str(place) for place in range(len(evaluations))]
-    return [class_colours(places)[place] for place in places]
+    return list(islice(cycle(RUN_COLOURS), len(evaluations)))
 
 
 def _coloured(evaluations: Named) -> Iterator[tuple[str, str, Evaluation]]:

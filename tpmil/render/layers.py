@@ -55,14 +55,14 @@ def attention_layer(values: PatchValues, scale: PatchValues | None = None) -> La
     relative = values.relative_attention
     # A few extreme patches should not darken all the rest; the root lifts the middle of the range.
     top = max(2.0, float(np.quantile((scale or values).relative_attention, 0.995)))
-    average = ((top**-0.5, "1×"),) if top < 50 else ()
+    average = ((top**-0.5, "average"),) if top < 25 else ()
     return Layer(
         "attention",
         "Attention",
-        "How much a patch weighed in the answer, as a multiple of this slide's average.",
+        f"How much a patch weighed in the answer. High is {top:.1f} times the average or more.",
         to_levels(np.sqrt(relative / top)),
         ramp(),
-        ticks=((0, "0"), *average, (1, f"≥{top:.1f}×")),
+        ticks=((0, "low"), *average, (1, "high")),
     )
 
 

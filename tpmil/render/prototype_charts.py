@@ -26,7 +26,9 @@ def attention_figure(summary: PrototypeSummary, model: Model, prototype: int) ->
             mode="markers",
             marker={"color": colour, "size": 4, "opacity": 0.6},
         )
-    return figure.update_yaxes(type="log", dtick=1).update_legends(itemsizing="constant")
+    return figure.update_yaxes(type="log", dtick=1, exponentformat="none").update_legends(
+        itemsizing="constant"
+    )
 
 
 def composition_figure(

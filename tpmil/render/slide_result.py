@@ -7,18 +7,34 @@ from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import Analysis
 from tpmil.model.model import Model
 from tpmil.render.colours import class_colours
+from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import Slide
 
 
 @dataclass(frozen=True)
 class SlideResult:
-    """`slide` is None for a slide known only by its features. `finer` serves pictures alone."""
+    """`slide` is None for a slide known only by its features. A `finer` map replaces the patches
+    in maps and tiles. `shown_anyway` reveals what the model says of an unfamiliar slide.
+    """
 
     analysis: Analysis
     model: Model
     slide: Slide | None = None
     review: Review | None = None
     finer: FinerMap | None = field(default=None, kw_only=True)
+    shown_anyway: bool = field(default=False, kw_only=True)
+
+    @property
+    def is_revealed(self) -> bool:
+        return self.shown_anyway or not self.analysis.unfamiliar
+
+    @property
+    def map(self) -> Analysis | FinerMap:
+        return self.finer or self.analysis
+
+    @property
+    def map_grid(self) -> PatchGrid | None:
+        return self.finer.cells if self.finer else self.analysis.grid
 
     @property
     def colours(self) -> dict[str, str]:

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from tpmil.analysis.umap_layout import UmapLayout
 from tpmil.model.model import Model
-from tpmil.render.colours import FONT, GREY, INK, class_colours
+from tpmil.render.colours import FONT, GREY, INK, NOT_GIVEN, class_colours
 from tpmil.render.layers import Layer
 from tpmil.render.wording import title
 
-_MOST_NAMES = 12
+_MOST_NAMES, _NAMES_IN_A_ROW = 64, 8
 _VEIL = "rgba(255,255,255,0.65)"
 
 
@@ -33,7 +33,7 @@ def umap_figure(layout: UmapLayout, model: Model, layer: Layer) -> go.Figure:
     reference = _points(layout.reference, hoverinfo="skip", marker={"size": 4, "opacity": 0.25})
     figure = go.Figure([reference.update(marker=tint), *_patches(layout.patches, layer)])
     if len(layout.reference):
-        figure.add_trace(_key("Training patches (faint)", "#DADDE0"))
+        figure.add_trace(_key("Training patches (faint)", NOT_GIVEN))
     for name, colour, (x, y) in zip(prototypes, colours, layout.prototypes.tolist(), strict=True):
         # Shapes lie above WebGL's points, and markers do not.
         figure.add_shape(
@@ -55,7 +55,9 @@ def umap_figure(layout: UmapLayout, model: Model, layer: Layer) -> go.Figure:
         xaxis={"visible": False},
         yaxis={"visible": False, "scaleanchor": "x"},
         margin={"l": 8, "r": 8, "t": 8, "b": 8},
-        legend={"orientation": "h", "y": 0, "itemclick": False, "itemdoubleclick": False},
+        legend={"orientation": "h", "y": 0} if len(layer.names) <= _NAMES_IN_A_ROW else {},
+        legend_itemclick=False,
+        legend_itemdoubleclick=False,
     )
 
 
@@ -74,7 +76,10 @@ def _patches(points: NDArray[np.float32], layer: Layer) -> list[go.Scattergl]:
             "len": 0.5,
             "outlinewidth": 0,
         }
-    keys = map(_key, layer.names, css) if len(layer.names) <= _MOST_NAMES else []
+    # An entry's `meta` is its level, by which a click on it finds its patches.
+    keys = [_key(name, css[n]).update(meta=[n]) for n, name in enumerate(layer.names[:_MOST_NAMES])]
+    if more := len(layer.names) - len(keys):
+        keys.append(_key(f"and {more:,} more, which repeat these colours", "white"))
     hover = "Patch %{customdata}<extra></extra>"
     return [_points(points[rows], customdata=rows, hovertemplate=hover, marker=marker), *keys]
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tpmil.analysis import evidence
+from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import Analysis
 from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW
 from tpmil.features.catalogue import CATALOGUE
@@ -75,6 +76,8 @@ def areas(result: SlideResult) -> list[BarRow]:
 def scope(model: Model) -> str:
     """What the model can and cannot say."""
     choices = f"{', '.join(model.classes[:-1])} and {model.classes[-1]}"
+    if len(model.classes) > 6:
+        choices = f"its {len(model.classes)} classes"
     if model.normal_class is None:
         return f"This model assumes tumour is present and chooses only between {choices}."
     return f"This model chooses only between {choices}. It can name nothing else."
@@ -99,7 +102,16 @@ def notices(analysis: Analysis) -> list[str]:
 
 
 def finer_note(overlap: float) -> str:
-    return f"Each cell is the mean of the patches that cover it, at {overlap:.0%} overlap."
+    return f"A refined cell is the mean of the patches that cover it, at {overlap:.0%} overlap."
+
+
+def opinion(review: Review) -> str:
+    return {
+        "agree": f"Agreed: {review.label}",
+        "disagree": f"Disagreed: {review.label}, not {review.prediction}",
+        "labelled": f"Labelled {review.label}",
+        "unsure": "Unsure",
+    }[review.verdict]
 
 
 def runner_up_heading(analysis: Analysis) -> str:
@@ -118,7 +130,7 @@ def provenance(model: Model) -> dict[str, str]:
     if about.slides and about.patients:
         kind = "synthetic slides" if about.synthetic else f"slides of {about.patients:,} patients"
         facts["Trained on"] = f"{about.slides:,} {kind}"
-    if about.auc is not None and about.accuracy is not None:
+    if about.auc is not None and about.accuracy is not None and not about.synthetic:
         facts["On held-out slides"] = f"AUC {about.auc:.3f}, accuracy {about.accuracy:.1%}"
     if about.patients and about.patients < FEW_PATIENTS:
         facts["Caution"] = TOO_FEW

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from tpmil.errors import NoTissue, TPMILError
+from tpmil.errors import NoTissue, TooCoarse, TPMILError
 from tpmil.slides.coordinates import Box, find_points, from_scan, point_codes
 from tpmil.slides.masks import Mask
 from tpmil.slides.scale import TOLERANCE
@@ -101,7 +101,8 @@ def find_patches(slide: Slide, mpp: float, patch_size: int, keep_ink: bool = Fal
     rows, columns = np.nonzero(kept)
     if len(rows) == 0 and inked:
         raise NoTissue(
-            f"No tissue was found on {slide.path.name}: everything on it was left out as ink."
+            f"No tissue was found on {slide.path.name}: everything on it was left out as ink.",
+            "If it is tissue, pass --keep-ink.",
         )
     if len(rows) == 0:
         raise NoTissue(f"No tissue was found on {slide.path.name}.")
@@ -115,9 +116,10 @@ def patch_side(slide: Slide, mpp: float, patch_size: int) -> int:
     """A patch's side in level-0 pixels."""
     downsample = mpp / slide.require_mpp()
     if downsample * MAX_ENLARGEMENT < 1:
-        raise TPMILError(
-            f"{slide.path.name} was scanned at {slide.mpp:.4g} µm/px, which is too coarse for a "
-            f"model that works at {mpp:.4g} µm/px."
+        given = "was given a scale of" if slide.corrections.mpp else "was scanned at"
+        raise TooCoarse(
+            f"{slide.path.name} {given} {slide.mpp:.4g} µm/px, which is too coarse for a model "
+            f"that works at {mpp:.4g} µm/px."
         )
     # Whole numbers too, so that the grid is the same whether or not the pyramid has that level.
     for exact in (*slide.downsamples, round(downsample)):

@@ -17,7 +17,6 @@ _MPP_AT_1X = 10.0  # By convention 20× is 0.5 µm/px, and 40× is 0.25.
 class Scale:
     mpp: float | None
     note: str = ""
-    corrected: bool = False
 
 
 def check_given(mpp: float | None) -> None:
@@ -28,10 +27,20 @@ def check_given(mpp: float | None) -> None:
         )
 
 
+def parse_scale(text: str) -> float:
+    """A scale as someone typed it, with a decimal point or a decimal comma."""
+    try:
+        mpp = float(text.replace(",", "."))
+    except ValueError:
+        raise TPMILError(f"“{text}” is not a number of microns, such as 0.5.") from None
+    check_given(mpp)
+    return mpp
+
+
 def choose_scale(header: Header, mpp: float | None, fallback_mpp: float | None) -> Scale:
     """In order: the user's correction, the file's own, the user's fallback, the objective's."""
     if mpp is not None:
-        return Scale(mpp, f"The scale of {mpp:g} µm/px was given by the user.", corrected=True)
+        return Scale(mpp, f"The scale of {mpp:g} µm/px was given by the user.")
     if header.mpp is None:
         fault = "The file records no scale"
     else:

@@ -3,6 +3,7 @@
 import math
 import threading
 import weakref
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -20,16 +21,24 @@ SYNTHETIC_MARK = "TPMIL synthetic slide"
 OVERVIEW_SIDE = 2048
 
 
+@dataclass(frozen=True)
+class Corrections:
+    """`mpp` replaces the file's scale. `keep_ink` analyses what would be left out as ink."""
+
+    mpp: float | None = None
+    keep_ink: bool = False
+
+
 class Slide:
     """An open slide, which many threads may read at once. `open_slide` makes one."""
 
-    def __init__(self, path: Path, reader: Reader, scale: Scale) -> None:
+    def __init__(self, path: Path, reader: Reader, scale: Scale, corrections: Corrections) -> None:
         self.path = path
         self.id = slide_id(path)
         self.bounds = reader.header.bounds
         self.mpp = scale.mpp
         self.scale_note = scale.note
-        self.corrected_mpp = scale.mpp if scale.corrected else None
+        self.corrections = corrections
         self.synthetic = SYNTHETIC_MARK in reader.header.description
         self.icc_profile = reader.header.icc_profile
         self.has_label = reader.header.has_label
@@ -46,8 +55,9 @@ class Slide:
     def require_mpp(self) -> float:
         if self.mpp is None:
             raise NoScale(
-                f"{self.path.name} has no believable scale: give its µm per pixel, in the app or "
-                "with --slide-mpp (a 20× scan is about 0.5)."
+                f"{self.path.name} has no believable scale. Give its µm per pixel: a 20× scan is "
+                "about 0.5.",
+                "Pass it with --slide-mpp.",
             )
         return self.mpp
 
@@ -99,11 +109,17 @@ class Slide:
 
 
 def open_slide(
-    path: Path | str, *, mpp: float | None = None, fallback_mpp: float | None = None
+    path: Path | str,
+    *,
+    mpp: float | None = None,
+    fallback_mpp: float | None = None,
+    keep_ink: bool = False,
 ) -> Slide:
     """`mpp` replaces the file's scale; `fallback_mpp` stands in for a missing or absurd one."""
     check_given(mpp)
     check_given(fallback_mpp)
     path = Path(path)
     reader = open_reader(path)
-    return Slide(path, reader, choose_scale(reader.header, mpp, fallback_mpp))
+    return Slide(
+        path, reader, choose_scale(reader.header, mpp, fallback_mpp), Corrections(mpp, keep_ink)
+    )

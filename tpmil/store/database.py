@@ -1,4 +1,4 @@
-"""The SQLite database of what cannot be computed again: reviews, scales, settings and the queue."""
+"""The SQLite database of what cannot be computed again: reviews, corrections and settings."""
 
 import json
 import os
@@ -21,7 +21,9 @@ _SCHEMA = (
         reviewer TEXT, time TEXT, model TEXT, model_key TEXT, prediction TEXT
     )""",
     "CREATE INDEX IF NOT EXISTS by_content ON reviews (content)",
-    "CREATE TABLE IF NOT EXISTS scales (content TEXT PRIMARY KEY, bytes INTEGER, mpp REAL)",
+    """CREATE TABLE IF NOT EXISTS corrections (
+        content TEXT PRIMARY KEY, bytes INTEGER, mpp REAL, keep_ink INTEGER
+    )""",
     "CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT)",
     "CREATE TABLE IF NOT EXISTS queue (key TEXT PRIMARY KEY, task TEXT)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
@@ -97,7 +99,7 @@ def _migrate(database: sqlite3.Connection) -> None:
         return
     by_size = settings.pop("scales", {})
     scales = [(c, int(size), mpp) for size, each in by_size.items() for c, mpp in each.items()]
-    database.executemany("INSERT INTO scales VALUES (?, ?, ?)", scales)
+    database.executemany("INSERT INTO corrections VALUES (?, ?, ?, 0)", scales)
     others = [(name, json.dumps(value)) for name, value in settings.items()]
     database.executemany("INSERT INTO settings VALUES (?, ?)", others)
 

@@ -46,11 +46,16 @@ class FeatureStore:
         """A bag with every patch of the slide or, failing that, the one that has the most."""
         incomplete = []
         for header in self._usable(self._candidates()):
-            if header.tissue_version != versions.TISSUE:
+            if not self.is_complete(header):
                 incomplete.append(header)
             elif bag := self._read(header):
                 return bag
         return next(filter(None, map(self._read, sorted(incomplete, key=len, reverse=True))), None)
+
+    def is_complete(self, bag: Bag) -> bool:
+        """Whether it has just the patches that tissue detection would now find."""
+        keep_ink = self._slide.corrections.keep_ink
+        return (bag.tissue_version, bag.keeps_ink) == (versions.TISSUE, keep_ink)
 
     def shifted(self) -> Iterator[Bag]:
         """The chunks of patches that were encoded for finer maps, read one at a time."""

@@ -95,10 +95,10 @@ def test_a_run_with_a_file_that_leads_out_is_refused(library, shared, private):
 
 def test_what_the_owner_had_open_is_neither_shown_nor_forgotten(library, shared, private):
     history = History(library)
-    assert history.projects == [history.last_project] == [Project(shared, demo_model_path())]
+    assert history.projects == [history.default_project] == [Project(shared, demo_model_path())]
     assert (history.models, history.evaluations) == ([demo_model_path()], [])
     assert (
-        history.follow(history.last_project, SlideRecord(private / "secret.svs").key, None) is None
+        history.follow(history.default_project, SlideRecord(private / "secret.svs").key, None) is None
     )
     history.reviewer = "A visitor"
     assert history.reviewer == ""

@@ -79,7 +79,7 @@ def test_on_a_full_disk_the_app_starts_and_says_what_it_cannot_save(
     (slide := tmp_path / "a.svs").write_bytes(b"one slide")
     monkeypatch.setenv("TPMIL_SLIDES", str(tmp_path))
     with full_disk([psutil.Process()], 0), closing(Queues(LIBRARY)):
-        assert History(LIBRARY).last_project.slides == tmp_path
+        assert History(LIBRARY).default_project.slides == tmp_path
         assert latest_reviews([slide]) == {}
         with pytest.raises(TPMILError, match="cannot be read or saved"):
             save_review(slide, REVIEW)

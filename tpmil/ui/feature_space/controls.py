@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -23,43 +24,51 @@ from tpmil.render import wording
 from tpmil.render.colours import class_colours
 from tpmil.render.column_layers import column_layer
 from tpmil.render.layers import Layer, layers
-from tpmil.tables import table_bytes
-from tpmil.ui.feature_space.explorer import Plot
+from tpmil.tables import download_bytes
+from tpmil.ui.feature_space.explorer import Plot, selection
 from tpmil.ui.shared import markup, toolbar
 from tpmil.ui.shared.choosers import model_name
 from tpmil.ui.shared.waiting import finish, wait_for
-from tpmil.ui.state import session
+from tpmil.ui.state import address, session
 from tpmil.ui.state.history import history
 from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
 
-_KEPT: dict[str, Any] = {"persist_state": "session"}
-_BARE: dict[str, Any] = {"label_visibility": "collapsed", **_KEPT}
-_ENCODER, _NOTHING = "The encoder's features", "The slide"
+_BARE: dict[str, Any] = {"label_visibility": "collapsed"}
+_OWN_COLUMNS = "label", "patch", "x", "y", "prototype", "selected"
+_ENCODER = "The encoder's features"
 
 
 def scope(row: DeltaGenerator, records: list[SlideRecord]) -> tuple[SlideTask, ...]:
     """The slides to show. The page ends here while there is none."""
     options = "This slide", "Some slides", "All slides"
     wanted = row.segmented_control(
-        "Slides", options, default=options[0], required=True, key="scope", **_BARE
+        "Slides", options, required=True, **address.widget("scope", options[0], options), **_BARE
     )
     if wanted == "This slide":
         (task,) = session.tasks([toolbar.slide_picker(row, records)])
         outcome = task.outcome() or finish(queues().analyses, AnalyseJob(task))
         if not outcome.patches:
-            markup.empty("Nothing to show", outcome.message)
-            st.stop()
+            markup.end_with("Nothing to show", outcome.message)
         return (task,)
     tasks = toolbar.analysed(records)
     if wanted == "Some slides":
         known = [task.record.name for task in tasks]
-        names = row.multiselect("Which", known, key="which", placeholder="Choose slides", **_BARE)
+        names = row.multiselect(
+            "Which",
+            known,
+            placeholder="Choose slides",
+            **address.widget("which", [], known, private=True),
+            **_BARE,
+        )
         tasks = tuple(task for task in tasks if task.record.name in names)
         if not tasks:
-            markup.empty("No slides chosen", "Choose among the analysed slides, above.")
-            st.stop()
+            markup.end_with("No slides chosen", "Choose among the analysed slides, above.")
     return tasks
+
+
+def is_one_slide() -> bool:
+    return address.get("scope", "") not in ("Some slides", "All slides")
 
 
 def colour_choice(
@@ -75,7 +84,15 @@ def colour_choice(
     columns = library().sheet_columns(session.project())
     columns = columns.set_axis(match_names(columns.index, names))
     options = dict.fromkeys([*of_patches, *of_slides, *(columns if len(records) > 1 else [])])
-    name = row.selectbox("Colour by", options, 0, "Colour: {}".format, "colour", width=270, **_BARE)
+    name = row.selectbox(
+        "Colour by",
+        options,
+        0,
+        "Colour: {}".format,
+        width=270,
+        **address.widget("colour", of_patches[0], options),
+        **_BARE,
+    )
     if name in of_patches or name in of_slides:
         return name, of_slides.get(name, [])
     return name, columns[name].reindex(names).fillna("").tolist()
@@ -90,36 +107,42 @@ def layer_of(name: str, values: list[str], embedding: PatchEmbedding, run: Run) 
 
 def jobs(row: DeltaGenerator, run: Run, tasks: tuple[SlideTask, ...]) -> dict[str, EmbeddingJob]:
     """By title: the model's picture, and then any that is to stand beside it."""
-    rivals = [path for path in history().models if _comparable(path, run)]
+    rivals = {history().key_for(path): path for path in history().models if _comparable(path, run)}
+    titles = {"slide": "the slide", "encoder": _ENCODER.lower()}
+    titles |= {key: model_name(path) for key, path in rivals.items()}
+    kept = address.widget("beside", "slide", titles)
     beside = row.selectbox(
-        "Beside it",
-        [_NOTHING, _ENCODER, *rivals],
-        0,
-        lambda other: (
-            f"Beside it: {other.lower() if isinstance(other, str) else model_name(other)}"
-        ),
-        "beside",
-        width=270,
-        **_BARE,
+        "Beside it", titles, 0, lambda key: f"Beside it: {titles[key]}", width=270, **kept, **_BARE
     )
     with row.popover("UMAP", icon=":material/tune:"):
+        usual, gaps = DEFAULT_UMAP, [step / 20 for step in range(21)]
         settings = UmapSettings(
-            st.number_input("Neighbours", 2, 200, DEFAULT_UMAP.neighbours, 5, key="near", **_KEPT),
-            st.slider(
-                "Minimum distance", 0.0, 1.0, DEFAULT_UMAP.min_dist, 0.05, key="gap", **_KEPT
+            st.number_input(
+                "Neighbours",
+                2,
+                200,
+                step=5,
+                **address.widget("neighbours", usual.neighbours, range(2, 201)),
             ),
-            st.number_input("Seed", 0, 2**31, DEFAULT_UMAP.seed, key="seed", **_KEPT),
+            st.select_slider(
+                "Minimum distance", gaps, **address.widget("gap", usual.min_dist, gaps)
+            ),
+            st.number_input(
+                "Seed", 0, 2**31 - 1, **address.widget("seed", usual.seed, range(2**31))
+            ),
         )
         sizes = 5000, 20_000, 50_000, 100_000
-        limit = st.selectbox("Patches at most", sizes, 1, "{:,}".format, "limit", **_KEPT)
+        limit = st.selectbox(
+            "Patches at most", sizes, 0, "{:,}".format, **address.widget("limit", 20_000, sizes)
+        )
     job = EmbeddingJob(tasks, _space_of(run, tasks), limit, settings)
     found = {f"Refined by {model_name(run.path)}": job}
-    if beside == _ENCODER:
+    if beside == "encoder":
         found[_ENCODER] = replace(job, refined=False)
-    elif isinstance(beside, Path):
-        title = f"Refined by {model_name(beside)}"
-        found[f"{beside if title in found else title}, in the first one's colours"] = replace(
-            job, model=_space_of(library().run(beside), tasks)
+    elif other := rivals.get(beside):
+        title = f"Refined by {model_name(other)}"
+        found[f"{other if title in found else title}, in the first one's colours"] = replace(
+            job, model=_space_of(library().run(other), tasks)
         )
     return found
 
@@ -137,12 +160,25 @@ def plots(wanted: dict[str, EmbeddingJob]) -> list[Plot]:
     return found
 
 
-def table_download(row: DeltaGenerator, plot: Plot) -> None:
+def table_download(row: DeltaGenerator, plots: list[Plot], colour: str, values: list[str]) -> None:
+    """It holds all that the screen shows: the colouring, a second plot and the selection."""
+    (first, *others), view = plots, address.view()
+    records = [task.record for task in first.job.tasks]
+    slides = pd.DataFrame({"slide_id": [record.name for record in records]})
+    if any(record.label for record in records):
+        slides["label"] = [record.label for record in records]
+    if values and colour not in ("Slide", "True label"):
+        slides[colour if colour not in _OWN_COLUMNS else f"sheet_{colour}"] = values
+
     def make() -> bytes:
-        grids = {n: plot.job.tasks[n].analysis() for n in np.unique(plot.embedding.slides).tolist()}
-        places = {n: analysis.grid for n, analysis in grids.items() if analysis and analysis.grid}
-        return table_bytes(
-            embedding_table(plot.embedding, [task.record.name for task in plot.job.tasks], places)
+        numbers = np.unique(first.embedding.slides).tolist()
+        analyses = ((number, first.job.tasks[number].analysis()) for number in numbers)
+        grids = {
+            number: analysis.grid for number, analysis in analyses if analysis and analysis.grid
+        }
+        beside = others[0].embedding.layout if others else None
+        return download_bytes(
+            embedding_table(first.embedding, slides, grids, beside, selection(first, view))
         )
 
     row.download_button(
@@ -164,7 +200,7 @@ def caption(plot: Plot, wanted: int) -> str:
         parts.append(
             f"Unfamiliar to the model: {f'{unfamiliar:,}' if wanted > 1 else 'this slide'}."
         )
-    if st.session_state.scope == "This slide":
+    if is_one_slide():
         parts.append(tasks[0].scorer.note)
     elif seen := sum(bool(task.scorer.note) for task in tasks):
         parts.append(
@@ -179,7 +215,7 @@ def caption(plot: Plot, wanted: int) -> str:
 def restore_button(row: DeltaGenerator, plot: Plot) -> None:
     """Looking never encodes, so a slide that has only its sample left waits to be asked."""
     job = AnalyseJob(plot.job.tasks[0], again=True)
-    if st.session_state.scope != "This slide":
+    if not is_one_slide():
         return
     if queues().analyses.state(job.key):
         with row.container():
@@ -195,7 +231,7 @@ def restore_button(row: DeltaGenerator, plot: Plot) -> None:
 
 def _space_of(run: Run, tasks: tuple[SlideTask, ...]) -> Model:
     """Each fold of a run has a feature space of its own, so slides meet in the final model's."""
-    if st.session_state.scope != "This slide":
+    if not is_one_slide():
         return run.model
     return run.scorer_for(tasks[0].record.slide_id, tasks[0].record.case_id).model
 
@@ -204,5 +240,8 @@ def _comparable(path: Path, run: Run) -> bool:
     """Another model that takes the same features."""
     theirs, ours = library().model_summary(path), library().model_summary(run.path)
     return bool(
-        theirs and ours and theirs.key != ours.key and replace(theirs, key=ours.key) == ours
+        theirs
+        and ours
+        and theirs.key != ours.key
+        and (theirs.recipe, theirs.width) == (ours.recipe, ours.width)
     )

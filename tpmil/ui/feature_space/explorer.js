@@ -1,4 +1,5 @@
 // The feature space: one plot or two, a slide and a gallery, all showing one selection of points.
+import { keepInAddress } from "../shared/address.js";
 import { element, unpack } from "../shared/dom.js";
 import { tile } from "../shared/gallery.js";
 import { LitSlide } from "./lit-slide.js";
@@ -17,7 +18,7 @@ export default class Explorer {
   scatters = [];
   selection = null; // Rows, or null for none.
   drag = "lasso";
-  mosaic = false;
+  mosaic = new URLSearchParams(location.search).get("draw") === "pictures";
 
   constructor(root, send) {
     Object.assign(this, { root, send });
@@ -49,6 +50,7 @@ export default class Explorer {
       prototypes: data.prototypes,
     });
     this.root.ariaBusy = true;
+    this.levels = unpack(data.levels, Int32Array);
     this.root.dataset.sample = data.sample;
     this.slideOf = unpack(data.slideOf, Int32Array);
     this.patchOf = unpack(data.patchOf, Int32Array);
@@ -65,7 +67,8 @@ export default class Explorer {
     await Promise.all(data.plots.map((plot, i) => this.scatters[i].show(plot, data.sample)));
     dispatchEvent(new Event("resize")); // Plotly fits its plots to their new widths.
     this.#press({});
-    this.#select(fresh ? null : this.selection);
+    if (fresh) await this.#restoreRange();
+    this.#light(fresh ? data.selection : this.selection);
     this.root.ariaBusy = false;
   }
 
@@ -79,10 +82,31 @@ export default class Explorer {
           patch: this.patchOf[row],
         }),
       select: (rows) => this.#select(rows.length ? rows : null),
+      isolate: (level) => this.#isolate(level),
+      zoom: (range) => scatter === this.scatters[0] && this.#keepRange(range),
     });
     scatter.pictureOf = this.#pictureOf;
     this.$("aside").before(scatter.root);
     this.scatters.push(scatter);
+  }
+
+  // A range belongs to one layout, so the address names that too.
+  #keepRange(range) {
+    if (this.root.ariaBusy === "true") return;
+    const numbers = range?.map((value) => value.toPrecision(5));
+    keepInAddress({ range: range ? [this.sample.slice(0, 6), ...numbers].join("_") : "" });
+  }
+
+  #restoreRange() {
+    const [sample, ...numbers] = new URLSearchParams(location.search).get("range")?.split("_") ?? [];
+    const range = numbers.map(Number).filter(Number.isFinite);
+    if (range.length === 4 && this.sample.startsWith(sample)) return this.scatters[0].zoomTo(range);
+  }
+
+  // A click on a name in the legend selects its patches, and a second click lets them go.
+  #isolate(level) {
+    const rows = [...this.levels.keys()].filter((row) => this.levels[row] === level);
+    this.#select(rows.length && `${rows}` !== `${this.selection}` ? rows : null);
   }
 
   get #pictureOf() {
@@ -100,7 +124,10 @@ export default class Explorer {
 
   #press({ drag, mosaic, do: command }) {
     if (drag) this.drag = drag;
-    if (mosaic !== undefined) this.mosaic = Boolean(mosaic);
+    if (mosaic !== undefined) {
+      this.mosaic = Boolean(mosaic);
+      keepInAddress({ draw: this.mosaic ? "pictures" : "" });
+    }
     this.slide.drawing = this.drag === "lasso";
     this.scatters.forEach((scatter, i) => {
       scatter.setDragMode(this.drag);
@@ -147,7 +174,13 @@ export default class Explorer {
     this.#select(rows.length ? rows : null);
   }
 
+  // The server keeps the selection, for the address and for the table.
   #select(rows) {
+    this.#light(rows);
+    this.send("select", { sample: this.sample, count: this.slideOf.length, rows });
+  }
+
+  #light(rows) {
     // Restyling many points is slow, so it is skipped when nothing is lit or was.
     if (rows || this.selection) this.scatters.forEach((scatter) => scatter.light(rows));
     this.selection = rows;

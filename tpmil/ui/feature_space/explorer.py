@@ -1,8 +1,13 @@
 """The Feature space page's plot with its slide and gallery. Its script is explorer.js."""
 
 import json
+import zlib
+from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tpmil.analysis.patch_embedding import PatchEmbedding, separation
 from tpmil.pipeline.cohort_views import EmbeddingJob
@@ -12,7 +17,8 @@ from tpmil.render.wording import title
 from tpmil.ui.server.payload import packed
 from tpmil.ui.shared import components
 from tpmil.ui.shared.galleries import slide_link
-from tpmil.ui.state import session
+from tpmil.ui.state import address, session
+from tpmil.ui.state.history import history
 
 
 @dataclass(frozen=True)
@@ -26,9 +32,12 @@ def explorer(plots: list[Plot], layer: Layer, groups: tuple[str, list[str]]) -> 
     """All plots show the same patches in the same colours. `groups` is a column and its values."""
     embedding, tasks = plots[0].embedding, plots[0].job.tasks
     nearest = embedding.distances.argmin(1) if embedding.prototypes else []
+    chosen = selection(plots[0], address.view())
     data = {
         "sample": plots[0].job.key,
         "look": [layer.key, groups, *(plot.job.key for plot in plots)],
+        "selection": None if chosen is None else np.flatnonzero(chosen).tolist(),
+        "levels": packed(layer.levels, "<i4"),
         "plots": [_plot(plot, layer, groups) for plot in plots],
         "slides": list(map(slide_link, tasks)),
         "prototypes": list(map(title, embedding.prototypes)),
@@ -37,7 +46,24 @@ def explorer(plots: list[Plot], layer: Layer, groups: tuple[str, list[str]]) -> 
         "attention": packed(embedding.relative_attention, "<f4"),
         "nearest": packed(nearest, "u1"),
     }
-    components.mount("feature_space/explorer", "explorer", data, patch=session.ask_for_patch)
+    components.mount(
+        "feature_space/explorer", "explorer", data, patch=session.ask_for_patch, select=_select
+    )
+
+
+def selection(plot: Plot, view: dict[str, str]) -> NDArray[np.bool_] | None:
+    """Which of the plot's points are selected, if any are."""
+    sample, bits = history().value_of(view.get("selection", ""), (None, ""))
+    if sample != plot.job.key:
+        return None
+    mask = np.unpackbits(np.frombuffer(zlib.decompress(b64decode(bits)), np.uint8))
+    return mask[: len(plot.embedding.slides)].astype(bool)
+
+
+def _select(sent: dict[str, Any]) -> None:
+    mask = np.isin(np.arange(sent["count"]), sent["rows"] or [])
+    bits = b64encode(zlib.compress(np.packbits(mask).tobytes())).decode()
+    address.put("selection", [sent["sample"], bits] if mask.any() else None, private=True)
 
 
 def _plot(plot: Plot, layer: Layer, groups: tuple[str, list[str]]) -> dict[str, Any]:

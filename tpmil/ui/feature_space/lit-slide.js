@@ -4,18 +4,15 @@ import { outline, traceDrags } from "../shared/marks.js";
 import { Pane } from "../shared/pane.js";
 import { PatchMap } from "../shared/patch-map.js";
 
-// Lit patches show as they are, and the rest are dimmed.
-const SHADES = [
-  [27, 39, 51, 170],
-  [0, 0, 0, 0],
-];
+const SHADE = "rgb(27 39 51 / 0.67)";
+const STENCIL = [[0, 0, 0, 255]];
 
 export class LitSlide {
   // `onRegion(patches)` is told which patches a drawn region holds.
   constructor(root, onRegion) {
     this.drawing = true;
     this.path = null;
-    this.pane = new Pane(root, (context, pane) => this.path && outline(context, pane, this.path));
+    this.pane = new Pane(root, (context, pane) => this.#decorate(context, pane));
     this.message = root.appendChild(element("p", { className: "small absent" }));
     traceDrags(
       this.pane,
@@ -33,11 +30,20 @@ export class LitSlide {
     this.patches = patches;
     if (url !== this.url) await this.#open(url);
     if (url !== this.url || !this.map) return;
-    const levels = new Uint8Array(this.map.count).fill(this.patches ? 0 : 1);
-    this.patches?.forEach((patch) => (levels[patch] = 1));
-    const picture = this.map.paint({ colours: SHADES, levels }, () => true, false);
-    this.pane.overlay = { map: this.map, picture, opacity: 1, smooth: false };
+    const [lit, levels] = [new Set(this.patches), new Uint8Array(this.map.count)];
+    const picture = this.map.paint({ colours: STENCIL, levels }, (i) => lit.has(i), false);
+    this.pane.overlay = this.patches ? { map: this.map, picture, opacity: 1, smooth: false } : null;
     this.pane.draw();
+  }
+
+  // The map is a stencil of the lit patches. All else is dimmed, whether it was analysed or not.
+  #decorate(context, pane) {
+    if (pane.overlay) {
+      Object.assign(context, { globalCompositeOperation: "source-out", fillStyle: SHADE });
+      context.fillRect(0, 0, pane.root.clientWidth, pane.root.clientHeight);
+      context.globalCompositeOperation = "source-over";
+    }
+    if (this.path) outline(context, pane, this.path);
   }
 
   async #open(url) {

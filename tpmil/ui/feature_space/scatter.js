@@ -19,7 +19,7 @@ const PATCHES = 1; // The trace after the reference patches.
 const numbers = (value) => (value?.bdata ? unpack(value.bdata, TYPES[value.dtype]) : value);
 
 export class Scatter {
-  // `events` has hover(row, mouseEvent), click(row) and select(rows); a row or rows may be null.
+  // `events` has hover(row, mouseEvent), click(row), select(rows), isolate(level) and zoom(range).
   constructor(events) {
     this.events = events;
     this.heading = element("header");
@@ -49,10 +49,13 @@ export class Scatter {
       unselected: { marker: { opacity: 0.12 } },
     });
     const first = !this.plot.data;
+    // Plotly keeps a zoom of the wheel by itself, but not a pan or a zoom from the address.
+    const { xaxis, yaxis, uirevision } = this.plot.layout ?? {};
+    const zoomed = uirevision === keepView && !xaxis.autorange ? { xaxis, yaxis } : {};
     await Plotly.react(
       this.plot,
       traces,
-      { ...figure.layout, dragmode: "lasso", uirevision: keepView },
+      { ...figure.layout, dragmode: "lasso", uirevision: keepView, ...zoomed },
       CONFIG,
     );
     if (first) this.#listen();
@@ -71,9 +74,16 @@ export class Scatter {
     Plotly.relayout(this.plot, { "xaxis.autorange": true, "yaxis.autorange": true });
   }
 
+  zoomTo(range) {
+    const [x, y] = [range.slice(0, 2), range.slice(2)];
+    return Plotly.relayout(this.plot, { "xaxis.range": x, "yaxis.range": y });
+  }
+
   // Light these rows and dim the rest; null lights all.
   light(rows) {
     const lit = new Set(rows);
+    this.lit = rows && lit;
+    if (this.pictureOf) this.#layMosaic();
     const places = rows && this.patches.customdata.flatMap((row, i) => (lit.has(row) ? [i] : []));
     return Plotly.restyle(this.plot, { selectedpoints: [places] }, [PATCHES]);
   }
@@ -86,13 +96,18 @@ export class Scatter {
 
   // The plot as it is on screen, in vectors. WebGL traces would be saved as one bitmap.
   save(filename) {
-    const data = this.plot.data.map((trace) => ({ ...trace, type: "scatter" }));
+    const drawn = this.plot.data.filter((trace) => !this.cells || trace.type !== "scattergl");
+    const data = drawn.map((trace) => ({ ...trace, type: "scatter" }));
     // Plotly reads a title as markup, and a font that the reader's machine lacks would be clipped.
     const text = [...this.heading.children].map((part) => part.innerHTML).join("<br>");
     const font = { ...this.plot.layout.font, family: "Arial, Helvetica, sans-serif" };
     const title = { text, x: 0.02, xanchor: "left", font: { size: 14 } };
     const margin = { l: 16, r: 16, t: 64, b: 16 };
     const layout = { ...this.plot.layout, selections: [], font, title, margin };
+    // Without its points, the figure could not work out which part the pictures fill.
+    if (this.cells) {
+      for (const axis of ["xaxis", "yaxis"]) layout[axis] = { ...layout[axis], autorange: false };
+    }
     return Plotly.downloadImage(
       { data, layout },
       { format: "svg", width: 900, height: 720, filename },
@@ -103,20 +118,46 @@ export class Scatter {
     const { plot, events } = this;
     plot.addEventListener("mousedown", (event) => this.#pan(event), { capture: true });
     const rows = (points) => points.map((point) => point.customdata).filter(Number.isInteger);
-    plot.on("plotly_hover", ({ points, event }) =>
-      events.hover((this.hovered = rows(points)[0]), event),
-    );
-    plot.on("plotly_unhover", () => events.hover((this.hovered = undefined)));
-    plot.on("plotly_click", ({ points }) => rows(points).length && events.click(rows(points)[0]));
+    const hover = (row, event) => events.hover((this.hovered = row), event);
+    plot.on("plotly_hover", ({ points, event }) => this.cells || hover(rows(points)[0], event));
+    plot.on("plotly_unhover", () => this.cells || hover(undefined));
+    // A picture stands for one patch, which need not be the point that is nearest to the pointer.
+    plot.addEventListener("mousemove", (event) => {
+      if (this.cells && !event.buttons) hover(this.#pictureAt(event), event);
+    });
+    plot.addEventListener("mouseleave", () => this.cells && hover(undefined));
+    plot.on("plotly_click", ({ points, event }) => {
+      const row = this.cells ? this.#pictureAt(event) : rows(points)[0];
+      if (row !== undefined) events.click(row);
+    });
+    plot.on("plotly_legendclick", ({ data, curveNumber }) => {
+      if (data[curveNumber].meta) events.isolate(data[curveNumber].meta[0]);
+      return false;
+    });
     plot.on("plotly_selected", (event) => {
       if (!event?.lassoPoints) return;
       // With the outline left on, Plotly would select by it again after every change.
       Plotly.relayout(plot, { selections: [] }).then(() => events.select(rows(event.points)));
     });
     plot.on("plotly_relayout", (change) => {
-      if (this.pictureOf && Object.keys(change).some((name) => /axis|autosize/.test(name)))
-        this.#layMosaic();
+      const changed = (pattern) => Object.keys(change).some((name) => pattern.test(name));
+      const { xaxis, yaxis } = plot.layout;
+      if (changed(/axis/)) events.zoom(xaxis.autorange ? null : [...xaxis.range, ...yaxis.range]);
+      if (this.pictureOf && changed(/axis|autosize/)) this.#layMosaic();
     });
+  }
+
+  #pictureAt({ clientX, clientY }) {
+    const box = this.plot.querySelector(".nsewdrag").getBoundingClientRect();
+    const { xaxis, yaxis } = this.plot.layout;
+    const along = ({ range: [from, to] }, part) => from + part * (to - from);
+    const x = along(xaxis, (clientX - box.left) / box.width);
+    const y = along(yaxis, (box.bottom - clientY) / box.height);
+    return this.cells.get(`${this.#middleOf(x, y)}`)?.row;
+  }
+
+  #middleOf(x, y) {
+    return [x, y].map((value) => (Math.floor(value / this.side) + 0.5) * this.side);
   }
 
   // Plotly's own panning draws every point in every frame, which crawls without a graphics card.
@@ -155,12 +196,12 @@ export class Scatter {
     const { plot, pictureOf } = this;
     if (!pictureOf && !plot.layout.images?.length) return;
     const [[left, right], [bottom, top]] = [plot.layout.xaxis.range, plot.layout.yaxis.range];
-    const side = ((right - left) * TILE_PIXELS) / plot.clientWidth;
+    const side = (this.side = ((right - left) * TILE_PIXELS) / plot.clientWidth);
     const cells = new Map();
     this.patches.customdata.forEach((row, i) => {
       const [x, y] = [this.patches.x[i], this.patches.y[i]];
       if (x < left || x > right || y < bottom || y > top || !pictureOf?.(row)) return;
-      const middle = [x, y].map((value) => (Math.floor(value / side) + 0.5) * side);
+      const middle = this.#middleOf(x, y);
       const off = Math.hypot(x - middle[0], y - middle[1]);
       if (!(cells.get(`${middle}`)?.off < off)) cells.set(`${middle}`, { middle, off, row });
     });
@@ -170,9 +211,12 @@ export class Scatter {
         source: new URL(pictureOf(row), location.href).href,
         sizex: 0.96 * side,
         sizey: 0.96 * side,
+        opacity: !this.lit || this.lit.has(row) ? 1 : 0.2,
       },
     }));
     plot.classList.toggle("mosaic", images.length > 0);
-    Plotly.relayout(plot, { images });
+    this.cells = images.length ? cells : null;
+    // Plotly reports a click only near a point, unless any distance will do.
+    Plotly.relayout(plot, { images, hoverdistance: this.cells ? -1 : 20 });
   }
 }

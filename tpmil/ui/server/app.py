@@ -45,7 +45,7 @@ async def lifespan(app: object) -> AsyncIterator[None]:
     # A dozen slides stay open here, and a browser keeps the tiles that it has been sent.
     tiff.CACHE_BYTES = 8 * 2**20
     with suppress(OSError):  # On a full disk the app must start, to say so on its pages.
-        queues().prepare_demo(history().last_project)
+        queues().prepare_demo(history().default_project)
     greet(token(), started_with())
     try:
         yield

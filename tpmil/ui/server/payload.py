@@ -52,7 +52,6 @@ def map_payload(result: SlideResult, final: bool) -> dict[str, Any]:
             for layer in (*layers(analysis, result.colours), tissue_layer(analysis))
         ],
         "strips": strips if final else [],
-        "caveat": wording.AREA_CAVEAT,
     }
 
 

@@ -8,6 +8,8 @@ import streamlit as st
 from tpmil.errors import TPMILError
 from tpmil.files import demo_model_path
 from tpmil.model.run import FINAL_MODEL, is_run
+from tpmil.names import natural_order
+from tpmil.phrases import counted, listed
 from tpmil.render import wording
 from tpmil.ui.shared import markup
 from tpmil.ui.shared.file_browser import browse
@@ -16,6 +18,8 @@ from tpmil.ui.state.demo import demo_project
 from tpmil.ui.state.history import history
 from tpmil.ui.state.library import library
 from tpmil.ui.state.project import Project
+
+_MOST_LABELS = 60  # A column with more is not one of classes.
 
 
 def folder_name(folder: Path) -> str:
@@ -32,8 +36,8 @@ def model_name(path: Path) -> str:
 @st.dialog("Choose a folder of slides", width="medium")
 def choose_slides() -> None:
     project, demo = session.project(), demo_project()
-    st.caption("Its subfolders are searched too. A folder of feature files also works.")
     folder = browse("slides-path", _start(project))
+    st.caption(f"{_contents(folder)} Its subfolders are searched too.")
     with st.container(horizontal=True):
         if st.button("Open this folder", type="primary", disabled=not folder) and folder:
             earlier = (each for each in history().projects if each.slides == folder)
@@ -60,7 +64,7 @@ def choose_model() -> None:
     try:
         run = library().run(path)
     except TPMILError as error:
-        markup.notice(str(error), "error")
+        markup.notice(error.message, "error")
         return
     model = run.model
     markup.show(
@@ -93,20 +97,45 @@ def choose_sheet() -> None:
     st.caption("A CSV or Excel sheet with a slide_id and a label for each slide.")
     path = browse("sheet-path", _start(project), [".csv", ".tsv", ".txt", ".xlsx"])
     column = st.text_input("Column of labels", project.label_column or "", placeholder="label")
-    rows = 0
-    if path and path.is_file():
-        try:
-            sheet = library().sheet(path, column or None)
-        except TPMILError as error:
-            markup.notice(str(error), "error")
-        else:
-            rows = len(sheet.rows)
-            markup.notice(" ".join([f"It labels {rows:,} slides.", *sheet.notes]))
+    new = None
+    try:
+        if path and path.is_file():
+            new = _with_sheet(replace(project, sheet=path, label_column=column or None))
+    except TPMILError as error:
+        markup.notice(error.message, "error")
     with st.container(horizontal=True):
-        if st.button("Use this sheet", type="primary", disabled=not rows):
-            _take(replace(project, sheet=path, label_column=column or None))
+        if st.button("Use this sheet", type="primary", disabled=not new) and new:
+            _take(new)
         if project.sheet and st.button("Use none"):
-            _take(replace(project, sheet=None, label_column=None))
+            _take(replace(project, sheet=None, label_column=None, label_map=()))
+
+
+def _with_sheet(project: Project) -> Project:
+    """Say how the sheet fits the slides and the model, and ask what its other labels mean."""
+    assert project.sheet
+    records = library().listing(replace(project, label_map=())).records
+    names, classes = [record.name for record in records], session.run().model.classes
+    sheet = library().sheet(project.sheet, project.label_column).matched_to(names)
+    if not any(record.label or record.case_id for record in records):
+        raise TPMILError(
+            f"The sheet names none of these slides. It has {listed(sheet.rows.slide_id, 2)}, and "
+            f"the folder has {listed(names, 2)}."
+        )
+    labels = [record.label for record in records if record.label]
+    found = f"It labels {len(labels):,} of these {counted(len(records), 'slide')}."
+    if absent := sorted(set(sheet.rows.slide_id) - set(names)):
+        found += f" Not in this folder: {listed(absent, 3)}."
+    markup.notice(" ".join([found, *sheet.notes]))
+    others, earlier = sorted(set(labels) - set(classes), key=natural_order), dict(project.label_map)
+    if others:
+        st.caption("These labels are not among the model's classes. Say which class each means.")
+    row, pairs = st.container(horizontal=True), []
+    for label in others[:_MOST_LABELS]:
+        index = classes.index(earlier[label]) if earlier.get(label) in classes else None
+        title, key = markup.plain(label), f"means-{label}"
+        if name := row.selectbox(title, classes, index, key=key, placeholder="None", width=200):
+            pairs.append((label, name))
+    return replace(project, label_map=tuple(pairs))
 
 
 @st.dialog("Choose a folder of features", width="medium")
@@ -117,11 +146,17 @@ def choose_features() -> None:
         "encoded again."
     )
     folder = browse("features-path", project.features or _start(project))
+    st.caption(f"{_contents(folder)} Its subfolders are searched too.")
     with st.container(horizontal=True):
         if st.button("Use these features", type="primary", disabled=not folder):
             _take(replace(project, features=folder))
         if project.features and st.button("Use none"):
             _take(replace(project, features=None))
+
+
+def _contents(folder: Path | None) -> str:
+    slides, features = library().count_files(folder) if folder else (0, 0)
+    return f"This folder holds {counted(slides, 'slide')} and {counted(features, 'feature file')}."
 
 
 def _start(project: Project) -> Path:

@@ -1,14 +1,33 @@
 """What every page has around it."""
 
+from contextlib import suppress
+
 import streamlit as st
 
-from tpmil.errors import explain
+from tpmil.errors import TPMILError, explain
 from tpmil.files import app_dir
 from tpmil.render.wording import DISCLAIMER
 from tpmil.ui.shared import markup
+from tpmil.ui.state import address
+
+_NOT_BUILT = "The viewer is not built yet: run “pip install -r requirements.txt” in this folder."
 
 
-def draw() -> None:
+def run(page: st.Page) -> None:
+    _draw()
+    if not (markup.FOLDER / "shared" / "vendor").is_dir():
+        markup.notice(_NOT_BUILT, "error")
+        return
+    address.read()
+    try:
+        with suppress(markup.PageEnd):
+            page.run()
+    except (TPMILError, OSError) as error:  # Left to Streamlit, it would log the slide's name.
+        show_error(error)
+    address.write()
+
+
+def _draw() -> None:
     assets = app_dir() / "assets"
     st.set_page_config("TPMIL", str(assets / "icon.svg"), layout="wide")
     st.logo(str(assets / "logo.svg"), size="large")

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import jinja2
 import plotly.graph_objects as go
@@ -33,9 +33,18 @@ def notice(text: str, kind: Literal["note", "warning", "error"] = "note") -> Non
     show("shared/notice.html", text=text, kind=kind)
 
 
+class PageEnd(Exception):
+    """Ends a page early. After `st.stop`, the address could no longer be written."""
+
+
 def empty(heading: str, text: str) -> None:
     """What a page says in place of its content."""
     show("shared/empty.html", heading=heading, text=text)
+
+
+def end_with(heading: str, text: str) -> NoReturn:
+    empty(heading, text)
+    raise PageEnd
 
 
 def chart(figure: go.Figure) -> None:

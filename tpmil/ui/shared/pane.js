@@ -129,9 +129,14 @@ export class Pane {
     const context = canvas.getContext("2d");
     context.reset();
     context.scale(devicePixelRatio, devicePixelRatio);
+    this.paint(context);
+    this.#drawScaleBar();
+  }
+
+  // The map and the marks, in screen pixels.
+  paint(context) {
     if (this.overlay) this.#drawMap(context, this.overlay);
     this.decorate(context, this);
-    this.#drawScaleBar();
   }
 
   #drawMap(context, { map, picture, opacity, smooth }) {

@@ -1,18 +1,17 @@
 """The row at the top of a page that says what is open, and changes it."""
 
-from contextlib import suppress
-
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from tpmil.cohort.records import SlideRecord
-from tpmil.errors import TPMILError
+from tpmil.phrases import listed
 from tpmil.pipeline.cohort_views import needs_no_encoding
 from tpmil.pipeline.task import SlideTask
 from tpmil.store.database import damage_note
 from tpmil.ui.shared import choosers, markup
+from tpmil.ui.shared.settings_dialog import settings_dialog
 from tpmil.ui.shared.waiting import wait_for
-from tpmil.ui.state import session
+from tpmil.ui.state import address, session
 from tpmil.ui.state.demo import DrawDemoJob
 from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
@@ -20,7 +19,6 @@ from tpmil.ui.state.queues import queues
 
 def folder_and_model() -> DeltaGenerator:
     """Draw the row, and return it for a page to add to."""
-    session.follow_address()
     project = session.project()
     row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar")
     folder, model = choosers.folder_name(project.slides), choosers.model_name(project.model)
@@ -28,9 +26,8 @@ def folder_and_model() -> DeltaGenerator:
         choosers.choose_slides()
     if row.button(markup.plain(model), "choose-model", icon=":material/neurology:"):
         choosers.choose_model()
-    with suppress(TPMILError):  # A folder or a model that cannot be used is explained below.
-        if _can_be_fast(library().listing(project).records):
-            _fast_switch(row)
+    if row.button("Settings", "settings", icon=":material/settings:"):
+        settings_dialog()
     return row
 
 
@@ -43,14 +40,16 @@ def records() -> list[SlideRecord]:
     )
     for warning in filter(None, [*listing.warnings, damage_note()]):
         markup.notice(warning, "warning")
+    if gone := session.vanished(listing.records):
+        names = listed(record.name for record in gone)
+        markup.notice(f"No longer in the folder: {names}.", "warning")
     if not listing.records and drawing:
         markup.empty("Drawing the demo slides", "This takes a few seconds, the first time only.")
         with st.container(key="waiting"):
             wait_for(queues().views, DrawDemoJob(), every=1000)
-        st.stop()
+        raise markup.PageEnd
     if not listing.records:
-        markup.empty("No slides in this folder", "Choose another with the folder button above.")
-        st.stop()
+        markup.end_with("No slides in this folder", "Choose another with the folder button above.")
     return listing.records
 
 
@@ -58,9 +57,15 @@ def analysed(records: list[SlideRecord]) -> tuple[SlideTask, ...]:
     """The slides that a view of many can show. The page ends here if there are none."""
     found = tuple(filter(needs_no_encoding, session.tasks(records)))
     if not found:
-        markup.empty("No slide has been analysed yet", "Press “Analyse all” on the Slides page.")
-        st.stop()
+        markup.end_with("No slide has been analysed yet", "Press “Analyse all” on the Slides page.")
     return found
+
+
+def not_analysed(records: list[SlideRecord], tasks: tuple[SlideTask, ...]) -> str:
+    """Names the slides that a view of all cannot show."""
+    shown = {task.record.key for task in tasks}
+    names = [record.name for record in records if record.key not in shown]
+    return f"Without a result: {listed(names, 3)}." if names else ""
 
 
 def slide_picker(row: DeltaGenerator, records: list[SlideRecord]) -> SlideRecord:
@@ -72,7 +77,7 @@ def slide_picker(row: DeltaGenerator, records: list[SlideRecord]) -> SlideRecord
     def picked() -> None:
         # Streamlit also calls this when a browser that lags reports a list that has been replaced.
         if st.session_state.get(widget, record.key) != record.key:
-            st.session_state.slide = st.session_state[widget]
+            address.put("slide", st.session_state[widget])
 
     def arrow(title: str, icon: str, by: int) -> None:
         row.button(
@@ -99,21 +104,3 @@ def slide_picker(row: DeltaGenerator, records: list[SlideRecord]) -> SlideRecord
     arrow("Next slide", "chevron_right", 1)
     row.caption(f"{place + 1:,} of {len(keys):,}", width="content")
     return record
-
-
-def _can_be_fast(records: list[SlideRecord]) -> bool:
-    """Whether any of these would be encoded on a CPU, which is all that int8 speeds up."""
-    encodes = not session.run().model.recipe.gaps and any(not each.features for each in records)
-    return encodes and queues().device.type == "cpu"
-
-
-def _fast_switch(row: DeltaGenerator) -> None:
-    st.session_state.fast = queues().fast  # Another tab may have changed it.
-    row.toggle(
-        "Fast",
-        key="fast",
-        help="Saves a third of the time or more on most CPUs, with features that differ by a few "
-        "percent. It checks itself on each slide, and steps back to full precision where they "
-        "differ by more. A slide that has a result at full precision keeps it.",
-        on_change=lambda: setattr(queues(), "fast", st.session_state.fast),
-    )

@@ -14,7 +14,7 @@ def start(queue: JobQueue[QueuedJob], job: QueuedJob) -> None:
     state = queue.state(job.key)
     news = st.session_state.get(f"started-{id(queue)}") != job.key
     st.session_state[f"started-{id(queue)}"] = job.key
-    if state is None or (news and state.active):
+    if state is None or (news and (state.active or not state.text)):
         queue.submit([job], first=True)
 
 
@@ -23,7 +23,7 @@ def finish(queue: JobQueue[QueuedJob], job: QueuedJob) -> NoReturn:
     start(queue, job)
     with st.container(key="waiting"):
         wait_for(queue, job, cancellable=True)
-    st.stop()
+    raise markup.PageEnd
 
 
 def wait_for(
@@ -33,7 +33,9 @@ def wait_for(
     state = queue.state(job.key)
     if state and not state.active:
         stopped = state.phase == "cancelled"
-        markup.notice(state.text or "Stopped.", "note" if stopped else "error")
+        markup.notice(
+            state.text or "This was taken out of the queue.", "note" if stopped else "error"
+        )
         label = "Go on" if stopped else "Try again"
         st.button(label, f"again-{job.key}", on_click=lambda: queue.submit([job], first=True))
         return

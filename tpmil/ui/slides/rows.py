@@ -1,13 +1,16 @@
 """Where each slide of a folder stands."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+
+import pandas as pd
 
 from tpmil.analysis.outcome import Outcome
 from tpmil.analysis.review import Review, verdict_on
 from tpmil.cohort.records import SlideRecord
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue
+from tpmil.names import natural_order
 from tpmil.pipeline.task import SlideTask
 from tpmil.store.reviews import latest_reviews
 
@@ -20,7 +23,9 @@ STATUSES = {
     "unfamiliar": "Unfamiliar",
     "no_tissue": "No tissue",
     "no_scale": "Needs a scale",
+    "too_coarse": "Too coarse",
     "failed": "Failed",
+    "missing": "File is gone",
 }
 REVIEWS = {
     "none": "Not reviewed",
@@ -58,11 +63,13 @@ class Row:
 
     @property
     def mistaken(self) -> bool:
-        return verdict_on(self.outcome.prediction, self.record.label) == "disagree"
+        """A label that is none of the model's classes says nothing of its answer."""
+        label, prediction = self.record.label, self.outcome.prediction
+        return bool(prediction) and label in self.outcome.probabilities and label != prediction
 
 
 ORDERS: dict[str, Callable[[Row], tuple[object, ...]]] = {
-    "Name": lambda row: (row.record.name.casefold(),),
+    "Name": lambda row: (natural_order(row.record.name),),
     "Least confident": lambda row: (row.confidence is None, row.confidence),
     "Most confident": lambda row: (row.confidence is None, -(row.confidence or 0)),
     "Prediction": lambda row: (row.confidence is None, row.outcome.prediction),
@@ -83,6 +90,7 @@ def select(
     statuses: Collection[str] = (),
     verdicts: Collection[str] = (),
     below: float | None = None,
+    mistaken: bool = False,
     order: str = "Name",
 ) -> list[Row]:
     """The rows that pass every filter that is set. `text` is sought in names, labels and notes."""
@@ -95,10 +103,29 @@ def select(
             and (not predictions or row.outcome.prediction in predictions)
             and (not statuses or row.outcome.status in statuses)
             and (not verdicts or row.verdict in verdicts)
+            and (not mistaken or row.mistaken)
             and (below is None or (row.confidence or 1) < below)
         )
 
     return sorted(filter(passes, rows), key=ORDERS[order])
+
+
+def row_table(rows: list[Row], classes: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "slide_id": row.record.name,
+            "case_id": row.record.case_id,
+            "status": STATUSES[row.outcome.status],
+            "prediction": row.outcome.prediction,
+            # As on screen, an unfamiliar slide gets none.
+            **{f"p_{c}": row.confidence and row.outcome.probabilities[c] for c in classes},
+            "label": row.record.label,
+            "review": REVIEWS[row.verdict],
+            "review_label": row.review and row.review.label,
+            "message": row.outcome.message,
+        }
+        for row in rows
+    )
 
 
 def _standing(task: SlideTask, queue: JobQueue[QueuedJob]) -> Outcome:
@@ -106,6 +133,8 @@ def _standing(task: SlideTask, queue: JobQueue[QueuedJob]) -> Outcome:
     state = queue.state(task.key)
     if outcome := task.outcome():
         return outcome
+    if not task.record.source.exists():
+        return Outcome("missing")
     if state is None or state.phase == "cancelled":
         return Outcome("new")
     return Outcome(state.phase, message=state.text if state.phase == "failed" else "")

@@ -1,71 +1,88 @@
 """The worklist's parts: its filters, its queue and its table."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from tpmil.export.tables import review_table
 from tpmil.model.model import Model
+from tpmil.phrases import counted
 from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.space import space_note
 from tpmil.render.colours import class_colours
 from tpmil.render.wording import probability
-from tpmil.tables import table_bytes
+from tpmil.tables import download_bytes
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup
 from tpmil.ui.shared.waiting import progress
-from tpmil.ui.slides.rows import ORDERS, REVIEWS, STATUSES, Row
-from tpmil.ui.state import session
+from tpmil.ui.slides.rows import ORDERS, REVIEWS, STATUSES, Row, row_table, rows_of, select
+from tpmil.ui.state import address, session
+from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
 
 _MOST_ROWS = 2000
 
 
-def filters(model: Model) -> dict[str, Any]:
-    """The arguments of `select`. They are kept while the user is away reading a slide."""
-    row = st.container(horizontal=True, gap="xsmall", key="filters")
-    kept: dict[str, Any] = {"label_visibility": "collapsed", "persist_state": "session"}
+def filters(model: Model, labelled: bool) -> dict[str, Any]:
+    """The arguments of `select`."""
+    row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="filters")
+
+    def kept(name: str, default: Any, options: Any = None) -> dict[str, Any]:
+        return address.widget(name, default, options, options is None) | {
+            "label_visibility": "collapsed"
+        }
 
     def several(title: str, options: dict[str, str]) -> list[str]:
+        bound = kept(title.lower(), [], options)
         return row.multiselect(
-            title, options, format_func=options.__getitem__, key=title, placeholder=title, **kept
+            title, options, format_func=options.__getitem__, placeholder=title, **bound
         )
 
+    limits, orders = [0.6, 0.7, 0.8, 0.9, 0.95, 0.99], list(ORDERS)
     return {
         "text": row.text_input(
-            "Search", key="search", placeholder="Search", icon=":material/search:", **kept
+            "Search", placeholder="Search", icon=":material/search:", **kept("search", "")
         ),
         "predictions": several("Prediction", {name: name for name in model.classes}),
         "below": row.selectbox(
             "Confidence",
-            [0.6, 0.7, 0.8, 0.9, 0.95, 0.99],
+            limits,
             None,
             "Below {:.0%}".format,
-            key="below",
             placeholder="Confidence",
-            **kept,
+            **kept("below", None, limits),
         ),
         "statuses": several("Status", STATUSES),
         "verdicts": several("Review", REVIEWS),
         "order": row.selectbox(
-            "Sort by", ORDERS, 0, lambda name: f"Sort: {name.lower()}", key="sort", **kept
+            "Sort by",
+            orders,
+            0,
+            lambda name: f"Sort: {name.lower()}",
+            **kept("sort", "Name", orders),
         ),
+        "mistaken": labelled
+        and row.checkbox("Differs from label", **address.widget("differs", False)),
     }
 
 
-def queue_line(rows: list[Row], shown: int) -> None:
+def queue_line(rows: list[Row], shown: int) -> DeltaGenerator:
     queue = queues().analyses
     to_do = [AnalyseJob(row.task) for row in rows if row.outcome.status in ("new", "failed")]
+    queued = [row.task.key for row in rows if row.outcome.status in ("waiting", "running")]
     done = sum(row.outcome.status in ("ok", "partial", "unfamiliar", "no_tissue") for row in rows)
     line = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="queue")
     if line.button("Analyse all", type="primary", icon=":material/play_arrow:", disabled=not to_do):
         queue.submit(to_do)
         st.rerun()
     counts = f"{done:,} of {len(rows):,} analysed"
-    # By the rows too, which may have been read a moment before the last slide finished.
-    if len(queue) or any(row.outcome.status in ("waiting", "running") for row in rows):
+    # A visitor sees and stops only the work on this list, and not that of others.
+    whole_queue = not library().is_shared
+    if queued or (whole_queue and len(queue)):
         if line.button("Stop", icon=":material/stop:"):
-            queue.cancel()
+            queue.cancel(None if whole_queue else queued)
             st.rerun()
         left = queue.seconds_left()
         pace = "" if left is None else f" · about {markup.duration(left)} left"
@@ -76,22 +93,40 @@ def queue_line(rows: list[Row], shown: int) -> None:
         reviewed = sum(row.review is not None for row in rows)
         matching = "" if shown == len(rows) else f" · {shown:,} shown"
         line.caption(f"{counts} · {reviewed:,} reviewed{matching}")
-    reviews = [(row.record, row.review) for row in rows if row.review]
-    line.download_button(
-        "Reviews as a label sheet",
-        lambda: table_bytes(review_table(reviews)),
-        "reviews.csv",
-        "text/csv",
-        on_click="ignore",
-        icon=":material/download:",
-        disabled=not reviews,
-    )
+        states = (queue.state(job.key) for job in to_do)
+        if left_over := sum(bool(state and state.phase == "cancelled") for state in states):
+            slides = counted(left_over, "slide")
+            markup.notice(f"The queue was stopped, here or in another tab, with {slides} to go.")
     if note := space_note([row.task for row in rows if not row.outcome.patches]):
         markup.notice(note, "warning")
+    return line
+
+
+def downloads(line: DeltaGenerator, rows: list[Row], wanted: dict[str, Any], model: Model) -> None:
+    """Each is made at the click, when another tab may have saved a newer review."""
+    tasks, queue = [row.task for row in rows], queues().analyses
+
+    def worklist() -> bytes:
+        return download_bytes(row_table(select(rows_of(tasks, queue), **wanted), model.classes))
+
+    def reviews() -> bytes:
+        latest = [(row.record, row.review) for row in rows_of(tasks, queue) if row.review]
+        return download_bytes(review_table(latest))
+
+    button = partial(
+        line.download_button, mime="text/csv", on_click="ignore", icon=":material/download:"
+    )
+    button("This list", worklist, "worklist.csv")
+    button(
+        "Reviews as a label sheet",
+        reviews,
+        "reviews.csv",
+        disabled=not any(row.review for row in rows),
+    )
 
 
 def table(rows: list[Row], model: Model, labelled: bool) -> None:
-    st.session_state.order = [row.record.key for row in rows]
+    session.keep_order([row.record for row in rows])
     if not rows:
         markup.empty("No slide matches", "Clear the search or a filter to see more.")
         return

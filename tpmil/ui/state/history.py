@@ -1,14 +1,21 @@
 """What has been opened in the app, in this start or an earlier one."""
 
+import json
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from cachetools import LRUCache
 
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.files import cache_dir, demo_model_path
+from tpmil.store.keys import key_of
 from tpmil.store.settings import Settings
 from tpmil.ui.state.demo import demo_project
 from tpmil.ui.state.library import Library, library
@@ -20,17 +27,17 @@ class History:
 
     def __init__(self, library: Library) -> None:
         self._library, self._settings = library, Settings()
-        slides, models, project = (
-            named_path("TPMIL_SLIDES"),
-            self._named_models(),
-            self.last_project,
-        )
+        self._values: LRUCache[str, Any] = LRUCache(256)
+        self._lock = Lock()
+        slides, models, project = named_path("TPMIL_SLIDES"), self._named_models(), self._latest
         if slides and slides != project.slides:
-            project = Project(slides, project.model)
+            earlier = (each for each in self.projects if each.slides == slides)
+            project = next(earlier, Project(slides, project.model))
         if models and project.model not in models:
             project = replace(project, model=models[0])
         if slides or models:
             self.remember(project)
+        self._first = project
 
     @property
     def projects(self) -> list[Project]:
@@ -44,7 +51,12 @@ class History:
         ]
 
     @property
-    def last_project(self) -> Project:
+    def default_project(self) -> Project:
+        """What a new tab opens. One visitor's choice must not decide what the next one gets."""
+        return self._first if self._library.is_shared else self._latest
+
+    @property
+    def _latest(self) -> Project:
         """Where the user left off, or the demo."""
         demo = demo_project()
         last = next(iter(self.projects), demo)
@@ -53,6 +65,28 @@ class History:
 
     def remember(self, project: Project) -> None:
         self._settings.remember("recent", asdict(project))
+
+    @property
+    def last_slide(self) -> str:
+        return "" if self._library.is_shared else self._settings.get("last_slide", "")
+
+    @last_slide.setter
+    def last_slide(self, key: str) -> None:
+        if not self._library.is_shared:
+            self._settings.set("last_slide", key)
+
+    def key_for(self, value: object) -> str:
+        """Store a value that an address cannot hold, and return the key that stands for it."""
+        key = key_of(json.dumps(value, default=os.fspath))[:10]
+        if self.value_of(key) is None:
+            self._settings.set(f"address-{key}", value)
+        return key
+
+    def value_of(self, key: str, default: Any = None) -> Any:
+        with self._lock:
+            if self._values.get(key) is None:
+                self._values[key] = self._settings.get(f"address-{key}")
+            return default if self._values[key] is None else self._values[key]
 
     @property
     def models(self) -> list[Path]:
@@ -76,23 +110,6 @@ class History:
     def reviewer(self, name: str) -> None:
         if not self._library.is_shared:
             self._settings.set("reviewer", name)
-
-    def follow(self, project: Project, slide: str, model: str | None) -> Project | None:
-        """The project that a link means, among the folders and models that have been opened."""
-        summaries = (
-            (path, self._library.model_summary(path)) for path in (project.model, *self.models)
-        )
-        wanted = next(
-            (path for path, it in summaries if not model or (it and it.key == model)), None
-        )
-        if wanted is None:
-            return None
-        # A project with this model has the features that go with it.
-        candidates = sorted(
-            [project, *self.projects, demo_project()], key=lambda each: each.model != wanted
-        )
-        found = self.locate(candidates, slide)
-        return replace(found[0], model=wanted) if found else None
 
     def locate(self, projects: Iterable[Project], name: str) -> tuple[Project, SlideRecord] | None:
         """The first of these projects that has a slide of this name or key, and that slide."""

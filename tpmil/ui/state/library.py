@@ -5,7 +5,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -23,7 +23,9 @@ from tpmil.features.recipe import Recipe
 from tpmil.files import demo_model_path
 from tpmil.model.model import Model
 from tpmil.model.run import FINAL_MODEL, METRICS, Run, is_run, load_model, model_path
-from tpmil.slides.finding import find_files, find_slides, slide_parts
+from tpmil.names import match_names, natural_order
+from tpmil.phrases import listed
+from tpmil.slides.finding import SLIDE_SUFFIXES, find_files, find_slides, slide_parts
 from tpmil.store.keys import until_changed
 from tpmil.ui.server.access import token
 from tpmil.ui.state.allowlist import OUTSIDE, PathAllowlist
@@ -48,6 +50,7 @@ class ModelSummary:
     key: str
     recipe: Recipe
     width: int
+    classes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,28 @@ class Library:
             sheet = self.sheet(project.sheet, project.label_column) if project.sheet else None
         except (TPMILError, OSError) as error:
             warnings.append(f"There are no labels. {explain(error)}")
-        return Listing(make_records(slides or list(features.values()), features, sheet), warnings)
+        records = make_records(slides or list(features.values()), features, sheet)
+        records.sort(key=lambda record: natural_order(record.name))
+        if project.sheet and sheet:
+            records = self._with_classes(records, project)
+            if not any(record.label or record.case_id for record in records):
+                warnings.append(f"{project.sheet.name} names none of these slides.")
+        if project.features and (lacking := [r.name for r in records if not r.features]):
+            warnings.append(
+                f"{project.features.name} has no feature file for {len(lacking):,} of the "
+                f"{len(records):,} slides, which must be encoded: {listed(lacking, 3)}."
+            )
+        return Listing(records, warnings)
+
+    def count_files(self, folder: Path) -> tuple[int, int]:
+        """The slides and feature files in the folder itself. Searching below it could take long."""
+        with suppress(OSError):
+            paths = self.children(folder, (*SLIDE_SUFFIXES, ".h5", ".pt"))
+            files = [path for path in paths if path.is_file()]
+            slides = find_slides(path for path in files if path.suffix.lower() in SLIDE_SUFFIXES)
+            features = (path for path in files if path.suffix.lower() in (".h5", ".pt"))
+            return len(slides), len({path.stem for path in features})
+        return 0, 0
 
     def sheet(self, path: Path, label_column: str | None) -> Sheet:
         self.allowlist.check(path)
@@ -138,7 +162,16 @@ class Library:
         else:
             paths = [path.resolve() for path in started_with()]
         wanted = [path for path in paths if path.suffix.lower() in suffixes or path.is_dir()]
-        return sorted(set(wanted), key=lambda path: (not path.is_dir(), path.name.casefold()))
+        return sorted(set(wanted), key=lambda path: (not path.is_dir(), natural_order(path.name)))
+
+    def _with_classes(self, records: list[SlideRecord], project: Project) -> list[SlideRecord]:
+        """The records with each label that stands for one of the model's classes spelt like it."""
+        summary = self.model_summary(project.model)
+        classes = summary.classes if summary else ()
+        mapped = {label: name for label, name in project.label_map if name in classes}
+        given = list({record.label for record in records})
+        spelling = dict(zip(given, match_names(given, classes), strict=True)) | mapped
+        return [replace(record, label=spelling[record.label]) for record in records]
 
     def _checked_model(self, path: Path) -> Path:
         path = model_path(path)
@@ -183,4 +216,6 @@ _evaluation = until_changed(32, _with_contents)(read_evaluation)
 @until_changed(256, lambda path: [_checkpoint(path)])
 def _model_summary(path: Path) -> ModelSummary:
     run = load_model(path)
-    return ModelSummary(run.key, run.model.recipe, run.model.network.projector.in_features)
+    return ModelSummary(
+        run.key, run.model.recipe, run.model.network.projector.in_features, run.model.classes
+    )

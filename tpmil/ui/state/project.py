@@ -8,20 +8,25 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Project:
-    """A folder of slides and a model, with their label sheet and ready-made features if any."""
+    """A folder of slides and a model, with their label sheet and ready-made features if any.
+
+    `label_map` has pairs of a label in the sheet and the model's class that it stands for.
+    """
 
     slides: Path
     model: Path
     sheet: Path | None = None
     label_column: str | None = None
     features: Path | None = None
+    label_map: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Project":
-        paths: dict[str, Any] = {
-            name: Path(text) for name, text in fields.items() if text and name != "label_column"
-        }
-        return cls(**fields | paths)
+        names = "slides", "model", "sheet", "features"
+        values: dict[str, Any] = {name: Path(fields[name]) for name in names if fields.get(name)}
+        return cls(
+            **fields | values | {"label_map": tuple(map(tuple, fields.get("label_map", ())))}
+        )
 
 
 def named_path(variable: str) -> Path | None:

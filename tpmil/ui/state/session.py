@@ -1,26 +1,38 @@
-"""What one browser tab has open. The address holds it too, so that it can be sent as a link."""
+"""What one browser tab has open: its project and its slide."""
+
+from dataclasses import asdict
 
 import streamlit as st
-from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from tpmil.cohort.records import SlideRecord
 from tpmil.model.run import Run
 from tpmil.pipeline.task import SlideTask
 from tpmil.ui.shared import markup
+from tpmil.ui.state import address
 from tpmil.ui.state.history import history
 from tpmil.ui.state.library import library
 from tpmil.ui.state.project import Project
 from tpmil.ui.state.queues import queues
 
+_UNKNOWN = "This link names {} that has not been opened here, so another is shown."
+
 
 def project() -> Project:
-    if "project" not in st.session_state:
-        st.session_state.project = history().last_project
-    return st.session_state.project
+    fields = address.get("project", private=True)
+    if not isinstance(fields, dict):
+        if "project" in address.view():
+            markup.notice(_UNKNOWN.format("a folder"), "warning")
+        address.put("project", asdict(history().default_project), private=True)
+        return project()
+    return Project.from_json(fields)
 
 
 def choose(new: Project) -> None:
-    st.session_state.project = new
+    if new.slides != project().slides:
+        for name in "slide", "order", "search", "which":
+            address.put(name, None)
+        st.session_state.pop("order", None)
+    address.put("project", asdict(new), private=True)
     history().remember(new)
 
 
@@ -33,38 +45,32 @@ def tasks(records: list[SlideRecord]) -> list[SlideTask]:
     return queues().tasks(run(), records)
 
 
-def follow_address() -> None:
-    """Open what the address names, if it came from a link or the back button."""
-    slide, model = _address()
-    # Any other run may report an address that we have changed since the browser asked for it.
-    page = get_script_run_ctx()
-    if not slide or ("opened" in st.session_state and not (page and page.is_history_navigation)):
-        return
-    if found := history().follow(project(), slide, model):
-        st.session_state.update(project=found, slide=slide)
-    else:
-        text = "This link names a slide or a model that has not been opened here, so it shows "
-        markup.notice(f"{text}another. Choose their folder, then follow it again.", "warning")
+def vanished(records: list[SlideRecord]) -> list[SlideRecord]:
+    """The slides that this tab has listed before, and whose files have gone since."""
+    seen = st.session_state.setdefault(f"seen-{project().slides}", {})
+    present = {record.source: record for record in records}
+    seen |= present
+    return [record for path, record in seen.items() if path not in present and not path.exists()]
 
 
 def open_record(records: list[SlideRecord]) -> SlideRecord:
-    """The open slide, which is the first until another is chosen. It goes into the address."""
-    record = next((e for e in records if e.key == st.session_state.get("slide")), records[0])
-    opened = st.session_state.get("opened")
-    if opened and opened.key == st.session_state.slide != record.key and not opened.source.exists():
-        markup.notice(f"{opened.name} is no longer there, so {record.name} is shown.", "warning")
-    address = record.key, run().key
-    if address != _address():
-        st.query_params.from_dict({"slide": address[0], "model": address[1]})
-    st.session_state.update(slide=record.key, opened=record)
+    """The open slide: at first, the one that was open last time or else the folder's first."""
+    wanted = address.get("slide", "")
+    by_key = {record.key: record for record in records}
+    record = by_key.get(wanted or history().last_slide, records[0])
+    if wanted and wanted not in by_key and wanted not in (gone.key for gone in vanished(records)):
+        markup.notice(_UNKNOWN.format("a slide"), "warning")
+    address.put("slide", record.key)
+    if st.session_state.get("opened") != record.key:
+        st.session_state.opened = history().last_slide = record.key
     return record
 
 
 def open_in_viewer(key: str, patch: int | None = None) -> None:
     """Go to the viewer, on the slide with this key, and there fly to `patch`."""
-    address = {"slide": key, "model": run().key}
-    st.session_state.update(slide=key, goal=(key, patch))
-    st.switch_page("pages/viewer.py", query_params=address)
+    address.put("slide", key)
+    st.session_state.goal = key, patch
+    st.switch_page("pages/viewer.py")
 
 
 def ask_for_patch(request: dict[str, object]) -> None:
@@ -72,18 +78,21 @@ def ask_for_patch(request: dict[str, object]) -> None:
     st.session_state.update(asked=request, asked_on=st.context.url)
 
 
+def keep_order(records: list[SlideRecord]) -> None:
+    """Note how the worklist shows the slides. It is stored only once the viewer needs it."""
+    st.session_state.order = [record.key for record in records]
+
+
 def in_order(records: list[SlideRecord]) -> list[SlideRecord]:
     """As the worklist last showed them, if the open slide was among them."""
     by_key = {record.key: record for record in records}
-    listed = [key for key in st.session_state.get("order", []) if key in by_key]
-    return [by_key[key] for key in listed] if st.session_state.get("slide") in listed else records
+    if "order" in st.session_state:
+        address.put("order", st.session_state.pop("order"), list(by_key), private=True)
+    listed = [key for key in address.get("order", [], private=True) if key in by_key]
+    return [by_key[key] for key in listed] if address.get("slide", "") in listed else records
 
 
 def step(records: list[SlideRecord], by: int) -> None:
-    keys = [record.key for record in in_order(records)]
-    place = keys.index(st.session_state.slide) + by
-    st.session_state.slide = keys[min(max(place, 0), len(keys) - 1)]
-
-
-def _address() -> tuple[str | None, str | None]:
-    return st.query_params.get("slide"), st.query_params.get("model")
+    keys, key = [record.key for record in in_order(records)], address.get("slide", "")
+    place = keys.index(key) + by if key in keys else 0
+    address.put("slide", keys[min(max(place, 0), len(keys) - 1)])

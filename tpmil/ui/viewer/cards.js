@@ -2,14 +2,22 @@
 import { dot, element } from "../shared/dom.js";
 import { area, percent, times } from "../shared/units.js";
 
+const MOST_ROWS = 6;
 const small = (text) => element("p", { className: "small" }, text);
 const line = (...cells) => element("div", { className: "fact" }, ...cells);
 const named = (prototype) => element("span", {}, dot(prototype.colour), prototype.name);
-const css = ([r, g, b, a]) => `rgb(${r} ${g} ${b} / ${a / 255})`;
+export const css = ([r, g, b, a]) => `rgb(${r} ${g} ${b} / ${a / 255})`;
 
-export function legend(layer) {
+// A click on a prototype shows its patches alone. `only` is the one that is isolated, or -1.
+export function legend(layer, only, isolate) {
   if (!layer) return [];
-  const entries = layer.names.map((name, i) => named({ name, colour: css(layer.colours[i]) }));
+  const entries = layer.names.map((name, i) => {
+    const entry = named({ name, colour: css(layer.colours[i]) });
+    if (layer.key !== "prototypes") return entry;
+    const onclick = () => isolate(only === i ? -1 : i);
+    const className = only < 0 || only === i ? "" : "dimmed";
+    return element("button", { onclick, className, title: "Show only this" }, entry);
+  });
   if (entries.length)
     return [element("div", { className: "names" }, ...entries), small(layer.caption)];
   const stops = layer.colours.filter((_, i) => i % 15 === 0).map(css);
@@ -32,16 +40,21 @@ export function glance(map, i) {
   ];
 }
 
-export function patchCard(map, i, url) {
+// `cell` is what the pointer was over, where that is a cell of a finer map.
+export function patchCard(map, i, url, cell) {
   const count = map.prototypes.length;
   const distances = map.prototypes.map((prototype, p) => {
     const value = map.distances[i * count + p].toFixed(1);
     return line(named(prototype), element(prototype === map.nearest(i) ? "b" : "span", {}, value));
   });
+  const gaps = map.distances.subarray(i * count, (i + 1) * count);
+  const closest = [...gaps.keys()].sort((a, b) => gaps[a] - gaps[b]).slice(0, MOST_ROWS);
   return [
     element("img", { src: `${url}/patches/${i}.jpg`, alt: "The chosen patch" }),
+    ...(cell ? [element("h4", {}, "This cell"), ...cell, element("h4", {}, "The whole patch")] : []),
     line("Attention", element("b", {}, times(map.attention[i]))),
-    ...(count ? [element("h4", {}, "Distance to each prototype"), ...distances] : []),
+    ...(count ? [element("h4", {}, "Distance to each prototype")] : []),
+    ...(count > MOST_ROWS ? closest.map((p) => distances[p]) : distances),
     ...(map.final ? [] : [small("Provisional: these may be a neighbour's values.")]),
   ];
 }
@@ -51,7 +64,9 @@ export function regionCard(map, polygon) {
   if (!patches.length) return [small("No analysed tissue lies in this region.")];
   const share = patches.reduce((sum, i) => sum + map.attention[i], 0) / map.count;
   const covered = (some) => some.reduce((sum, i) => sum + map.areas[i], 0);
-  const rows = map.prototypes.map((prototype) => {
+  const present = new Set(patches.map((i) => map.nearest(i)));
+  const listed = map.prototypes.filter((each, _, all) => all.length <= MOST_ROWS || present.has(each));
+  const rows = listed.map((prototype) => {
     const own = covered(patches.filter((i) => map.nearest(i) === prototype));
     const text = `${area(own, map.patchArea)} · ${percent(own / covered(patches))}`;
     return line(named(prototype), element("b", {}, text));
@@ -59,7 +74,7 @@ export function regionCard(map, polygon) {
   return [
     line("Analysed tissue", element("b", {}, area(covered(patches), map.patchArea))),
     line("Share of attention", element("b", {}, percent(share))),
-    ...(rows.length ? [element("h4", {}, "What it resembles"), ...rows, small(map.caveat)] : []),
+    ...(rows.length ? [element("h4", {}, "What it resembles"), ...rows] : []),
   ];
 }
 

@@ -1,4 +1,7 @@
 // What the viewer's buttons and keys do.
+import { isShortcut } from "../shared/dom.js";
+import { saveSnapshot } from "./snapshot.js";
+
 const POWERS = [1, 2, 5, 10, 20, 40];
 const TURN = 15;
 
@@ -6,8 +9,6 @@ const KEYS = {
   o: "overlay",
   l: "nextLayer",
   h: "nextHotspot",
-  n: "nextSlide",
-  p: "previousSlide",
   s: "split",
   m: "ruler",
   d: "region",
@@ -37,11 +38,14 @@ export function wireCommands(viewer, signal) {
     fullscreen: () =>
       document.fullscreenElement ? document.exitFullscreen() : root.requestFullscreen(),
     help: () => (help.open ? help.close() : help.show()),
-    escape: () => (help.close(), viewer.set({ tool: null, ruler: null, chosen: null })),
+    escape: () => {
+      help.close();
+      viewer.set({ tool: null, ruler: null, chosen: null, options: false });
+    },
     nextLayer: () => viewer.nextLayer(),
     nextHotspot: (event) => viewer.stepHotspot(event.shiftKey ? -1 : 1),
-    nextSlide: () => viewer.send("step", 1),
-    previousSlide: () => viewer.send("step", -1),
+    snapshot: () => saveSnapshot(viewer),
+    options: () => viewer.set({ options: !viewer.state.options }),
   };
 
   // A quick reader presses the next key while the slide is still opening.
@@ -58,8 +62,7 @@ export function wireCommands(viewer, signal) {
     viewer.set({ threshold: Number(target.value), overlay: true });
 
   const onKey = (event) => {
-    const typing = event.target.matches("textarea, input:not([type=range]), [role=dialog] *");
-    if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!isShortcut(event)) return;
     const power = POWERS[event.key - 1];
     const command = power
       ? () => viewer.leader.magnify(power)

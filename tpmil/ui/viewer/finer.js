@@ -5,8 +5,8 @@ const POLL_MS = 300;
 const STARTING = { active: true, text: "Starting", fraction: 0 };
 
 export class Finer {
-  offer = {}; // What the server says: { job, obstacle, answered }.
-  #overlap = Number(sessionStorage.overlap ?? 0.5);
+  offer = {}; // What the server says: { overlap, job, obstacle, answered }.
+  #overlap;
   #loaded = {}; // { base, overlap, version, map }
   #job = {};
   #request = null; // The one that the server has yet to answer.
@@ -26,6 +26,11 @@ export class Finer {
     this.$("[data-scope=slide]").onclick = () => this.#start(null);
     const onKey = ({ key }) => key === "Escape" && this.open(false);
     document.addEventListener("keydown", onKey, { signal });
+  }
+
+  update(offer) {
+    if (offer.overlap !== this.offer.overlap) this.#overlap = offer.overlap;
+    this.offer = offer;
   }
 
   // The cells to show in place of the viewer's own map, if there are any.
@@ -118,7 +123,8 @@ export class Finer {
   }
 
   #choose(overlap) {
-    sessionStorage.overlap = this.#overlap = overlap;
+    this.#overlap = overlap;
+    this.viewer.send("overlap", overlap); // So that downloads are of the map on screen.
     this.viewer.set({ overlay: true });
     this.render();
     this.refresh();

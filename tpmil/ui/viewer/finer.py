@@ -8,11 +8,22 @@ from tpmil.analysis.scoring import Analysis
 from tpmil.pipeline.finer_map import FinerJob, obstacle
 from tpmil.pipeline.task import SlideTask
 from tpmil.ui.server.served import url_of
+from tpmil.ui.state import address
 from tpmil.ui.state.queues import queues
+
+
+def overlap_of(view: dict[str, str]) -> float:
+    """That of the finer map that the tab shows, where there is one. 0 is for none."""
+    return {"0": 0, "0.75": 0.75}.get(view.get("overlap", ""), 0.5)
+
+
+def choose_overlap(overlap: float) -> None:
+    address.put("overlap", overlap, 0.5)
 
 
 def offer(task: SlideTask, analysis: Analysis | None) -> dict[str, Any]:
     return {
+        "overlap": overlap_of(address.view()),
         "job": f"api/jobs/{FinerJob(task).key}",
         "obstacle": obstacle(task, analysis) if analysis else "The slide must be analysed first.",
         # Tells the script that its request has reached the queue, however quickly the job ends.

@@ -1,8 +1,9 @@
 // The slide viewer. `state` holds all that the reader has set, and `render` shows it.
-import { readAddress, writeAddress } from "./address.js";
+import { LOOK, readAddress, writeAddress } from "./address.js";
 import { glance, legend, patchCard, regionCard, strips } from "./cards.js";
 import { wireCommands } from "./commands.js";
 import { decorate } from "./decorate.js";
+import { changeDraft, draftOf } from "./drafts.js";
 import { element } from "../shared/dom.js";
 import { Finer } from "./finer.js";
 import { Label } from "./label.js";
@@ -24,15 +25,13 @@ export default class Viewer {
   state = {
     layers: ["attention", "none"],
     split: false,
-    overlay: true,
-    opacity: 0.55,
-    threshold: 0,
-    smooth: true,
+    ...LOOK,
+    options: false,
     tool: null,
     ruler: null, // Its two ends.
     sketch: null, // The region being drawn.
     regions: [],
-    chosen: null, // { patch } or { region }, by index.
+    chosen: null, // { patch, at } or { region }, by index.
   };
   map = null;
   panes = [];
@@ -44,7 +43,10 @@ export default class Viewer {
     this.leader = this.#addPane();
     this.finer = new Finer(this, this.#ending.signal);
     this.label = new Label(this, this.#ending.signal);
-    wireCommands(this, this.#ending.signal);
+    const { signal } = this.#ending;
+    wireCommands(this, signal);
+    addEventListener("draft", () => this.#showRegions(), { signal });
+    addEventListener("address", () => this.slide && this.#follow(), { signal });
   }
 
   destroy() {
@@ -53,17 +55,13 @@ export default class Viewer {
     this.panes.forEach((pane) => pane.destroy());
   }
 
-  async update({ slide, working, regions, patch, caption, finer, label }) {
-    this.working = working;
+  async update({ slide, working, draft, regions, patch, caption, finer, label }) {
+    Object.assign(this, { working, draft, savedRegions: regions });
     this.$(".caption").textContent = caption;
-    if (slide.url !== this.slide?.url) this.opening = this.#open(slide, regions);
-    // Another tab's review may have changed them. What is drawn here reaches the server a moment later.
-    else if (`${regions}` !== this.served && `${regions}` !== `${this.state.regions}`) {
-      this.set({ regions, chosen: null });
-    }
-    this.served = `${regions}`;
+    if (slide.url !== this.slide?.url) this.opening = this.#open(slide);
+    this.#showRegions();
     this.label.update(label);
-    this.finer.offer = finer;
+    this.finer.update(finer);
     await this.opening;
     await this.#fetchMap();
     this.finer.refresh();
@@ -103,7 +101,7 @@ export default class Viewer {
     if (spots.length) this.#flyTo(spots.at((now < 0 ? Math.min(by, 0) : now + by) % spots.length));
   }
 
-  get #shown() {
+  get shown() {
     return this.panes.slice(0, this.state.split ? 2 : 1);
   }
 
@@ -114,8 +112,14 @@ export default class Viewer {
     this.set({ chosen: { patch } });
   }
 
-  async #open(slide, regions) {
-    const { view, layers } = readAddress(slide.key);
+  // Until one is drawn or removed, those of the latest review stand.
+  #showRegions() {
+    const regions = draftOf(this.draft).regions ?? this.savedRegions;
+    if (regions && `${regions}` !== `${this.state.regions}`) this.set({ regions, chosen: null });
+  }
+
+  async #open(slide) {
+    const { view, layers, look } = readAddress(slide.key);
     // Another model or scale on the same slide: stay on the same field.
     const kept = slide.key === this.slide?.key && this.leader.ready ? this.leader.view(false) : {};
     Object.assign(this, { slide, map: null });
@@ -124,7 +128,7 @@ export default class Viewer {
     this.root.dataset.slide = slide.key;
     this.$(".strips").replaceChildren();
     this.set({
-      regions,
+      ...look,
       chosen: null,
       ruler: null,
       layers: [0, 1].map((i) => layers[i] ?? this.state.layers[i]),
@@ -158,7 +162,8 @@ export default class Viewer {
     const root = this.root.querySelectorAll(".pane")[index];
     const pane = new Pane(root, (context) => decorate(context, pane, this));
     this.panes.push(pane);
-    root.querySelector("select").onchange = ({ target }) => {
+    pane.menu = this.root.querySelectorAll("select")[index];
+    pane.menu.onchange = ({ target }) => {
       this.set({ layers: this.state.layers.with(index, target.value), overlay: true });
       target.blur(); // Or the next key would pick another layer.
     };
@@ -182,7 +187,7 @@ export default class Viewer {
     if (!this.leader.ready) return;
     const { power } = this.leader;
     const view = this.leader.view();
-    for (const pane of this.#shown) if (pane !== this.leader && pane.ready) pane.go(view, true);
+    for (const pane of this.shown) if (pane !== this.leader && pane.ready) pane.go(view, true);
     const angle = ((Math.round(view.rotation) % 360) + 360) % 360;
     const parts = [power && `${Number(power.toPrecision(2))}×`, angle && `${angle}°`];
     this.$(".power").textContent = parts.filter(Boolean).join(" · ") || "No scale";
@@ -193,8 +198,8 @@ export default class Viewer {
     clearTimeout(this.addressing);
     this.addressing = setTimeout(() => {
       if (this.#ending.signal.aborted || !this.leader.ready) return;
-      const layers = this.state.layers.slice(0, this.#shown.length);
-      writeAddress(this.slide.key, this.leader.view(false), layers);
+      const layers = this.state.layers.slice(0, this.shown.length);
+      writeAddress(this.slide.key, this.leader.view(false), layers, this.state);
       this.finer.render();
     }, 200);
   }
@@ -218,8 +223,9 @@ export default class Viewer {
     if (this.state.tool) return;
     const onTag = ([[x, y]]) => pane.toScreen({ x, y }).distanceTo(position) < 32;
     const region = this.state.regions.findIndex(onTag);
-    const patch = this.map?.at(pane.toSlide(position)) ?? -1;
-    this.set({ chosen: region >= 0 ? { region } : patch >= 0 ? { patch } : null });
+    const at = pane.toSlide(position);
+    const patch = this.map?.at(at) ?? -1;
+    this.set({ chosen: region >= 0 ? { region } : patch >= 0 ? { patch, at } : null });
   }
 
   #trace(path, finished) {
@@ -236,22 +242,26 @@ export default class Viewer {
 
   #keepRegions(regions, chosen) {
     this.set({ regions, chosen, sketch: null, tool: null });
-    this.send("regions", { slide: this.slide.key, regions });
+    changeDraft(this.draft, { regions });
   }
 
   #render() {
     const { state, map, $ } = this;
-    const { overlay, split, smooth, tool } = state;
+    const { overlay, split, smooth, tool, options } = state;
     const pressed = {
       overlay,
       split,
       smooth,
+      options,
       blocks: !smooth,
       ruler: tool === "ruler",
       region: tool === "region",
     };
     for (const [name, on] of Object.entries(pressed)) $(`[data-do=${name}]`).ariaPressed = on;
     $(".pane + .pane").hidden = !split;
+    $(".options").hidden = !options;
+    $("[name=opacity]").value = 100 * state.opacity;
+    $("[name=threshold]").value = state.threshold;
     $(".panes").classList.toggle("tracing", Boolean(tool));
     Object.assign($(".hint"), { hidden: !tool, textContent: HINTS[tool] });
     $(".provisional").hidden = !map || map.final;
@@ -261,29 +271,33 @@ export default class Viewer {
     }
     this.#renderCard();
     this.finer.renderBadge();
-    this.#shown.forEach((pane, i) => this.#renderPane(pane, state.layers[i]));
+    this.shown.forEach((pane, i) => this.#renderPane(pane, state.layers[i]));
     this.#follow();
   }
 
   #renderPane(pane, key) {
     const map = this.finer.map ?? this.map;
-    const { overlay, opacity, threshold, smooth } = this.state;
+    const { overlay, opacity, threshold, smooth, only } = this.state;
     // A model without prototypes lacks some layers that the last one had.
     const layer = key === BARE.key ? undefined : (map?.layer(key) ?? map?.layers[0]);
-    const look = `${layer?.key} ${threshold} ${smooth}`;
+    const look = `${layer?.key} ${threshold} ${smooth} ${only}`;
     if (pane.painted?.map !== map || pane.painted?.look !== look) {
       const strength = layer?.ticks.length ? layer.levels : map?.layers[0].levels;
-      const keep = (i) => layer.key === "tissue" || strength[i] >= threshold;
-      pane.painted = { map, look, picture: layer && map.paint(layer, keep, smooth) };
+      const alone = layer?.key === "prototypes" && only < layer.names.length ? only : -1;
+      const keep = (i) =>
+        layer.key === "tissue" ||
+        (strength[i] >= threshold && (alone < 0 || layer.levels[i] === alone));
+      pane.painted = { map, look, layer, picture: layer && map.paint(layer, keep, smooth) };
       const box = pane.root.querySelector(".legend");
-      const [select, body] = box.children;
+      const [select, body] = [pane.menu, box.lastElementChild];
       const titles = [...(map?.layers ?? []), BARE].map((each) => [each.title, each.key]);
       // Rebuilding the list would close it under a reader who has it open.
       if (select.titles !== `${titles}`)
         select.replaceChildren(...titles.map((t) => new Option(...t)));
       Object.assign(select, { titles: `${titles}`, value: layer?.key ?? BARE.key });
-      body.replaceChildren(...legend(layer));
-      box.hidden = !map;
+      body.replaceChildren(...legend(layer, alone, (only) => this.set({ only }))));
+      select.disabled = !map;
+      box.hidden = !layer && !box.contains(select);
     }
     pane.overlay =
       overlay && layer ? { map, picture: pane.painted.picture, opacity, smooth } : null;
@@ -306,7 +320,10 @@ export default class Viewer {
         { className: "link", onclick, hidden: !this.map.final },
         "Find similar",
       );
-      body.replaceChildren(...patchCard(this.map, chosen.patch, this.slide.url), similar);
+      const cells = this.finer.map;
+      const index = chosen.at && cells ? cells.at(chosen.at) : -1;
+      const cell = index >= 0 && cells.isRefined(index) && glance(cells, index);
+      body.replaceChildren(...patchCard(this.map, chosen.patch, this.slide.url, cell), similar);
     } else {
       const onclick = () => this.#keepRegions(regions.toSpliced(chosen.region, 1), null);
       const remove = element("button", { className: "link", onclick }, "Remove this region");
