@@ -35,6 +35,12 @@ def barcode_patient(slide_id: str) -> str | None:
     return match[0] if match else None
 
 
+def without_decimals(name: str) -> str:
+    """1 for 1.0, which is how pandas writes a whole number in a column that has gaps."""
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", name)
+
+
 def _loose_key(name: str) -> str:
-    """A spreadsheet turns the ID 007 into the number 7."""
-    return name.lstrip("0") if name.isdecimal() else name_key(name)
+    """Like `name_key`, but 007, 7 and 7.0 are one: spreadsheets and pandas rewrite numbers."""
+    name = without_decimals(name)
+    return (name.lstrip("0") or "0") if name.isdecimal() else name_key(name)

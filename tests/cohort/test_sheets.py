@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tpmil.cohort.sheets import read_sheet
+from tpmil.cohort.sheets import read_columns, read_sheet
 from tpmil.errors import TPMILError
 
 CLEAN = [["a.1", "p1", "LUAD"], ["b", "p1", "LUAD"], ["c", "p2", "LUSC"]]
@@ -102,7 +102,56 @@ def test_rows_without_a_label_are_counted_and_named(read):
 
 
 def test_a_label_that_may_mean_missing_is_pointed_out(read):
-    assert "“NA” is read as a class" in read("slide_id,case_id,label\na,p,NA\n").notes[0]
+    sheet = read("slide_id,case_id,label\na,p,-\nb,q,+\n")
+    assert list(sheet.rows.label) == ["-", "+"] and "“-” is read as a class" in sheet.notes[0]
+
+
+@pytest.mark.parametrize("word", ["NA", "n/a", "NaN", "<NA>", "NULL", "[Not Available]"])
+def test_a_word_for_a_missing_label_is_no_class_and_its_patient_still_counts(read, word):
+    sheet = read(f"slide_id,case_id,label\na,p,X\nb,q,{word}\nc,r,\n")
+    assert (cells(sheet), sheet.patients["b"]) == ([["a", "p", "X"]], "q")
+    assert sheet.notes == (
+        f"Read “{word}” as a missing label.",
+        "Left out 2 rows with no label: row 3, 4.",
+    )
+
+
+def test_slides_that_share_a_patient_called_na_are_pointed_out(read):
+    sheet = read("slide_id,case_id,label\na,NA,X\nb,NA,Y\n")
+    assert sheet.patients == {"a": "NA", "b": "NA"}
+    assert "“NA” is read as one patient with 2 slides" in sheet.notes[0]
+
+
+def test_missing_values_in_other_columns_are_empty(tmp_path):
+    (tmp_path / "a.csv").write_text("slide_id,age,therapy\nNA,61,None\nb,NA,n/a\n")
+    assert read_columns(tmp_path / "a.csv").to_dict("index") == {
+        "NA": {"age": "61", "therapy": "None"},
+        "b": {"age": "", "therapy": ""},
+    }
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("0 1 0.0 1.0 1.0 1.00", "0 1 0 1 1 1"),
+        ("-1 -1.0 1 1,0 10", "-1 -1 1 1 10"),
+        ("0.0 1.0 1.1 1.10", "0.0 1.0 1.1 1.10"),
+    ],
+)
+def test_a_whole_number_spelt_in_two_ways_is_one_class(read, labels, expected):
+    rows = "".join(f"s{n};{label}\n" for n, label in enumerate(labels.split()))
+    assert list(read(f"slide_id;label\n{rows}").rows.label) == expected.split()
+
+
+@pytest.mark.parametrize("label", ["small\ncell, NOS", "small _x000D_\ncell, NOS"])
+def test_a_line_break_in_a_workbooks_cell_is_a_space(tmp_path, label):
+    path = write_book(tmp_path / "a.xlsx", Labels=[["slide\nid", "label"], ["a", label]])
+    assert list(read_sheet(path).rows.label) == ["small cell, NOS"]
+
+
+def test_a_line_break_within_closed_quotes_is_a_space(read):
+    sheet = read('slide_id,label\na,"small\r\ncell"\nb,small cell\n')
+    assert list(sheet.rows.label) == ["small cell"] * 2
 
 
 def test_a_tcga_barcode_gives_the_patient(read):
@@ -124,7 +173,7 @@ def test_normal_tissue_is_not_passed_off_as_its_patients_tumour(read):
     )
     sheet = read(text, "project id")
     assert list(sheet.rows.slide_id) == ["t"]
-    assert "2 slides of normal tissue" in sheet.notes[0]
+    assert "2 slides of normal tissue" in sheet.notes[0] and "--" not in sheet.notes[0]
     assert list(read(text, "Sample Type").rows.slide_id) == ["t", "n"]
 
 
@@ -133,7 +182,7 @@ def test_normal_tissue_is_not_passed_off_as_its_patients_tumour(read):
     [
         ("slide_id,label\na,X\nb,X\na,Y\n", r"a in rows 2 \(a, X\) and 4 \(a, Y\)"),
         ("slide_id,case_id,label\na,p,X\na,q,X\n", "repeated slides disagree"),
-        ("slide_id,grade\na,1\n", "--label-column, choose from: slide_id, grade"),
+        ("slide_id,grade\na,1\n", "Choose the label column from: slide_id, grade"),
         ("slide_id,label,Label\na,X,Y\n", "label, Label disagree"),
         ("name,label\na,X\n", "no header row with a slide_id column"),
         ("slide_id,label\na,Lung, left\n", "Row 2 of labels.csv has more cells"),

@@ -8,9 +8,9 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from tpmil.cohort.spreadsheet import column_key, read_cells, without_extension
+from tpmil.cohort.spreadsheet import column_key, is_missing, read_cells, without_extension
 from tpmil.errors import TPMILError
-from tpmil.names import barcode_patient, match_names, name_key
+from tpmil.names import barcode_patient, match_names, name_key, without_decimals
 from tpmil.phrases import counted, listed
 
 # Column keys, the likeliest first.
@@ -19,7 +19,7 @@ _CASE_COLUMNS = "caseid", "patientid", "patient", "case", "casesubmitterid", "su
 _LABEL_COLUMNS = "label", "class", "diagnosis", "subtype"
 _SAMPLE_COLUMNS = "sampletype", "tissuetype"
 
-_LOOKS_MISSING = {"na", "n/a", "nan", "null", "unknown", "?", "-"}
+_MAYBE_MISSING = {"null", "unknown", "-"}
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,21 @@ class Sheet:
         """The sheet with its IDs spelt like these, wherever only one of them can be meant."""
         own = list(dict.fromkeys([*self.rows.slide_id, *self.patients]))
         spelling = dict(zip(own, match_names(own, slide_ids), strict=True))
-        respelt = [
-            f"{a} as {b}" for a, b in spelling.items() if a != normalize("NFC", b) and a != b
-        ]
-        count = counted(len(respelt), "ID")
-        note = f"Matched {count} that the files spell differently: {listed(respelt, 3)}."
         return Sheet(
             self.rows.assign(slide_id=self.rows.slide_id.map(spelling)),
             {spelling[slide]: patient for slide, patient in self.patients.items()},
-            (*self.notes, note) if respelt else self.notes,
+            (*self.notes, *spelling_notes(spelling, "the files")),
         )
+
+
+def spelling_notes(spelling: dict[str, str], speller: str) -> list[str]:
+    """Name the IDs that were taken for others, unless the two look the same."""
+    respelt = [
+        f"{a} as {b}" for a, b in spelling.items() if normalize("NFC", a) != normalize("NFC", b)
+    ]
+    count = counted(len(respelt), "ID")
+    note = f"Matched {count} that {speller} spell differently: {listed(respelt, 3)}."
+    return [note] if respelt else []
 
 
 def read_sheet(path: Path, label_column: str | None = None) -> Sheet:
@@ -73,8 +78,8 @@ def read_sheet(path: Path, label_column: str | None = None) -> Sheet:
         )
         rows = _with_patients(_filled_in(rows, "slide_id", notes))
         known = rows[rows.case_id != ""]
-        rows = _filled_in(rows, "label", notes)
-        rows = rows.assign(case_id=_patient_or_slide(rows, notes), label=_one_spelling(rows.label))
+        rows = _filled_in(rows.assign(label=_without_missing(rows.label, notes)), "label", notes)
+        rows = rows.assign(case_id=_patient_or_slide(rows, notes), label=_classes(rows.label))
         rows = _without_normal_samples(_without_repeats(rows, "case_id", "label"), notes)
         _without_repeats(known, "case_id")
     except TPMILError as error:
@@ -82,7 +87,13 @@ def read_sheet(path: Path, label_column: str | None = None) -> Sheet:
     notes += [
         f"“{label}” is read as a class. If it stands for a missing label, empty those cells."
         for label in rows.label.unique()
-        if label.casefold() in _LOOKS_MISSING
+        if label.casefold() in _MAYBE_MISSING
+    ]
+    notes += [
+        f"“{patient}” is read as one patient with {count} slides. If it stands for a missing "
+        "patient, empty those cells."
+        for patient, count in Counter(rows.case_id).items()
+        if count > 1 and is_missing(patient)
     ]
     patients = dict(zip(known.slide_id, known.case_id, strict=True))
     rows = rows[["slide_id", "case_id", "label"]].reset_index(drop=True)
@@ -90,11 +101,12 @@ def read_sheet(path: Path, label_column: str | None = None) -> Sheet:
 
 
 def read_columns(path: Path) -> pd.DataFrame:
-    """A sheet's columns other than the slide's, as text by slide ID."""
+    """A sheet's columns other than the slide's, as text by slide ID. A missing value is ""."""
     table = read_cells(path, lambda keys: bool(keys & set(SLIDE_COLUMNS)), "a slide_id column")
     table.index = pd.Index(column(table, SLIDE_COLUMNS).map(without_extension))
     table = table.loc[~table.index.duplicated(), ~table.columns.duplicated()]
-    return table[[name for name in table if name and column_key(name) not in SLIDE_COLUMNS]]
+    table = table[[name for name in table if name and column_key(name) not in SLIDE_COLUMNS]]
+    return table.map(lambda text: "" if is_missing(text) else text)
 
 
 def column(table: pd.DataFrame, keys: tuple[str, ...]) -> pd.Series:
@@ -113,10 +125,18 @@ def _labels(table: pd.DataFrame, name: str | None, keys: tuple[str, ...]) -> pd.
         return table[name]
     if not set(keys) & set(map(column_key, table.columns)):
         raise TPMILError(
-            f"there is no column “{name or 'label'}”. With --label-column, choose from: "
+            f"there is no column “{name or 'label'}”. Choose the label column from: "
             f"{listed(filter(None, table.columns), 12)}."
         )
     return column(table, keys)
+
+
+def _without_missing(labels: pd.Series, notes: list[str]) -> pd.Series:
+    """The labels, with NA and the like emptied."""
+    words = [label for label in labels.unique() if label and is_missing(label)]
+    if words:
+        notes.append(f"Read {listed(f'“{word}”' for word in words)} as a missing label.")
+    return labels.mask(labels.isin(words), "")
 
 
 def _filled_in(rows: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFrame:
@@ -158,6 +178,14 @@ def _patient_or_slide(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
     return _one_spelling(rows.case_id.mask(rows.case_id == "", rows.slide_id))
 
 
+def _classes(labels: pd.Series) -> pd.Series:
+    """One spelling for each class. Where a sheet has both 1 and 1.0, it is the shorter."""
+    labels = _one_spelling(labels)
+    longest_first = sorted(set(labels), key=lambda label: (len(label), label), reverse=True)
+    shortest = {without_decimals(label): label for label in longest_first}
+    return labels.map(lambda label: shortest[without_decimals(label)]).astype(str)
+
+
 def _one_spelling(names: pd.Series) -> pd.Series:
     """Names that differ only in case, spacing or letter width, all in their commonest spelling."""
     names = names.map(lambda name: " ".join(normalize("NFC", name).split()))
@@ -192,6 +220,6 @@ def _without_normal_samples(rows: pd.DataFrame, notes: list[str]) -> pd.DataFram
         notes.append(
             f"Left out {counted(mislabelled.sum(), 'slide')} of normal tissue labelled as tumour: "
             f"{listed(rows.slide_id[mislabelled], 3)}. To train on them, label them “normal” "
-            "and pass --normal-class normal."
+            "and make that the normal class."
         )
     return rows[~mislabelled]

@@ -1,12 +1,13 @@
 """Splits that someone else fixed: CLAM's files, or one training set and one test set."""
 
 import re
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from tpmil.cohort.sheets import SLIDE_COLUMNS, column
+from tpmil.cohort.sheets import SLIDE_COLUMNS, column, spelling_notes
 from tpmil.cohort.splits import Split, check_splits, with_validation
 from tpmil.cohort.spreadsheet import column_key, read_cells, without_extension
 from tpmil.errors import TPMILError
@@ -80,8 +81,11 @@ def _names(file: Path) -> list[pd.Series]:
 def _parts(file: Path, rows: pd.DataFrame, notes: list[str]) -> list[pd.DataFrame]:
     """The cohort's rows for each part. A name is a slide's, or else a patient's."""
     slides, cases = set(rows.slide_id), set(rows.case_id)
-    given = ([without_extension(name) for name in names if name] for names in _names(file))
-    parts = [set(match_names(names, slides | cases)) for names in given]
+    given = [[without_extension(name) for name in names if name] for names in _names(file)]
+    names = list(chain(*given))
+    spelling = dict(zip(names, match_names(names, slides | cases), strict=True))
+    notes += [f"{file.name}: {note}" for note in spelling_notes(spelling, "the cohort's files")]
+    parts = [{spelling[name] for name in part} for part in given]
     if unknown := sorted(set().union(*parts) - slides - cases):
         notes.append(
             f"{file.name} names {counted(len(unknown), 'slide')} with no label or no features: "

@@ -15,6 +15,7 @@ from openpyxl.cell.cell import ERROR_CODES
 from tpmil.errors import TPMILError
 from tpmil.features.files import FEATURE_SUFFIXES
 from tpmil.limits import check_size
+from tpmil.names import name_key
 from tpmil.phrases import listed
 from tpmil.slides.finding import SLIDE_SUFFIXES, slide_id
 
@@ -23,7 +24,12 @@ MAX_CELLS = 10_000_000
 _WORKBOOKS = ".xlsx", ".xlsm"
 _HEADER_WITHIN = 30  # rows
 # "'--" is how the GDC portal writes a missing value, and Excel a failed formula as "#N/A" or so.
-_MISSING = {"'--", "--", *ERROR_CODES}
+_EMPTY = {"'--", "--", *ERROR_CODES}
+# "None", "null", "unknown" and "-" are left out, because each is a class in some studies.
+_MISSING_WORDS = {
+    *("", "na", "n/a", "n.a.", "nan", "?", "."),
+    *("missing", "not available", "not applicable", "not reported"),
+}
 # Text pasted from the web brings characters of no width, and old databases pad with NUL.
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
@@ -37,6 +43,14 @@ warnings.filterwarnings("ignore", module="openpyxl")
 def column_key(name: str) -> str:
     """What `Slide ID`, `slide_id` and `SLIDE-ID` have in common."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def is_missing(text: str) -> bool:
+    """Whether a value is how R, pandas, SQL, TCGA or a person writes that there is none.
+
+    It is not meant for IDs, since a slide or a patient may well be called NA.
+    """
+    return text in _EMPTY or text == "NULL" or name_key(text).strip("<>[]") in _MISSING_WORDS
 
 
 def without_extension(name: str) -> str:
@@ -56,7 +70,7 @@ def read_cells(path: Path, rank: Callable[[set[str]], int], wanted: str) -> pd.D
         raise TPMILError(f"There is no file at {path}.")
     check_size(path, MAX_BYTES, "sheet")
     try:
-        readings = [(tab, _filled(path, rows)) for tab, rows in _readings(path)]
+        readings = list(_readings(path))
     except TPMILError:
         raise
     except Exception as error:  # openpyxl raises errors of every type on a damaged workbook.
@@ -82,20 +96,21 @@ def read_cells(path: Path, rank: Callable[[set[str]], int], wanted: str) -> pd.D
     return _table(path, rows, number)
 
 
-def _readings(path: Path) -> Iterator[tuple[str, Iterable[Sequence[object]]]]:
+def _readings(path: Path) -> Iterator[tuple[str, Rows]]:
     """Each tab of a workbook by name, or a text file as each usual separator would split it."""
     if path.suffix.lower() in _WORKBOOKS:
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             for tab in book.worksheets:
                 tab.reset_dimensions()  # Some programs record a size that leaves cells out.
-                yield tab.title, tab.values
+                yield tab.title, _filled(path, tab.values)
         return
     for separator in ",;\t":
         with path.open(encoding="utf-8-sig") as file:
-            yield "", csv.reader(file, delimiter=separator, skipinitialspace=True)
+            rows = csv.reader(file, delimiter=separator, skipinitialspace=True)
+            yield "", _filled(path, rows, separator)
 
 
-def _filled(path: Path, rows: Iterable[Sequence[object]]) -> Rows:
+def _filled(path: Path, rows: Iterable[Sequence[object]], separator: str = "") -> Rows:
     """The rows that are not empty, as tidy text."""
     kept, width = {}, 0
     for number, row in enumerate(rows, 1):
@@ -106,14 +121,17 @@ def _filled(path: Path, rows: Iterable[Sequence[object]]) -> Rows:
                     f"{path.name} has more than {MAX_CELLS:,} cells, which is the limit for a "
                     "sheet. Keep only the columns that are needed."
                 )
-    return {number: [_tidy(cell) for cell in row] for number, row in kept.items()}
+    return {number: [_tidy(cell, separator) for cell in row] for number, row in kept.items()}
 
 
-def _tidy(cell: object) -> str:
+def _tidy(cell: object, separator: str) -> str:
     if isinstance(cell, float) and cell.is_integer():  # Excel shows 12.0 as 12.
         cell = int(cell)
     text = "" if cell is None else str(cell).translate(_INVISIBLE).strip()
-    return "" if text in _MISSING else text
+    # A cell that has swallowed whole rows keeps its line breaks, which show that a quote is open.
+    if "\n" in text and not (separator and separator in text.partition("\n")[2]):
+        text = " ".join(text.replace("_x000D_", "").split())  # Excel's carriage return.
+    return "" if text in _EMPTY else text
 
 
 def _table(path: Path, rows: Rows, start: int) -> pd.DataFrame:
