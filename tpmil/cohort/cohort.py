@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch import Tensor
 from tpmil.cohort.sheets import Sheet
 from tpmil.errors import TPMILError
 from tpmil.features.files import find_feature_files, read_bag
+from tpmil.features.foreign import likely_input_size
 from tpmil.features.recipe import Recipe
 from tpmil.model.model import NEGATIVE
 from tpmil.names import name_key
@@ -120,7 +121,14 @@ def gather_cohort(
     notes += _copies(members)
     used, patients = set(rows.slide_id), set(rows.case_id)
     others = {s: p for s, p in sheet.patients.items() if p in patients and s not in used}
-    recipe, all_notes = _agreed(recipes), (*sheet.notes, *notes)
+    recipe = _agreed(recipes)
+    if not recipe.input_size and (side := next(filter(None, map(likely_input_size, recipes)), 0)):
+        recipe = replace(recipe, input_size=side)
+        notes.append(
+            f"TRIDENT does not record the encoder's input size, so its usual {side} px is assumed. "
+            "If it was another, pass --input-size."
+        )
+    all_notes = *sheet.notes, *notes
     return Cohort(
         folder, tuple(members), classes, normal_class, recipe, synthetic, all_notes, others
     )

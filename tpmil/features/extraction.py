@@ -43,7 +43,9 @@ class Extraction:
         self._slide, self._encoder = slide, encoder
         # Noted first, so that a slide that is replaced meanwhile does not inherit these features.
         self._origin = content_key(slide.path), place_key(slide.path), last_modified(slide.path)
-        self.grid = cut_grid(slide, encoder.mpp, encoder.patch_size) if grid is None else grid
+        if grid is None:
+            grid = cut_grid(slide, encoder.mpp, encoder.patch_size, encoder.recipe.magnification)
+        self.grid = grid
         self._done = np.zeros(len(self.grid), bool)
         # Kept in order of arrival, so that those so far are one block, which needs no copying.
         self._features: Tensor | None = None

@@ -1,9 +1,11 @@
 """Feature files: one bag each."""
 
 import io
+import math
 import pickle
 from contextlib import suppress
 from pathlib import Path
+from tokenize import TokenError
 
 import h5py
 import numpy as np
@@ -13,6 +15,7 @@ from torch import Tensor
 
 from tpmil.errors import TPMILError, check_version
 from tpmil.features import foreign
+from tpmil.features.arrays import is_other_array, load_arrays
 from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
 from tpmil.files import replacing
@@ -23,7 +26,7 @@ from tpmil.slides.grid import PatchGrid
 FORMAT_VERSION = 1
 MAX_BYTES = 8 * 10**9
 # Best first: CLAM writes each slide as both .h5 and .pt, and only the .h5 has coordinates.
-FEATURE_SUFFIXES = (".h5", ".pt", ".csv")
+FEATURE_SUFFIXES = (".h5", ".pt", ".csv", ".npy")
 
 _ATTRIBUTES = (
     *("lost", "precision", "synthetic", "tissue_version", "encoding_version"),
@@ -37,13 +40,14 @@ _NOT_FEATURES = (
     KeyError,
     OSError,
     RuntimeError,
+    TokenError,
     TypeError,
     ValueError,
 )
 
 
 def write_bag(bag: Bag, path: Path) -> None:
-    """Write a bag in the layout that CLAM and TRIDENT read, with the recipe as attributes."""
+    """Write a bag with the datasets of CLAM's and TRIDENT's .h5 files, and its recipe."""
     assert bag.grid is not None
     features = bag.features.contiguous().numpy()
     # Made in memory, because HDF5 cannot close a file on a full disk, and then crashes.
@@ -88,8 +92,8 @@ def read_bag(path: Path, slide_mpp: float | None = None) -> Bag:
         bag = _read(path, slide_mpp)
     except _NOT_FEATURES as error:
         raise TPMILError(
-            f"{path.name} is damaged, or is not a feature file of TPMIL, CLAM, TRIDENT, STAMP "
-            "or DSMIL."
+            f"{path.name} is damaged, or is not a feature file: one from TPMIL, CLAM, TRIDENT, "
+            "STAMP or DSMIL, or a saved array, or a saved dict with the key “features”."
         ) from error
     if bag.features.ndim != 2:
         raise TPMILError(
@@ -106,21 +110,30 @@ def read_bag(path: Path, slide_mpp: float | None = None) -> Bag:
 
 
 def _read(path: Path, slide_mpp: float | None) -> Bag:
-    if path.suffix.lower() == ".pt":
-        tensor = torch.load(path, "cpu", weights_only=True)  # Refuses a pickle with code in it.
-        _check_size(path, tensor.numel())
-        return Bag(path.stem, tensor.detach().float())
+    if path.suffix.lower() in (".pt", ".npy"):
+        loaded = load_arrays(path)
+        _check_size(path, sum(math.prod(array.shape) for array in loaded if array is not None))
+        return foreign.bag_of_arrays(path.stem, *loaded)
     if path.suffix.lower() == ".csv":
         return foreign.read_dsmil(path)
     with h5py.File(path, locking=False) as file:  # Many shared disks cannot lock.
         check_version(path.name, file.attrs.get("tpmil_format", 0), FORMAT_VERSION)
         arrays = (file[name] for name in ("features", "feats", "coords") if name in file)
         _check_size(path, sum(array.size for array in arrays))
+        if _has_only_coordinates(file):
+            raise TPMILError(
+                f"{path.name} holds patch coordinates but no features, like the files that CLAM "
+                "and TRIDENT write to their “patches” folder. Choose the folder of features."
+            )
         if "feats" in file:
             return foreign.read_stamp(path.stem, file, slide_mpp)
         if "tpmil_format" not in file.attrs:
             return foreign.read_clam_or_trident(path.stem, file)
         return _own_bag(path, file, torch.from_numpy(file["features"][()]), file["coords"][()])
+
+
+def _has_only_coordinates(file: h5py.File) -> bool:
+    return list(file) == ["coords"]
 
 
 def read_header(path: Path) -> Bag | None:
@@ -148,8 +161,8 @@ def list_feature_files(folder: Path) -> list[Path]:
     """The feature files in a folder and below it, in the best format that each slide has."""
     if not folder.is_dir():
         raise TPMILError(f"There is no folder of features at {folder}.")
-    paths = [path for path in find_files([folder], FEATURE_SUFFIXES) if not _is_sheet(path)]
-    rank = {path: FEATURE_SUFFIXES.index(path.suffix.lower()) for path in paths}
+    paths = [path for path in find_files([folder], FEATURE_SUFFIXES) if not _is_other_data(path)]
+    rank = {path: _rank(path) for path in paths}
     best = {path.stem: rank[path] for path in sorted(paths, key=rank.__getitem__, reverse=True)}
     return [path for path in paths if rank[path] == best[path.stem]]
 
@@ -165,8 +178,19 @@ def find_feature_files(folder: Path) -> dict[str, Path]:
     return {path.stem: path for path in paths}
 
 
-def _is_sheet(path: Path) -> bool:
-    """Label sheets and results lie among feature files, and share DSMIL's suffix."""
+def _rank(path: Path) -> int:
+    """CLAM gives a slide's coordinates the same name as its features, so they come last."""
+    if path.parent.name == "patches":  # Opening every file would be slow on a network disk.
+        with suppress(*_NOT_FEATURES), h5py.File(path, locking=False) as file:
+            if _has_only_coordinates(file):
+                return len(FEATURE_SUFFIXES)
+    return FEATURE_SUFFIXES.index(path.suffix.lower())
+
+
+def _is_other_data(path: Path) -> bool:
+    """Label sheets, results and masks lie among feature files, and share their suffixes."""
+    if path.suffix.lower() == ".npy":
+        return is_other_array(path)
     if path.suffix.lower() != ".csv":
         return False
     with path.open(encoding="utf-8-sig", errors="replace") as file:

@@ -1,6 +1,8 @@
 """Feature files as CLAM, TRIDENT, STAMP and DSMIL write them."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,9 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from tpmil.features.arrays import Array, as_rows
 from tpmil.features.bag import Bag
 from tpmil.features.catalogue import CATALOGUE, canonical
 from tpmil.features.recipe import Recipe
@@ -39,37 +43,70 @@ def is_dsmil_header(columns: list[str]) -> bool:
 
 def read_stamp(slide_id: str, file: h5py.File, slide_mpp: float | None) -> Bag:
     """STAMP counts in microns, so its patches have a place only once the slide's scale is known."""
-    microns, pixels = file.attrs.get("tile_size_um"), file.attrs.get("tile_size_px")
+    about = file.attrs
+    microns, pixels = about.get("tile_size_um"), about.get("tile_size_px")
+    if not microns and about.get("unit") == "um":  # STAMP 2.0, which records no size in pixels.
+        microns = about.get("tile_size")
     grid = None
     if slide_mpp and microns:
-        grid = PatchGrid(from_microns(file["coords"][()], slide_mpp), round(microns / slide_mpp))
-    recipe = Recipe(_STAMP_ENCODERS.get(file.attrs.get("extractor")))
+        coords = from_microns(as_rows(file["coords"][()]), slide_mpp)
+        grid = PatchGrid(coords, round(microns / slide_mpp))
+    recipe = Recipe(_STAMP_ENCODERS.get(about.get("extractor")), extractor=_stamp_extractor(about))
     if microns and pixels:
-        recipe = Recipe(recipe.encoder, mpp=float(microns / pixels), patch_size=int(pixels))
-    return Bag(slide_id, torch.from_numpy(file["feats"][()]).float(), grid, recipe)
+        recipe = replace(recipe, mpp=float(microns / pixels), patch_size=int(pixels))
+    return Bag(slide_id, _features(file["feats"][()]), grid, recipe)
+
+
+def _stamp_extractor(about: Mapping[str, Any]) -> str | None:
+    """Its present name. Early releases put the lab before it, and hashes of the code after it."""
+    name = re.sub(r"^mahmood-|(-[0-9a-f]{8})+$", "", str(about.get("extractor", "")))
+    if name == "ticon" and "tile_extractor" in about:  # It refines another extractor's features.
+        return f"{name}-{about['tile_extractor']}"
+    return name or None
 
 
 def read_clam_or_trident(slide_id: str, file: h5py.File) -> Bag:
     """The two share a layout. Only TRIDENT adds attributes."""
-    features = torch.from_numpy(file["features"][()]).float()
     if "coords" not in file:
-        return Bag(slide_id, features)
-    coords, cut = file["coords"][()].astype(np.int64), file["coords"].attrs
-    grid = PatchGrid(coords, int(cut.get("patch_size_level0") or _step(coords)))
-    return Bag(slide_id, features, grid, _trident_recipe(file["features"].attrs, cut))
+        return bag_of_arrays(slide_id, file["features"][()])
+    cut = file["coords"].attrs
+    side = cut.get("patch_size_level0")
+    bag = bag_of_arrays(slide_id, file["features"][()], file["coords"][()], side)
+    return replace(bag, recipe=_trident_recipe(file["features"].attrs, cut))
 
 
 def _trident_recipe(encoded: Mapping[str, Any], cut: Mapping[str, Any]) -> Recipe:
     if "encoder" not in encoded:
         return Recipe()
     power, size = cut.get("target_magnification"), cut.get("patch_size")
-    encoder = canonical(encoded["encoder"])
-    return Recipe(
-        encoder,
-        mpp=10 / float(power) if power else None,
-        patch_size=int(size) if size else None,
-        input_size=224 if encoder in CATALOGUE else None,  # Others, such as CONCH, take more.
-    )
+    recipe = Recipe(canonical(encoded["encoder"]), patch_size=int(size) if size else None)
+    return replace(recipe, mpp=10 / float(power), magnification=float(power)) if power else recipe
+
+
+def likely_input_size(recipe: Recipe) -> int | None:
+    """What TRIDENT resizes patches to by default. Encoders that we lack, such as CONCH, take more.
+
+    It is a guess, so it stays out of a file's recipe, where it could contradict the user.
+    """
+    return 224 if recipe.magnification and recipe.encoder in CATALOGUE else None
+
+
+def bag_of_arrays(
+    slide_id: str, features: Array, coords: Array | None = None, side: int | None = None
+) -> Bag:
+    """A bag with no recipe. `side` is a patch's in level-0 pixels, if the file records it."""
+    if coords is None:
+        return Bag(slide_id, _features(features))
+    corners = as_rows(np.asarray(coords)).astype(np.int64)
+    return Bag(slide_id, _features(features), PatchGrid(corners, int(side or _step(corners))))
+
+
+def _features(array: Array) -> Tensor:
+    if isinstance(array, Tensor):
+        return as_rows(array.detach()).float()
+    # A mapped file is copied, and an array that is ours already is not.
+    single = array.astype(np.float32, casting="same_kind", copy=not array.flags.writeable)
+    return torch.from_numpy(as_rows(single))
 
 
 def _step(coords: NDArray[np.int64]) -> int:

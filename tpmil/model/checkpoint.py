@@ -30,7 +30,7 @@ def write_checkpoint(model: Model, path: Path) -> None:
         "classes": model.classes,
         "normal_class": model.normal_class,
         "method": model.method,
-        "recipe": asdict(model.recipe),
+        "recipe": model.recipe.to_dict(),
         "description": asdict(model.description),
         "familiarity_limit": model.reference.limit if model.reference else None,
     }

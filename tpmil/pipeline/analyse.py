@@ -87,18 +87,12 @@ def _given_features(task: SlideTask, slide: Slide | None) -> Bag:
             f"{path.name} was made from another scan than {slide.path.name}, or from this one "
             "before it was changed. Extract it again, or use no features."
         )
-    if (
-        task.corrections.mpp
-        and bag.slide_key
-        and bag.grid
-        and bag.recipe.mpp
-        and bag.recipe.patch_size
-    ):
-        side = patch_side(slide, bag.recipe.mpp, bag.recipe.patch_size)
+    if slide.mpp and bag.slide_key and bag.grid and bag.recipe.mpp and bag.recipe.patch_size:
+        side = patch_side(slide, bag.recipe.mpp, bag.recipe.patch_size, bag.recipe.magnification)
         if not math.isclose(bag.grid.size, side, rel_tol=TOLERANCE):
             raise TPMILError(
-                f"{path.name} was made before the scale of {slide.path.name} was corrected to "
-                f"{task.corrections.mpp:g} µm/px. Extract it again, or use no features."
+                f"{path.name} was made at another scale than the {slide.mpp:.4g} µm/px that "
+                f"{slide.path.name} has now. Correct the scale, or extract the slide again."
             )
     # Other tools' feature files do not say that a slide was drawn.
     return replace(bag, slide_id=slide.id, synthetic=bag.synthetic or slide.synthetic)

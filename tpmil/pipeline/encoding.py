@@ -80,7 +80,7 @@ def encode_slide(
     progress(Progress("Finding the tissue"))
     assert recipe.mpp and recipe.patch_size
     keep_ink = slide.corrections.keep_ink
-    patches = find_patches(slide, recipe.mpp, recipe.patch_size, keep_ink)
+    patches = find_patches(slide, recipe.mpp, recipe.patch_size, keep_ink, recipe.magnification)
     grid, ink = patches.grid, partial(replace, inked=patches.inked, keeps_ink=keep_ink)
     if stored and stored.grid and (rows := stored.grid.rows_of(grid)).min() >= 0:
         return ink(stored.select(rows), lost=0, tissue_version=versions.TISSUE)

@@ -21,6 +21,8 @@ MAX_ENLARGEMENT = 2.2
 MAX_PATCHES = 500_000
 _MAX_CELLS = 20 * MAX_PATCHES
 _AREA_CELLS = 8  # Along a side of a patch. Areas are exact for overlaps in eighths.
+# TRIDENT takes a scan for the first of these powers whose µm/px it lies below.
+_NOMINAL_POWERS = (0.16, 80), (0.2, 60), (0.3, 40), (0.6, 20), (1.2, 10), (2.4, 5)
 
 
 @dataclass(frozen=True)
@@ -79,13 +81,21 @@ class Patches:
     inked: int
 
 
-def cut_grid(slide: Slide, mpp: float, patch_size: int) -> PatchGrid:
-    return find_patches(slide, mpp, patch_size).grid
+def cut_grid(
+    slide: Slide, mpp: float, patch_size: int, magnification: float | None = None
+) -> PatchGrid:
+    return find_patches(slide, mpp, patch_size, magnification=magnification).grid
 
 
-def find_patches(slide: Slide, mpp: float, patch_size: int, keep_ink: bool = False) -> Patches:
+def find_patches(
+    slide: Slide,
+    mpp: float,
+    patch_size: int,
+    keep_ink: bool = False,
+    magnification: float | None = None,
+) -> Patches:
     """The tissue patches, in raster order, for a model that sees `patch_size` pixels at `mpp`."""
-    size = patch_side(slide, mpp, patch_size)
+    size = patch_side(slide, mpp, patch_size, magnification)
     too_many = TPMILError(
         f"{slide.path.name} is too large for the limit of {MAX_PATCHES:,} patches: check that "
         f"its scale of {slide.mpp:.4g} µm/px is right."
@@ -112,15 +122,21 @@ def find_patches(slide: Slide, mpp: float, patch_size: int, keep_ink: bool = Fal
     return Patches(PatchGrid(coords, size), inked)
 
 
-def patch_side(slide: Slide, mpp: float, patch_size: int) -> int:
-    """A patch's side in level-0 pixels."""
-    downsample = mpp / slide.require_mpp()
+def patch_side(
+    slide: Slide, mpp: float, patch_size: int, magnification: float | None = None
+) -> int:
+    """A patch's side in level-0 pixels. With a `magnification`, it is the one TRIDENT cuts."""
+    scanned = slide.require_mpp()
+    power = next((power for below, power in _NOMINAL_POWERS if scanned < below), None)
+    downsample = power / magnification if power and magnification else mpp / scanned
     if downsample * MAX_ENLARGEMENT < 1:
         given = "was given a scale of" if slide.corrections.mpp else "was scanned at"
         raise TooCoarse(
             f"{slide.path.name} {given} {slide.mpp:.4g} µm/px, which is too coarse for a model "
             f"that works at {mpp:.4g} µm/px."
         )
+    if magnification:
+        return round(patch_size * downsample)
     # Whole numbers too, so that the grid is the same whether or not the pyramid has that level.
     for exact in (*slide.downsamples, round(downsample)):
         if math.isclose(exact, downsample, rel_tol=TOLERANCE):

@@ -40,7 +40,7 @@ class FeatureStore:
             folders,
         )
         self._content, self._modified = content_of(slide.path), last_modified(slide.path)
-        self._side = patch_side(slide, recipe.mpp, recipe.patch_size)
+        self._side = patch_side(slide, recipe.mpp, recipe.patch_size, recipe.magnification)
 
     def find(self) -> Bag | None:
         """A bag with every patch of the slide or, failing that, the one that has the most."""

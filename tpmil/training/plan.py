@@ -61,7 +61,7 @@ def _settings(plan: RunPlan) -> dict[str, Any]:
         "folds": len(plan.splits),
         "classes": cohort.classes,
         "normal_class": cohort.normal_class,
-        "recipe": asdict(cohort.recipe),
+        "recipe": cohort.recipe.to_dict(),
         "description": plan.description,
         "features": str(cohort.folder.resolve()),
         "cohort": _digest([(m.slide_id, m.case_id, m.label, m.checksum) for m in cohort.members]),
