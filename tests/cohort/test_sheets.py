@@ -143,6 +143,11 @@ def test_a_whole_number_spelt_in_two_ways_is_one_class(read, labels, expected):
     assert list(read(f"slide_id;label\n{rows}").rows.label) == expected.split()
 
 
+def test_a_decimal_point_makes_no_second_patient_and_a_full_stop_no_second_class(read):
+    sheet = read("slide_id,case_id,label\na,11,LUAD\nb,11.0,luad.\nc,11.1,N.O.S.\n")
+    assert cells(sheet) == [["a", "11", "LUAD"], ["b", "11", "LUAD"], ["c", "11.1", "N.O.S."]]
+
+
 @pytest.mark.parametrize("label", ["small\ncell, NOS", "small _x000D_\ncell, NOS"])
 def test_a_line_break_in_a_workbooks_cell_is_a_space(tmp_path, label):
     path = write_book(tmp_path / "a.xlsx", Labels=[["slide\nid", "label"], ["a", label]])

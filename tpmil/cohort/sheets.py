@@ -79,7 +79,7 @@ def read_sheet(path: Path, label_column: str | None = None) -> Sheet:
         rows = _with_patients(_filled_in(rows, "slide_id", notes))
         known = rows[rows.case_id != ""]
         rows = _filled_in(rows.assign(label=_without_missing(rows.label, notes)), "label", notes)
-        rows = rows.assign(case_id=_patient_or_slide(rows, notes), label=_classes(rows.label))
+        rows = rows.assign(case_id=_patient_or_slide(rows, notes), label=_plainest(rows.label))
         rows = _without_normal_samples(_without_repeats(rows, "case_id", "label"), notes)
         _without_repeats(known, "case_id")
     except TPMILError as error:
@@ -160,7 +160,7 @@ def _with_patients(rows: pd.DataFrame) -> pd.DataFrame:
     given = rows.case_id.mask(rows.case_id == "")
     cases = given.fillna(given.groupby(rows.slide_id).transform("first"))
     cases = cases.fillna(rows.slide_id.map(barcode_patient)).fillna("")
-    return rows.assign(case_id=_one_spelling(cases))
+    return rows.assign(case_id=_plainest(cases))
 
 
 def _patient_or_slide(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
@@ -178,12 +178,13 @@ def _patient_or_slide(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
     return _one_spelling(rows.case_id.mask(rows.case_id == "", rows.slide_id))
 
 
-def _classes(labels: pd.Series) -> pd.Series:
-    """One spelling for each class. Where a sheet has both 1 and 1.0, it is the shorter."""
-    labels = _one_spelling(labels)
-    longest_first = sorted(set(labels), key=lambda label: (len(label), label), reverse=True)
-    shortest = {without_decimals(label): label for label in longest_first}
-    return labels.map(lambda label: shortest[without_decimals(label)]).astype(str)
+def _plainest(names: pd.Series) -> pd.Series:
+    """One spelling for each name. Of 1 and 1.0, or of LUAD and LUAD., it is the shorter."""
+    names = _one_spelling(names)
+    keys = {name: name_key(without_decimals(name)).rstrip(".") or name for name in set(names)}
+    longest_first = sorted(keys, key=lambda name: (len(name), name), reverse=True)
+    shortest = {keys[name]: name for name in longest_first}
+    return names.map(lambda name: shortest[keys[name]]).astype(str)
 
 
 def _one_spelling(names: pd.Series) -> pd.Series:
