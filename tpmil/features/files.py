@@ -18,7 +18,7 @@ from tpmil.features import foreign
 from tpmil.features.arrays import is_other_array, load_arrays
 from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
-from tpmil.files import replacing
+from tpmil.files import cache_dir, replacing
 from tpmil.limits import check_size
 from tpmil.slides.finding import clashes, content_key, find_files, place_key
 from tpmil.slides.grid import PatchGrid
@@ -190,7 +190,8 @@ def _rank(path: Path) -> int:
 def _is_other_data(path: Path) -> bool:
     """Label sheets, results and masks lie among feature files, and share their suffixes."""
     if path.suffix.lower() == ".npy":
-        return is_other_array(path)
+        # Our own cache, which may lie below the folder, keeps samples and indexes as arrays.
+        return path.resolve().is_relative_to(cache_dir().resolve()) or is_other_array(path)
     if path.suffix.lower() != ".csv":
         return False
     with path.open(encoding="utf-8-sig", errors="replace") as file:
