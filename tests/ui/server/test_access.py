@@ -56,6 +56,12 @@ def test_the_app_takes_no_uploads(app, page):
     assert answer.status == 413
 
 
+@pytest.fixture
+def own_account(monkeypatch):
+    """The gate takes the connections that `answer` makes up for the owner's."""
+    monkeypatch.setattr(access, "is_foreign", lambda client, server: False)
+
+
 def answer(token, address="/", client="127.0.0.1", scheme="http", **headers):
     """The status and headers that the gate, or else the app behind it, sends."""
     path, _, query = address.partition("?")
@@ -96,7 +102,7 @@ def answer(token, address="/", client="127.0.0.1", scheme="http", **headers):
         ({"via": "1.1 proxy"}, 403),
     ],
 )
-def test_without_a_token_only_this_machine_gets_in_and_no_proxy(call, status):
+def test_without_a_token_only_this_machine_gets_in_and_no_proxy(own_account, call, status):
     assert answer("", **call)[0] == status
 
 
@@ -116,6 +122,13 @@ def test_without_a_token_only_this_machine_gets_in_and_no_proxy(call, status):
 )
 def test_with_a_token_nobody_gets_in_without_it(call, status):
     assert answer(TOKEN, **call)[0] == status
+
+
+def test_another_account_gets_in_only_with_the_token_of_a_shared_app(monkeypatch):
+    monkeypatch.setattr(access, "is_foreign", lambda client, server: True)
+    assert answer("")[0] == 403
+    assert answer("", "/?token=", cookie="tpmil-8501=")[0] == 403
+    assert answer(TOKEN, cookie=COOKIE)[0] == 200
 
 
 @pytest.mark.parametrize(
@@ -169,3 +182,15 @@ def test_a_browser_is_opened_but_never_given_the_token(options, monkeypatch, tok
     monkeypatch.setattr("threading.Thread.start", lambda thread: thread.run())
     welcome.greet(token, [])
     assert links == opened
+
+
+@pytest.mark.parametrize(
+    ("token", "can_tell", "warned"), [("", True, False), ("", False, True), (TOKEN, False, False)]
+)
+def test_the_greeting_warns_if_other_accounts_can_get_in(
+    options, monkeypatch, capsys, token, can_tell, warned
+):
+    options["server.headless"] = True
+    monkeypatch.setattr(welcome, "can_tell_accounts", lambda: can_tell)
+    welcome.greet(token, [])
+    assert ("they can open it too" in capsys.readouterr().out) == warned

@@ -1,4 +1,4 @@
-"""Who may reach the app: browsers on this machine or, once it is shared, those with its token."""
+"""Who may reach the app: its owner on this machine or, once it is shared, those with its token."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tpmil.ui.server.accounts import is_foreign
 from tpmil.ui.shared import markup
 
 _LOOPBACK = "127.0.0.1", "::1"
@@ -51,7 +52,9 @@ class Gate:
         if request.headers.get("origin", f"http://{host}").partition("://")[2] != host:
             return _refusal("origin")
         if not self._token:
-            return None
+            # No proxy header has come this far, so the server has not rewritten these addresses.
+            foreign = is_foreign(request.scope["client"], request.scope["server"])
+            return _refusal("account") if foreign else None
         # A cookie belongs to a host and not to a port, and one host may run several apps.
         cookie = f"tpmil-{request.scope['server'][1]}"
         shown = request.query_params.get("token"), request.cookies.get(cookie)

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import streamlit as st
 
+from tpmil.ui.server.accounts import can_tell_accounts
+
 
 def greet(token: str, shared: list[Path]) -> None:
     address = st.get_option("server.address")
@@ -20,6 +22,8 @@ def greet(token: str, shared: list[Path]) -> None:
     if token:
         lines += ["Whoever has the link can open the demo, and:", *(f"  {path}" for path in shared)]
         lines += [] if shared else ["  nothing else, since no --slides or --model was given"]
+    elif not can_tell_accounts():
+        lines += ["If other people log in to this machine, they can open it too: use --share."]
     print("", *lines, "", sep="\n", flush=True)
     # A browser's arguments can be read by the machine's other users, so none is given a token.
     if not token and not st.get_option("server.headless"):
