@@ -15,6 +15,7 @@ REPOSITORY, FILE = "lab/model", "model.safetensors"
 @pytest.fixture
 def hub(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download := Mock())
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", Mock())
     return download
 
 
@@ -25,7 +26,7 @@ def refusal(kind):
 def test_without_internet_the_message_names_a_folder_and_a_file_put_there_is_used(hub):
     hub.side_effect = errors.LocalEntryNotFoundError("no connection")
     path = supplied_path(REPOSITORY, FILE)
-    with pytest.raises(TPMILError, match=f"Without internet, get {FILE} from https://") as raised:
+    with pytest.raises(TPMILError, match=f"or get {FILE} from https://") as raised:
         fetch_weights(REPOSITORY, FILE)
     assert str(path.parent) in str(raised.value)
     path.parent.mkdir(parents=True)
@@ -45,6 +46,12 @@ def test_a_refusal_is_not_blamed_on_the_network(hub, kind, advice):
     hub.side_effect = refusal(kind)
     with pytest.raises(TPMILError, match=advice):
         fetch(REPOSITORY, FILE)
+
+
+def test_weights_that_are_not_on_the_hub_are_asked_for_in_words_that_suit_the_app(hub):
+    with pytest.raises(TPMILError) as raised:
+        fetch("dsmil", "model.pth")
+    assert str(raised.value).endswith(f"save them as {supplied_path('dsmil', 'model.pth')}.")
 
 
 def test_a_full_disk_is_not_blamed_on_the_network(hub):
@@ -68,4 +75,4 @@ def test_a_download_reports_its_progress(hub):
 
     hub.side_effect, reports = download, []
     fetch(REPOSITORY, FILE, lambda now: reports.append((now.done, now.total)))
-    assert list(dict.fromkeys(reports)) == [(0, 100), (40, 100), (100, 100)]
+    assert list(dict.fromkeys(reports)) == [(0, 0), (0, 100), (40, 100), (100, 100)]

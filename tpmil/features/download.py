@@ -2,15 +2,14 @@
 
 import errno
 from pathlib import Path
-from typing import Any
 
 import huggingface_hub
 from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RepositoryNotFoundError
-from tqdm import tqdm
 
 from tpmil.errors import TPMILError
+from tpmil.features.transfer import download
 from tpmil.files import data_dir
-from tpmil.progress import Progress, ProgressCallback, ignore_progress
+from tpmil.progress import ProgressCallback, ignore_progress
 
 SAFETENSORS, PICKLE = "model.safetensors", "pytorch_model.bin"
 
@@ -50,12 +49,10 @@ def fetch(repository: str, file: str, progress: ProgressCallback = ignore_progre
     page, folder = f"https://huggingface.co/{repository}", supplied_path(repository, file).parent
     if "/" not in repository:
         raise TPMILError(
-            f"The weights of {repository} are not on Hugging Face: save them as {folder / file}, "
-            "or pass them with --weights."
+            f"The weights of {repository} are not on Hugging Face: save them as {folder / file}."
         )
     try:
-        bar = _reporting_bar(progress)
-        return Path(huggingface_hub.hf_hub_download(repository, file, tqdm_class=bar))
+        return download(repository, file, progress)
     except GatedRepoError as error:
         raise TPMILError(
             f"The encoder {repository} is gated: ask for access at {page}, then sign in on this "
@@ -70,14 +67,6 @@ def fetch(repository: str, file: str, progress: ProgressCallback = ignore_progre
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EACCES, errno.EROFS):
             raise  # The fault is the disk's, and says so itself.
         raise TPMILError(
-            f"The encoder {repository} could not be downloaded. Without internet, get {file} from "
-            f"{page} on another machine and put it in {folder}."
+            f"The encoder {repository} could not be downloaded: check the connection and try "
+            f"again, or get {file} from {page} on another machine and put it in {folder}."
         ) from error
-
-
-def _reporting_bar(progress: ProgressCallback) -> Any:
-    class Bar(tqdm):
-        def display(self, *_: Any, **__: Any) -> None:
-            progress(Progress("Downloading the encoder", self.n, self.total or 0))
-
-    return Bar
