@@ -122,7 +122,7 @@ def main(root, page, app, rng):
         openings.append(step(page, shown))
     report("An analysed slide of 50,000 patches opens", openings)
     for title, target, values in (
-        ("Layer", ".legend select", ["prototypes", "closeness-0", "tissue", "attention"] * 3),
+        ("Layer", ".toolbar select", ["prototypes", "closeness-0", "tissue", "attention"] * 3),
         ("Opacity", "[name=opacity]", range(20, 80, 5)),
         ("Threshold", "[name=threshold]", range(110, -1, -10)),
     ):
@@ -168,10 +168,10 @@ def whole_slide(root, page, app, rng):
     """A small slide, then all of a large one with Fast on, read meanwhile and afterwards."""
     page.goto(app.url)
     expect(page.locator(".spot img").first).to_be_visible()
-    go_to(page, "Slides")
+    page.get_by_role("button", name="Settings").click()
     page.get_by_text("Fast", exact=True).click()
+    page.keyboard.press("Escape")
     page.wait_for_timeout(20_000)  # For UMAP to get ready, as it would have by then.
-    go_to(page, "Viewer")
     start = time.perf_counter()
     page.locator(NEXT).first.click()
     expect(page.locator(".provisional")).to_be_visible()

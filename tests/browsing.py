@@ -134,6 +134,24 @@ def pick(page, label, option):
     page.get_by_role("option", name=option).click()
 
 
+def use_sheet(page, path):
+    page.locator(".st-key-choose-sheet button").click()
+    type_path(page, path)
+    page.get_by_role("button", name="Use this sheet").click()
+    expect(page.locator(".st-key-choose-sheet")).to_contain_text(path.name)
+
+
+def show_blocks(page):
+    for name in "Threshold and style", "Blocks", "Threshold and style":
+        page.get_by_role("button", name=name).click()
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    return download.value.path()
+
+
 def drag(page, *points):
     page.mouse.move(*points[0])
     page.mouse.down()
@@ -142,8 +160,13 @@ def drag(page, *points):
     page.mouse.up()
 
 
+def href(page):
+    """Playwright's own `page.url` can lag behind an address that a script has changed."""
+    return page.evaluate("location.href")
+
+
 def address(page):
-    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).query))
+    return dict(parse_qsl(urlsplit(href(page)).query))
 
 
 def link(app, **query):

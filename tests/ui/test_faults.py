@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing, contextmanager
 
 import pytest
+import torch
 from playwright.sync_api import expect
 
 from tests.browsing import address, go_to, new_page, open_folder, wait_until
@@ -79,14 +80,16 @@ def test_fast_is_shared_by_the_tabs_and_the_cache_can_be_cleared(app, page, visi
     visit(tmp_path / "a")
     expect(page.locator(".verdict")).to_be_visible()
     go_to(page, "Slides")
+    page.get_by_role("button", name="Settings").click()
+    expect(page.get_by_text("Slides are analysed on the")).to_be_visible()
     for on in True, False:
-        if page.locator(".st-key-fast").count():  # There is none on a GPU.
+        if not torch.cuda.is_available():  # There is no such switch on a GPU.
             page.get_by_text("Fast", exact=True).click()
             wait_until(lambda on=on: ("fast", json.dumps(on)) in stored(app, "settings"))
             page.reload()
+            page.get_by_role("button", name="Settings").click()
             expect(page.get_by_label("Fast", exact=True)).to_be_checked(checked=on)
         expect(page.get_by_text("1 of 1 analysed")).to_be_visible()
-    page.get_by_role("button", name="Cache").click()
     expect(page.get_by_role("dialog")).to_contain_text(re.compile(r"MB of [\d,.]+ GB"))
     page.get_by_role("button", name="Clear the cache").click()
     expect(page.get_by_text("0 of 1 analysed")).to_be_visible()

@@ -178,7 +178,7 @@ def test_feature_files_of_one_patch_or_five_in_two_tabs_and_by_site(browser, pag
     expect(page.locator(".st-key-choose-sheet")).to_contain_text("sheet.csv")
 
     other = new_page(browser)
-    other.goto(page.url.replace("/slides", "/feature_space"))
+    other.goto(page.evaluate("location.href").replace("/slides", "/feature_space"))
     go_to(page, "Feature space")
     pick(page, "Slide", "s1")
     expect(page.get_by_text("All 5 patches of this slide")).to_be_visible()

@@ -59,8 +59,13 @@ def test_a_visitor_can_choose_nothing_outside_the_shared_folders(shared, page, r
     page.goto(f"{shared.url}/slides?token={shared.token}")
     expect(page.locator(".worklist .name")).to_have_text(["open"])
     expect(page.get_by_role("alert")).to_contain_text("shared folders are left out: 1.")
-    expect(page.get_by_role("button", name="Cache")).to_have_count(0)
     dialog, listed = page.get_by_role("dialog"), page.locator("[class*=st-key-browse-] button p")
+    page.get_by_role("button", name="Settings").click()
+    expect(dialog).to_contain_text("Slides are analysed on the")
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
+    expect(dialog).not_to_contain_text("cache")
+    dialog.get_by_role("button", name="Close").click()
+    expect(dialog).to_have_count(0)
 
     def refused(button):
         expect(dialog.get_by_role("alert")).to_contain_text("opens only the folders")

@@ -98,7 +98,8 @@ def test_what_the_owner_had_open_is_neither_shown_nor_forgotten(library, shared,
     assert history.projects == [history.default_project] == [Project(shared, demo_model_path())]
     assert (history.models, history.evaluations) == ([demo_model_path()], [])
     assert (
-        history.follow(history.default_project, SlideRecord(private / "secret.svs").key, None) is None
+        history.follow(history.default_project, SlideRecord(private / "secret.svs").key, None)
+        is None
     )
     history.reviewer = "A visitor"
     assert history.reviewer == ""

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 import psutil
 import pytest
+from tpmil.store.scales import save_scale, saved_scales
 
 from tests.browsing import App, wait_until
 from tests.drawing import draw, write_slide
@@ -19,7 +20,6 @@ from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.provisional import provisional_of
 from tpmil.store import database
 from tpmil.store.reviews import latest_reviews, reviews_of, save_review
-from tpmil.store.scales import save_scale, saved_scales
 from tpmil.ui.state.demo import demo_project
 from tpmil.ui.state.history import History
 from tpmil.ui.state.project import Project

@@ -5,12 +5,13 @@ import io
 import re
 
 import numpy as np
+import pandas as pd
 import tifffile
 from PIL import Image, ImageColor
 from playwright.sync_api import expect
 
 import tpmil
-from tests.browsing import address, link
+from tests.browsing import address, downloaded, link, show_blocks, wait_until
 from tests.drawing import draw
 from tpmil.demo.cohort import draw_slide
 from tpmil.render.wording import title
@@ -34,7 +35,7 @@ def test_a_field_is_refined_in_place_and_the_whole_slide_can_be_cancelled(
     view = {"x": 1536, "y": 1152, "zoom": 1, "rotation": 0, "layer": "prototypes"}
     page.goto(link(app, **address(page) | view))
     expect(page.locator(".spot").first).to_be_visible()
-    page.get_by_role("button", name="Blocks").click()
+    show_blocks(page)
     page.get_by_label("Opacity").fill("100")
     overlay = page.locator("canvas.overlay").first
     before = picture_of(overlay)
@@ -67,7 +68,18 @@ def test_a_field_is_refined_in_place_and_the_whole_slide_can_be_cancelled(
     overlay.locator("..").hover(position={"x": int(cell.left), "y": int(cell.top)})
     expect(page.locator(".tooltip")).to_contain_text(f"{title(cell.prototype)}Mean of overlapping")
 
+    def table_and_picture():
+        page.get_by_role("tab", name="Export").click()
+        return [downloaded(page, name).read_bytes() for name in ("Patch table", "Attention map")]
+
+    finer = table_and_picture()
+    assert pd.read_csv(io.BytesIO(finer[0])).shape[0] == len(result.cells())
     page.get_by_role("button", name="None").click()
+    wait_until(lambda: address(page).get("overlap") == "0")
+    coarse = table_and_picture()
+    assert pd.read_csv(io.BytesIO(coarse[0])).shape[0] == len(result.table())
+    assert coarse[1] != finer[1]
+    page.get_by_role("tab", name="Evidence").click()
     expect(page.locator(".refined")).to_be_hidden()
     assert np.array_equal(picture_of(overlay), before)
     page.get_by_role("button", name="75%").click()

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageColor
 from playwright.sync_api import expect
 
-from tests.browsing import address, link, open_folder
+from tests.browsing import address, link, open_folder, show_blocks
 from tpmil.cli.main import main
 from tpmil.demo.cohort import draw_slide
 from tpmil.files import demo_model_path
@@ -67,7 +67,7 @@ def test_the_map_lies_on_its_tissue_at_every_zoom_and_angle(app, page, slide, tm
         page.goto(link(app, **opened | view | {"layer": "prototypes"}))
         expect(page.locator(".spot").first).to_be_visible()
         page.add_style_tag(content=".legend, .navigator, .badges, .scale-bar {visibility: hidden}")
-        page.get_by_role("button", name="Blocks").click()
+        show_blocks(page)
         page.get_by_label("Opacity").fill("100")
         page.wait_for_load_state("networkidle")
         mapped = screenshot(page)

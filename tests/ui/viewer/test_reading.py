@@ -86,10 +86,10 @@ def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
     assert sum(map(float, areas[1:])) == pytest.approx(float(areas[0]), abs=1e-3)
 
     page.get_by_role("tab", name="Review").click()
-    expect(page.get_by_text("Regions marked on the slide: 1")).to_be_visible()
+    expect(page.get_by_text("Regions marked on the slide: 1.")).to_be_visible()
     page.get_by_text("Disagree", exact=True).click()
     other = "Squamous" if prediction != "Squamous" else "Small cell"
-    pick(page, "The right class", other)
+    page.locator(".review").get_by_role("button", name=other).click()
     page.get_by_label("Note").fill(NOTE)
     page.get_by_label("Your name").fill("Reader")
     page.get_by_role("button", name="Save review").click()
@@ -121,7 +121,7 @@ def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
     expect(page.locator(".verdict h2")).to_have_text(prediction)
     page.get_by_role("tab", name="Review").click()
     expect(page.locator(".note-text")).to_have_text(NOTE)
-    expect(page.get_by_text("Regions marked on the slide: 1")).to_be_visible()
+    expect(page.get_by_text("Regions marked on the slide: 1.")).to_be_visible()
     page.get_by_role("tab", name="Export").click()
     with page.expect_download() as download:
         page.get_by_role("button", name=re.compile("report", re.I)).click()

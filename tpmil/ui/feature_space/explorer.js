@@ -98,7 +98,8 @@ export default class Explorer {
   }
 
   #restoreRange() {
-    const [sample, ...numbers] = new URLSearchParams(location.search).get("range")?.split("_") ?? [];
+    const [sample, ...numbers] =
+      new URLSearchParams(location.search).get("range")?.split("_") ?? [];
     const range = numbers.map(Number).filter(Number.isFinite);
     if (range.length === 4 && this.sample.startsWith(sample)) return this.scatters[0].zoomTo(range);
   }

@@ -26,6 +26,8 @@ export function loadScript(url) {
 
 // Whether a key press is meant for the page, and not for a field, a dialog or the browser.
 export function isShortcut({ target, ctrlKey, metaKey, altKey }) {
-  const typing = target.matches("textarea, input:not([type=range], [type=checkbox]), [role=dialog] *");
+  const typing = target.matches(
+    "textarea, input:not([type=range], [type=checkbox]), [role=dialog] *",
+  );
   return !(typing || ctrlKey || metaKey || altKey);
 }

@@ -24,9 +24,8 @@ class Project:
     def from_json(cls, fields: dict[str, Any]) -> "Project":
         names = "slides", "model", "sheet", "features"
         values: dict[str, Any] = {name: Path(fields[name]) for name in names if fields.get(name)}
-        return cls(
-            **fields | values | {"label_map": tuple(map(tuple, fields.get("label_map", ())))}
-        )
+        values["label_map"] = tuple(map(tuple, fields.get("label_map", ())))
+        return cls(**fields | values)
 
 
 def named_path(variable: str) -> Path | None:

@@ -51,7 +51,9 @@ export function patchCard(map, i, url, cell) {
   const closest = [...gaps.keys()].sort((a, b) => gaps[a] - gaps[b]).slice(0, MOST_ROWS);
   return [
     element("img", { src: `${url}/patches/${i}.jpg`, alt: "The chosen patch" }),
-    ...(cell ? [element("h4", {}, "This cell"), ...cell, element("h4", {}, "The whole patch")] : []),
+    ...(cell
+      ? [element("h4", {}, "This cell"), ...cell, element("h4", {}, "The whole patch")]
+      : []),
     line("Attention", element("b", {}, times(map.attention[i]))),
     ...(count ? [element("h4", {}, "Distance to each prototype")] : []),
     ...(count > MOST_ROWS ? closest.map((p) => distances[p]) : distances),
@@ -65,7 +67,9 @@ export function regionCard(map, polygon) {
   const share = patches.reduce((sum, i) => sum + map.attention[i], 0) / map.count;
   const covered = (some) => some.reduce((sum, i) => sum + map.areas[i], 0);
   const present = new Set(patches.map((i) => map.nearest(i)));
-  const listed = map.prototypes.filter((each, _, all) => all.length <= MOST_ROWS || present.has(each));
+  const listed = map.prototypes.filter(
+    (each, _, all) => all.length <= MOST_ROWS || present.has(each),
+  );
   const rows = listed.map((prototype) => {
     const own = covered(patches.filter((i) => map.nearest(i) === prototype));
     const text = `${area(own, map.patchArea)} · ${percent(own / covered(patches))}`;

@@ -21,7 +21,10 @@ export async function saveSnapshot({ shown: panes, slide, root }) {
   panes.forEach(({ root: { clientWidth }, painted, overlay }, i) => {
     context.drawImage(parts[i], 0, 0, clientWidth, height);
     const title = [slide.name, overlay && painted.layer.title].filter(Boolean).join(" · ");
-    bottom = Math.max(bottom, legend(context, title, overlay && painted.layer, height, clientWidth));
+    bottom = Math.max(
+      bottom,
+      legend(context, title, overlay && painted.layer, height, clientWidth),
+    );
     context.translate(clientWidth, 0);
   });
   const cropped = new OffscreenCanvas(page.width, Math.round(bottom * scale));
@@ -74,7 +77,9 @@ function levelFor({ width, height }, zoom) {
 // The columns and rows of the tiles on screen, at any rotation, row by row.
 function tilesOf(pane, step) {
   const { clientWidth, clientHeight } = pane.root;
-  const corners = [0, clientWidth].flatMap((x) => [0, clientHeight].map((y) => pane.toSlide({ x, y })));
+  const corners = [0, clientWidth].flatMap((x) =>
+    [0, clientHeight].map((y) => pane.toSlide({ x, y })),
+  );
   const span = (axis, extent) => {
     const places = corners.map((corner) => corner[axis]);
     const ends = [Math.max(0, Math.min(...places)), Math.min(extent - 1, Math.max(...places))];
@@ -90,7 +95,11 @@ function scaleBar(context, { style, textContent }, height) {
   Object.assign(context, { fillStyle: "#fffd" }).fillRect(10, height - 32, length, 22);
   Object.assign(context, { fillStyle: INK }).fillRect(10, height - 13, length, 3);
   Object.assign(context, { font: "600 12px sans-serif", textAlign: "center" });
-  Object.assign(context, { textBaseline: "middle" }).fillText(textContent, 10 + length / 2, height - 22);
+  Object.assign(context, { textBaseline: "middle" }).fillText(
+    textContent,
+    10 + length / 2,
+    height - 22,
+  );
 }
 
 // Draws under the picture, and returns where it ends.

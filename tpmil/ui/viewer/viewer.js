@@ -295,7 +295,7 @@ export default class Viewer {
       if (select.titles !== `${titles}`)
         select.replaceChildren(...titles.map((t) => new Option(...t)));
       Object.assign(select, { titles: `${titles}`, value: layer?.key ?? BARE.key });
-      body.replaceChildren(...legend(layer, alone, (only) => this.set({ only }))));
+      body.replaceChildren(...legend(layer, alone, (only) => this.set({ only })));
       select.disabled = !map;
       box.hidden = !layer && !box.contains(select);
     }
