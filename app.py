@@ -7,6 +7,7 @@ from tpmil.ui.shared import frame
 
 
 def main() -> None:
+    frame.draw()
     page = st.navigation(
         [
             st.Page("pages/viewer.py", title="Viewer", icon=":material/biotech:", default=True),

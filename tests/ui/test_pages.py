@@ -13,6 +13,7 @@ from tests.browsing import (
     browse_for_model,
     drag,
     go_to,
+    href,
     new_page,
     pick,
     type_path,
@@ -40,7 +41,7 @@ def test_a_link_shows_a_colleague_the_same_field(browser, page, visit, cohort):
     assert "synthetic" not in page.url
 
     colleague = new_page(browser)
-    colleague.goto(page.evaluate("location.href"))
+    colleague.goto(href(page))
     expect(colleague.locator(".verdict h2")).to_have_text("Squamous")
     expect(colleague.locator(".power")).to_have_text("20× · 30°")
     expect(colleague.get_by_label("Layer", exact=True)).to_have_value("prototypes")
@@ -56,7 +57,7 @@ def test_a_draft_outlasts_a_look_at_the_next_slide_and_a_second_tab_keeps_the_re
     visit(cohort / "slides")
     expect(page.locator(".spot").first).to_be_visible()
     other = new_page(browser)
-    other.goto(page.evaluate("location.href"))
+    other.goto(href(page))
     for tab in other, page:
         expect(tab.locator(".verdict")).to_be_visible()
         tab.get_by_role("tab", name="Review").click()
@@ -156,8 +157,9 @@ def test_an_unfamiliar_slide_gets_no_verdict_until_asked_and_its_scale_is_asked_
     expect(page.get_by_role("combobox", name="Slide")).to_have_value("<b>a*b*")
     expect(page.get_by_text("Give its scale")).to_be_visible()
     expect(page.locator(".power")).to_have_text("No scale")
-    page.get_by_label("Microns per pixel", exact=True).fill("0.5")
+    page.get_by_label("Microns per pixel", exact=True).fill("0,5")
     page.get_by_role("button", name="Use this scale").click()
+    expect(page.get_by_text("Scale: 0.5 µm per pixel")).to_be_visible()
     expect(page.locator(".verdict h2")).to_have_text("Unfamiliar slide")
     expect(page.locator(".spot").first).to_be_visible()
     shown = page.inner_text(".st-key-side") + page.inner_text(".strips")
@@ -173,12 +175,23 @@ def test_what_is_no_slide_or_no_checkpoint_gets_one_sentence(page, visit, tmp_pa
     write_slide(tmp_path / "blank.tiff", np.full((1024, 1024, 3), GLASS, np.uint8))
     visit(tmp_path)
     expect(page.get_by_role("alert")).to_have_text(re.compile(r"^a\.svs is not a slide[^.]*\.$"))
-    page.locator(".st-key-next-slide button").first.click()
+    page.keyboard.press("n")
     expect(page.get_by_role("alert")).to_have_text("No tissue was found on blank.tiff.")
     browse_for_model(page, tmp_path / "b.safetensors")
     dialog = page.get_by_role("dialog")
     expect(dialog.get_by_role("alert")).to_contain_text("b.safetensors is not a TPMIL checkpoint")
     expect(dialog.get_by_role("button", name="Use this model")).to_have_count(0)
+
+
+def test_what_was_left_out_as_ink_can_be_taken_back(page, visit, tmp_path):
+    pixels = np.full((768, 768, 3), GLASS, np.uint8)
+    pixels[128:640, 128:640] = 20, 120, 60
+    write_slide(tmp_path / "inked.tiff", pixels)
+    visit(tmp_path)
+    expect(page.get_by_role("alert")).to_contain_text("ink")
+    expect(page.get_by_role("alert")).not_to_contain_text("--")
+    page.get_by_text("Analyse what looks like ink").click()
+    expect(page.locator(".spot").first).to_be_visible()
 
 
 def test_a_model_without_prototypes_says_what_is_absent(page, visit, cohort, tmp_path):
@@ -212,6 +225,7 @@ def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(a
     with pytest.raises(SystemExit, match="0"):
         main([*train.split(), "--workers", "1", "--out", str(runs / "first")])
     shutil.copytree(runs / "first", runs / "second")
+    (runs / "second" / "history.csv").unlink()
     auc = json.loads((runs / "first" / "metrics.json").read_text())["auc"]["mean"]
     mistake = read_table(runs / "first" / "predictions.csv").set_index("slide_id").loc["s5"]
 
@@ -221,7 +235,10 @@ def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(a
     page.get_by_role("button", name="Add what is in this folder").click()
     expect(page.locator(".scores tbody tr").first).to_contain_text(f"{auc:.3f}")
     expect(page.locator(".difference")).to_contain_text("+0.000 to +0.000")
+    page.reload()
     expect(page.locator(".js-plotly-plot")).to_have_count(3)
+    expect(page.get_by_role("alert")).to_contain_text("second/history.csv is missing")
+    expect(page.locator(".difference")).to_be_visible()
     page.locator(".mistakes button", has_text="s5").click()
 
     expect(page.get_by_role("combobox", name="Slide")).to_have_value("s5")

@@ -1,14 +1,22 @@
 """From a point to its tissue and back. The exported table says which patches are right."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from playwright.sync_api import expect
 
-from tests.browsing import drag, go_to, new_page, pick, type_path
+from tests.browsing import (
+    address,
+    downloaded,
+    drag,
+    go_to,
+    href,
+    new_page,
+    pick,
+    use_sheet,
+    wait_until,
+)
 from tpmil.slides.slide import open_slide
 
 
@@ -22,9 +30,7 @@ def plotted(page, visit, cohort):
 
 def points_of(page):
     expect(page.locator(".explorer[aria-busy=false]")).to_be_visible()
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Table").click()
-    table = pd.read_csv(download.value.path()).dropna(subset="slide_id").astype({"patch": int})
+    table = pd.read_csv(downloaded(page, "Table")).dropna(subset="slide_id").astype({"patch": int})
     plot = page.locator(".js-plotly-plot").first
     box = plot.locator(".nsewdrag").bounding_box()
     across, up = plot.evaluate("plot => [plot.layout.xaxis.range, plot.layout.yaxis.range]")
@@ -77,11 +83,19 @@ def test_a_lasso_shows_its_patches_and_lights_them_on_the_slide(page, plotted, c
     )
     assert set(plotted.patch[np.array(dimmed) == 0]) == chosen
 
+    wait_until(lambda: "selection" in address(page))
+    page.reload()
+    table = points_of(page)
+    assert set(table.patch[table.selected.astype(bool)]) == in_gallery(page) == chosen
+
 
 def test_a_pan_moves_the_points_with_the_mouse(page, plotted):
     page.get_by_role("button", name="Pan").click()
     drag(page, (300, 400), (310, 388))
     page.wait_for_function("!document.querySelector('.js-plotly-plot').style.translate")
+    moved = points_of(page)[["left", "top"]] - plotted[["left", "top"]]
+    assert moved.median().tolist() == pytest.approx([10, -12], abs=1)
+    page.reload()
     moved = points_of(page)[["left", "top"]] - plotted[["left", "top"]]
     assert moved.median().tolist() == pytest.approx([10, -12], abs=1)
 
@@ -132,16 +146,27 @@ def test_hover_shows_a_patch_and_a_click_opens_it_and_finds_its_like(page, plott
 
 
 def test_pictures_replace_the_dots_and_the_figure_is_saved_as_vectors(page, plotted):
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Save figure").click()
-    svg = download.value.path().read_text("utf-8")
+    svg = downloaded(page, "Save figure").read_text("utf-8")
     assert svg.count('class="point"') > len(plotted) + 600
     assert "Other tissue" in svg
     assert "<image" not in svg
     page.get_by_role("button", name="Pictures").click()
     expect(page.locator(".imagelayer image").nth(2)).to_be_visible()
+    svg = downloaded(page, "Save figure").read_text("utf-8")
+    assert svg.count("<image") == page.locator(".imagelayer image").count()
+    assert svg.count('class="point"') < 10
     page.get_by_role("button", name="Dots").click()
     expect(page.locator(".imagelayer image")).to_have_count(0)
+
+
+def test_a_click_on_a_pictures_corner_opens_that_picture(page, plotted):
+    page.get_by_role("button", name="Pictures").click()
+    picture = page.locator(".imagelayer image").nth(2)
+    box = picture.bounding_box()
+    source = page.locator(".js-plotly-plot").evaluate("plot => plot.layout.images[2].source")
+    page.mouse.move(box["x"] + 5, box["y"] + 5, steps=3)
+    page.mouse.click(box["x"] + 5, box["y"] + 5)
+    expect(page.locator(f".card img[src$='/{source.rpartition('/')[2]}']")).to_be_visible()
 
 
 def test_the_prototypes_page_shows_each_ones_patches_from_the_right_slides(page, visit, cohort):
@@ -172,13 +197,10 @@ def test_feature_files_of_one_patch_or_five_in_two_tabs_and_by_site(browser, pag
     (tmp_path / "sheet.csv").write_text("\n".join(rows))
     visit(folder)
     go_to(page, "Slides")
-    page.locator(".st-key-choose-sheet button").click()
-    type_path(page, shutil.copy(tmp_path / "sheet.csv", folder))
-    page.get_by_role("button", name="Use this sheet").click()
-    expect(page.locator(".st-key-choose-sheet")).to_contain_text("sheet.csv")
+    use_sheet(page, tmp_path / "sheet.csv")
 
     other = new_page(browser)
-    other.goto(page.evaluate("location.href").replace("/slides", "/feature_space"))
+    other.goto(href(page).replace("/slides", "/feature_space"))
     go_to(page, "Feature space")
     pick(page, "Slide", "s1")
     expect(page.get_by_text("All 5 patches of this slide")).to_be_visible()
@@ -190,4 +212,10 @@ def test_feature_files_of_one_patch_or_five_in_two_tabs_and_by_site(browser, pag
     pick(page, "Colour by", "site")
     pick(page, "Beside it", "encoder")
     expect(page.locator(".scatter header .small")).to_contain_text(["same site: 100%"] * 2)
+    page.reload()
     expect(page.locator(".legendtext").first).to_have_text("<b>South")
+    page.locator(".legendtoggle").first.click()
+    wait_until(lambda: "selection" in address(page))
+    table = points_of(page)
+    assert (table.selected == (table.site == "<b>South")).all()
+    assert set(table.label) == {"A", "B"} and table.beside_umap_x.notna().all()

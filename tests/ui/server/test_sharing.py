@@ -7,7 +7,16 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import UPGRADE, App, browse_for_model, request, type_path, wait_until
+from tests.browsing import (
+    UPGRADE,
+    App,
+    browse_for_model,
+    new_page,
+    pick,
+    request,
+    type_path,
+    wait_until,
+)
 from tests.drawing import write_slide
 from tpmil.files import demo_model_path
 
@@ -92,3 +101,36 @@ def test_a_visitor_can_choose_nothing_outside_the_shared_folders(shared, page, r
     page.get_by_role("button", name="Add results").click()
     type_path(page, root)
     refused("Add what is in this folder")
+
+
+def test_one_visitors_choice_reaches_neither_another_nor_the_next(browser, shared, page):
+    other, link = new_page(browser), f"{shared.url}/slides?token={shared.token}"
+
+    def has_the_shared_cohort(tab):
+        expect(tab.locator(".worklist .name")).to_have_text(["open"])
+        expect(tab.locator(".st-key-choose-model")).to_contain_text("lung")
+
+    for tab in page, other:
+        tab.goto(link)
+        has_the_shared_cohort(tab)
+    other.locator(".st-key-choose-model button").click()
+    pick(other, "Model", "Demo model")
+    other.get_by_role("button", name="Use this model").click()
+    expect(other.locator(".st-key-choose-model")).to_contain_text("Demo model")
+
+    for tab in page, other:
+        tab.reload()
+    has_the_shared_cohort(page)
+    expect(other.locator(".st-key-choose-model")).to_contain_text("Demo model")
+    other.goto(link)
+    has_the_shared_cohort(other)
+    other.close()
+
+
+def test_a_link_that_expires_in_an_open_tab_says_so(shared, page):
+    page.goto(f"{shared.url}/slides?token={shared.token}")
+    expect(page.locator(".worklist .name")).to_have_text(["open"])
+    shared.kill()
+    shared.process.wait()
+    shared.__enter__()
+    expect(page.get_by_role("heading")).to_have_text("This app needs its link")

@@ -14,7 +14,6 @@ _NOT_BUILT = "The viewer is not built yet: run “pip install -r requirements.tx
 
 
 def run(page: st.Page) -> None:
-    _draw()
     if not (markup.FOLDER / "shared" / "vendor").is_dir():
         markup.notice(_NOT_BUILT, "error")
         return
@@ -27,7 +26,8 @@ def run(page: st.Page) -> None:
     address.write()
 
 
-def _draw() -> None:
+def draw() -> None:
+    """It comes before the navigation, which would otherwise fetch the tab's icon from Google."""
     assets = app_dir() / "assets"
     st.set_page_config("TPMIL", str(assets / "icon.svg"), layout="wide")
     st.logo(str(assets / "logo.svg"), size="large")

@@ -1,0 +1,102 @@
+"""The worklist in a browser: its labels, its filters, and the slides that it cannot use."""
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from tests.browsing import (
+    address,
+    browse_for_model,
+    downloaded,
+    go_to,
+    href,
+    new_page,
+    pick,
+    type_path,
+    use_sheet,
+    wait_until,
+)
+from tests.models import write_features, write_model
+
+
+@pytest.fixture
+def listed(page, visit, tmp_path):
+    """Three feature files under a model that calls each of them adenocarcinoma."""
+    for number in 1, 2, 10:
+        write_features(tmp_path / "bare" / f"S{number}.pt", 5, number)
+    visit(tmp_path / "bare")
+    go_to(page, "Slides")
+    expect(page.locator(".worklist .name")).to_have_text(["S1", "S2", "S10"])
+    browse_for_model(page, write_model(tmp_path / "first.safetensors", 0))
+    page.get_by_role("button", name="Use this model").click()
+    expect(page.locator(".st-key-choose-model")).to_contain_text("first")
+    return page
+
+
+def test_labels_are_mapped_to_classes_and_the_list_downloads_as_it_is_filtered(listed, tmp_path):
+    page, dialog = listed, listed.get_by_role("dialog")
+    (tmp_path / "other.csv").write_text("slide_id,label\nT1,LUAD\n")
+    (tmp_path / "sheet.csv").write_text("slide_id,label\nS1,LUAD\nS2,LSCC\nS10,Thymoma\nS3,LUAD\n")
+    page.get_by_role("button", name="Analyse all").click()
+    expect(page.locator(".prediction")).to_have_text(["Adenocarcinoma"] * 3)
+    page.locator(".st-key-choose-sheet button").click()
+    type_path(page, tmp_path / "other.csv")
+    expect(dialog.get_by_role("alert")).to_contain_text("names none of these slides")
+    type_path(page, tmp_path / "sheet.csv")
+    expect(dialog).to_contain_text("It labels 3 of these 3 slides. Not in this folder: S3.")
+    pick(page, "LUAD", "Adenocarcinoma")
+    pick(page, "LSCC", "Squamous")
+    page.get_by_role("button", name="Use this sheet").click()
+    expect(page.locator(".worklist .mistaken")).to_have_text(["≠ Squamous"])
+
+    page.get_by_text("Differs from label").click()
+    expect(page.locator(".worklist .name")).to_have_text(["S2"])
+    table = pd.read_csv(downloaded(page, "This list"))[["slide_id", "prediction", "label"]]
+    assert table.to_numpy().tolist() == [["S2", "Adenocarcinoma", "Squamous"]]
+
+
+def test_the_address_holds_the_view_through_a_reload_back_and_another_tab(
+    browser, listed, tmp_path
+):
+    page = listed
+    (tmp_path / "sheet.csv").write_text("slide_id,label\nS1,Squamous\n")
+    use_sheet(page, tmp_path / "sheet.csv")
+    page.get_by_label("Search").fill("S1")
+    page.keyboard.press("Enter")
+    wait_until(lambda: "search" in address(page))
+    pick(page, "Sort by", "status")
+    wait_until(lambda: "sort" in address(page))
+    assert "S1" not in href(page)
+
+    def is_as_it_was(tab):
+        expect(tab.locator(".worklist .name")).to_have_text(["S1", "S10"])
+        expect(tab.get_by_role("combobox", name="Sort by")).to_have_value("Sort: status")
+        expect(tab.locator(".st-key-choose-model")).to_contain_text("first")
+        expect(tab.locator(".st-key-choose-sheet")).to_contain_text("sheet.csv")
+
+    other = new_page(browser)
+    other.goto(href(page))
+    is_as_it_was(other)
+    browse_for_model(other, write_model(tmp_path / "second.safetensors", 1))
+    other.get_by_role("button", name="Use this model").click()
+    expect(other.locator(".st-key-choose-model")).to_contain_text("second")
+    other.close()
+    page.reload()
+    is_as_it_was(page)
+
+    page.locator(".worklist button").last.click()
+    expect(page.get_by_text("2 of 2")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text("2 of 2")).to_be_visible()
+    page.go_back()
+    is_as_it_was(page)
+
+
+def test_a_slide_that_fails_or_goes_says_so_in_its_row(listed, tmp_path):
+    page = listed
+    (tmp_path / "bare" / "S1.pt").write_text("Minutes of the meeting")
+    (tmp_path / "bare" / "S2.pt").unlink()
+    page.get_by_role("button", name="Analyse all").click()
+    statuses = page.locator(".worklist .pill")
+    expect(statuses).to_have_text(["Failed", "File is gone", "Analysed"])
+    expect(page.locator(".worklist .reason")).to_contain_text("S1.pt")
