@@ -87,7 +87,7 @@ def blank_figure(across: str, up: str) -> go.Figure:
         font=FONT,
         xaxis={"title": across, "automargin": True, "zeroline": False},
         yaxis={"title": up, "automargin": True, "zeroline": False},
-        margin={"l": 10, "r": 10, "t": 10, "b": 10},
+        margin={"l": 10, "r": 10, "t": 30, "b": 10},
         showlegend=True,
-        legend={"orientation": "h", "y": -0.22, "yanchor": "top"},
+        legend={"orientation": "h", "yref": "container", "y": 0, "maxheight": 0.25},
     )

@@ -34,7 +34,7 @@ def umap_figure(layout: UmapLayout, model: Model, layer: Layer) -> go.Figure:
     figure = go.Figure([reference.update(marker=tint), *_patches(layout.patches, layer)])
     if len(layout.reference):
         figure.add_trace(_key("Training patches (faint)", NOT_GIVEN))
-    for name, colour, (x, y) in zip(prototypes, colours, layout.prototypes.tolist(), strict=True):
+    for colour, (x, y) in zip(colours, layout.prototypes.tolist(), strict=True):
         # Shapes lie above WebGL's points, and markers do not.
         figure.add_shape(
             path="M -9 0 L 0 11 L 9 0 L 0 -11 Z",
@@ -47,8 +47,12 @@ def umap_figure(layout: UmapLayout, model: Model, layer: Layer) -> go.Figure:
             opacity=1,
             line={"color": INK, "width": 2},
         )
-        label = escape(title(name))
-        figure.add_annotation(x=x, y=y, text=label, showarrow=False, yshift=24, bgcolor=_VEIL)
+    for group in _crowds(layout):
+        names, (x, y) = [escape(title(prototypes[i])) for i in group], layout.prototypes[group[0]]
+        label = {"text": names[0]}
+        if len(group) > 1:
+            label = {"text": f"{len(group)} prototypes", "hovertext": "<br>".join(names)}
+        figure.add_annotation(label, x=x, y=y, showarrow=False, yshift=24, bgcolor=_VEIL)
     return figure.update_layout(
         template="none",
         font=FONT,
@@ -59,6 +63,18 @@ def umap_figure(layout: UmapLayout, model: Model, layer: Layer) -> go.Figure:
         legend_itemclick=False,
         legend_itemdoubleclick=False,
     )
+
+
+def _crowds(layout: UmapLayout) -> list[list[int]]:
+    """The prototypes that share a label. Among many, the names of close ones would be illegible."""
+    places = layout.prototypes
+    span = np.ptp(np.concatenate([layout.patches, layout.reference, places]), axis=0).max()
+    reach = span * np.array([0.2, 0.04]) * (len(places) > _NAMES_IN_A_ROW)
+    groups: dict[int, list[int]] = {}
+    for index, place in enumerate(places):
+        near = (first for first in groups if (np.abs(places[first] - place) < reach).all())
+        groups.setdefault(next(near, index), []).append(index)
+    return list(groups.values())
 
 
 def _patches(points: NDArray[np.float32], layer: Layer) -> list[go.Scattergl]:

@@ -15,6 +15,8 @@ const TYPES = {
 const CONFIG = { displayModeBar: false, scrollZoom: true, responsive: true, doubleClick: "reset" };
 const TILE_PIXELS = 40;
 const PATCHES = 1; // The trace after the reference patches.
+// Remote desktops often lack WebGL. Vectors are slower, but they show.
+const DOTS = document.createElement("canvas").getContext("webgl") ? "scattergl" : "scatter";
 
 const numbers = (value) => (value?.bdata ? unpack(value.bdata, TYPES[value.dtype]) : value);
 
@@ -36,6 +38,7 @@ export class Scatter {
       note && "Of each patch's ten nearest patches from other patients, in the full space.";
     const traces = figure.data.map((trace) => ({
       ...trace,
+      type: trace.type === "scattergl" ? DOTS : trace.type,
       x: numbers(trace.x),
       y: numbers(trace.y),
     }));
@@ -96,7 +99,7 @@ export class Scatter {
 
   // The plot as it is on screen, in vectors. WebGL traces would be saved as one bitmap.
   save(filename) {
-    const drawn = this.plot.data.filter((trace) => !this.cells || trace.type !== "scattergl");
+    const drawn = this.plot.data.slice(this.cells ? PATCHES + 1 : 0);
     const data = drawn.map((trace) => ({ ...trace, type: "scatter" }));
     // Plotly reads a title as markup, and a font that the reader's machine lacks would be clipped.
     const text = [...this.heading.children].map((part) => part.innerHTML).join("<br>");

@@ -48,7 +48,7 @@ def end_with(heading: str, text: str) -> NoReturn:
 
 
 def chart(figure: go.Figure) -> None:
-    st.plotly_chart(figure, theme=None, height=380, config={"displaylogo": False})
+    st.plotly_chart(figure.update_layout(height=400), theme=None, config={"displaylogo": False})
 
 
 def plain(text: str) -> str:

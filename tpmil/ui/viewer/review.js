@@ -49,7 +49,7 @@ export default class ReviewForm {
 
   #render(problem = "") {
     if (!this.data) return;
-    const { prediction, reviewer, regions } = this.data;
+    const { prediction, classes, reviewer, regions } = this.data;
     const draft = draftOf(this.data.draft);
     const values = { typed: "", note: "", ...draft, reviewer: sessionStorage.reviewer ?? reviewer };
     for (const name of ["typed", "note", "reviewer"]) {
@@ -59,9 +59,12 @@ export default class ReviewForm {
     this.$(".shown").textContent = shown;
     this.$("[data-answer=agree]").hidden = !prediction;
     this.$("[data-answer=other]").textContent = prediction ? "Disagree" : "Give a class";
+    const begun = (name) => name.toLowerCase().includes(values.typed.trim().toLowerCase());
     for (const button of this.form.querySelectorAll("[type=button]")) {
       const { answer, name } = button.dataset;
       button.ariaPressed = answer ? answer === draft.answer : name === values.typed;
+      // Typing narrows a long list, until it spells a class.
+      if (name) button.hidden = !(classes.includes(values.typed) || begun(name));
     }
     this.$(".other").hidden = draft.answer !== "other";
     const count = draft.regions?.length ?? regions;
