@@ -16,8 +16,8 @@ def match_names(names: Iterable[str], known: Iterable[str]) -> list[str]:
     names, known = list(names), set(known)
     candidates = defaultdict(list)
     for name in known.difference(names):
-        candidates[_loose_key(name)].append(name)
-    keys = {name: _loose_key(name) for name in set(names) - known}
+        candidates[loose_key(name)].append(name)
+    keys = {name: loose_key(name) for name in set(names) - known}
     rivals = Counter(keys.values())
     meant = {n: candidates[k][0] for n, k in keys.items() if len(candidates[k]) == rivals[k] == 1}
     return [meant.get(name, name) for name in names]
@@ -40,7 +40,7 @@ def without_decimals(name: str) -> str:
     return re.sub(r"^(-?\d+)[.,]00?$", r"\1", name)
 
 
-def _loose_key(name: str) -> str:
+def loose_key(name: str) -> str:
     """Like `name_key`, but 007, 7 and 7.0 are one: spreadsheets and pandas rewrite numbers."""
     name = without_decimals(name)
     return (name.lstrip("0") or "0") if name.isdecimal() else name_key(name)

@@ -78,14 +78,19 @@ def review_table(reviews: Sequence[tuple[SlideRecord, Review]]) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "slide_id": record.name,
-            # A stored patient that only repeats the slide's ID was never a real one.
-            "case_id": record.case_id or review.case_id * (review.case_id != review.slide_id),
+            "case_id": _patient(record, review),
             **{name: getattr(review, name) for name in names},
             "time": review.time.isoformat(),
         }
         for record, review in reviews
     )
     return table if table.case_id.any() else table.drop(columns="case_id")
+
+
+def _patient(record: SlideRecord, review: Review) -> str:
+    """Today's, or else the stored one. One that only repeats the slide's ID was never real."""
+    invented = "", record.name, record.slide_id, review.slide_id
+    return next((name for name in (record.case_id, review.case_id) if name not in invented), "")
 
 
 def _add_prototypes(table: pd.DataFrame, values: PatchValues) -> None:

@@ -187,6 +187,10 @@ def _rank(path: Path) -> int:
     return FEATURE_SUFFIXES.index(path.suffix.lower())
 
 
+def is_feature_file(path: Path) -> bool:
+    return path.suffix.lower() in FEATURE_SUFFIXES and not _is_other_data(path)
+
+
 def _is_other_data(path: Path) -> bool:
     """Label sheets, results and masks lie among feature files, and share their suffixes."""
     if path.suffix.lower() == ".npy":

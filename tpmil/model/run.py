@@ -1,6 +1,10 @@
 """What `--model` names: a checkpoint, or a training run with its folds."""
 
 import json
+import os
+import re
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +15,7 @@ import pandas as pd
 from tpmil.errors import TPMILError, check_version
 from tpmil.model.checkpoint import read_checkpoint
 from tpmil.model.model import Model
-from tpmil.names import barcode_patient, name_key
+from tpmil.names import barcode_patient, loose_key, name_key
 from tpmil.tables import read_table
 
 FORMAT_VERSION = 1
@@ -22,6 +26,7 @@ PREDICTIONS = "predictions.csv"
 METRICS = "metrics.json"
 HISTORY = "history.csv"
 
+_FOLD_NAME = re.compile(r"fold_\d+\.safetensors")
 _ROLE_COLUMNS = ["slide_id", "case_id", "fold", "role"]
 _USE_ALONE = f"Restore it, or copy {FINAL_MODEL} to another folder to use it on new patients only."
 
@@ -81,7 +86,12 @@ class Run:
         """The model that gives this slide a fair score."""
         patients, test_folds = self._index
         slide = "slide", name_key(slide_id)
-        names = slide, ("case", name_key(case_id)), ("barcode", barcode_patient(slide_id) or "")
+        names = (
+            slide,
+            ("case", name_key(case_id)),
+            ("number", loose_key(case_id)),
+            ("barcode", barcode_patient(slide_id) or ""),
+        )
         patient = next((patients[name] for name in names if name in patients), None)
         if patient is None or ("case", patient) not in test_folds:
             return Scorer(self.model, saw_patient=patient is not None)
@@ -89,8 +99,8 @@ class Run:
         fold = test_folds.get(slide, test_folds["case", patient])
         if fold not in self.folds:
             raise TPMILError(
-                f"{fold_path(self.path, fold)} is missing, and only that model can score this "
-                f"patient fairly. {_USE_ALONE}"
+                f"{fold_path(self.path, fold)} is missing or damaged, and only that model can "
+                f"score this patient fairly. {_USE_ALONE}"
             )
         return Scorer(self.folds[fold], fold)
 
@@ -106,26 +116,33 @@ class Run:
                 patients.setdefault(name, name_key(case))
             for name in names if role == "test" else ():
                 test_folds.setdefault(name, int(fold))
+        # Spreadsheets turn 007 into 7. That names a patient unless the run has two such.
+        numbers = {name_key(case): loose_key(case) for case in self.roles.case_id}
+        sharing = Counter(numbers.values())
+        patients |= {("number", n): case for case, n in numbers.items() if sharing[n] == 1}
         return patients, test_folds
 
 
 def load_model(path: Path | str) -> Run:
     """Load a checkpoint, or the folder that `tpmil train` wrote."""
     path = model_path(Path(path).absolute())
-    checkpoint = path / FINAL_MODEL if path.is_dir() else path
-    folder = checkpoint.parent
-    settings = read_settings(folder) if (folder / SETTINGS).is_file() else {}
+    checkpoint = checkpoint_of(path)
+    folder = run_of(checkpoint)
+    settings = read_settings(folder) if folder and (folder / SETTINGS).is_file() else {}
     if not checkpoint.is_file():
         raise TPMILError(f"There is no checkpoint or finished training run at {path}.")
     model = read_checkpoint(checkpoint)
-    model = replace(model, name=folder.name) if checkpoint.name == FINAL_MODEL else model
-    if not is_run(folder):
+    model = replace(model, name=checkpoint.parent.name) if checkpoint.name == FINAL_MODEL else model
+    if not folder:
         return Run(path, model)
     roles, features = _read_roles(folder), settings.get("features")
     paths = {int(fold): fold_path(folder, fold) for fold in roles.fold.unique()}
     if path.is_dir():
         about: dict[str, Any] = {"name": model.name, "description": model.description}
-        folds = {k: replace(read_checkpoint(p), **about) for k, p in paths.items() if p.is_file()}
+        folds = {}
+        for fold, file in paths.items():
+            with suppress(TPMILError, OSError):  # `scorer_for` refuses this fold's patients.
+                folds[fold] = replace(read_checkpoint(file), **about)
     else:  # One fold was chosen. It scores every slide, and says whose patient it has seen.
         folds = {fold: model for fold in paths if paths[fold] == path}
         roles = roles[roles.fold.isin(folds)]
@@ -137,9 +154,26 @@ def is_run(folder: Path) -> bool:
     return (folder / ROLES).is_file() or (folder / SETTINGS).is_file()
 
 
+def run_of(checkpoint: Path) -> Path | None:
+    """The run that wrote this checkpoint. Any other file that lies in its folder stands alone."""
+    is_own = checkpoint.name == FINAL_MODEL or _FOLD_NAME.fullmatch(checkpoint.name)
+    return checkpoint.parent if is_own and is_run(checkpoint.parent) else None
+
+
+def checkpoint_of(path: Path) -> Path:
+    return path / FINAL_MODEL if path.is_dir() else path
+
+
 def model_path(path: Path) -> Path:
-    """A run's final checkpoint stands for the run, or it would score its own training patients."""
-    return path.parent if path.name == FINAL_MODEL and is_run(path.parent) else path
+    """A run's final checkpoint stands for the run, or it would score its own training patients.
+
+    A link to one of a run's checkpoints stands for that checkpoint.
+    """
+    given = checkpoint_of(path)
+    for checkpoint in given, Path(os.path.realpath(given)):
+        if run := run_of(checkpoint):
+            return run if checkpoint.name == FINAL_MODEL else checkpoint
+    return path
 
 
 def fold_path(run: Path, fold: int) -> Path:

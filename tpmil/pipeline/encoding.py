@@ -1,6 +1,7 @@
 """A slide's features: those that are stored, and the rest from the encoder."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -100,7 +101,9 @@ def encode_slide(
         raise
     # Patches may be lost to a passing fault of the network, so they are tried again next time.
     complete = 0 if bag.lost else versions.TISSUE
-    bag = ink(bag, tissue_version=complete, slide_checksum=checksum(slide.path))
+    bag = ink(bag, tissue_version=complete)
+    with suppress(OSError):  # Without a checksum, only a copy of the slide is encoded again.
+        bag = replace(bag, slide_checksum=checksum(slide.path))
     if cached:
         store.save(bag)
     return bag

@@ -140,11 +140,26 @@ def _table(
 
 def _keep_earlier(table: pd.DataFrame, out: Path) -> str:
     """Copy the last run's tables aside if slides fail now, and it scored some that this lacks."""
-    with suppress(OSError, ValueError, AttributeError):
-        earlier, failed = read_table(out / PREDICTIONS), table.status == "failed"
-        lost = set(earlier.slide_id[earlier.status != "failed"]) - set(table.slide_id[~failed])
-        if lost and failed.any():
-            for path in filter(Path.exists, (out / PREDICTIONS, out / METRICS)):
-                shutil.copy(path, path.with_stem(f"{path.stem}-earlier"))
-            return "The last run's files are kept, with its table as predictions-earlier.csv."
+    last, kept = _scored(out / PREDICTIONS), _scored(_earlier(out / PREDICTIONS))
+    failed = table.status == "failed"
+    if not failed.any() or last <= set(table.slide_id[~failed]):
+        return ""
+    if len(kept) > len(last):
+        return "The fuller table of an earlier run is still kept as predictions-earlier.csv."
+    with suppress(OSError):
+        _earlier(out / METRICS).unlink(missing_ok=True)  # It describes the table that is replaced.
+        for path in filter(Path.exists, (out / PREDICTIONS, out / METRICS)):
+            shutil.copy(path, _earlier(path))
+        return "The last run's files are kept, with its table as predictions-earlier.csv."
     return ""
+
+
+def _earlier(path: Path) -> Path:
+    return path.with_stem(f"{path.stem}-earlier")
+
+
+def _scored(predictions: Path) -> set[str]:
+    with suppress(OSError, ValueError, AttributeError):
+        table = read_table(predictions)
+        return set(table.slide_id[table.status != "failed"])
+    return set()

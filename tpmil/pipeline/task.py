@@ -64,14 +64,15 @@ class SlideTask:
         return key_of(self.record.slide_id, content, self._settings, stages, versions.SCORING)
 
     def outcome(self) -> Outcome | None:
-        """The stored outcome, in the best precision that serves the request."""
+        """The stored outcome that is most complete, in the best precision that serves."""
         if self.refusal or any(map(is_new, self.files)):
             return None
         with suppress(OSError):  # The slide has gone, or cannot be read.
             identity = self.identity()
             precisions = () if self.record.features else SERVING[self.options.precision]
             keys = (key_of(identity, precision) for precision in (*precisions, ""))
-            return next(filter(None, map(load_outcome, keys)), None)
+            found = filter(None, map(load_outcome, keys))
+            return min(found, key=lambda each: (not each.patches, each.lost), default=None)
         return None
 
     def analysis(self) -> Analysis | None:

@@ -4,8 +4,8 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from tpmil.files import data_dir
 
 FORMAT_VERSION = 2
 # Version 1 had the first table alone, and kept the rest in settings.json.
+_OLD_SETTINGS = "settings.json"
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS reviews (
         id INTEGER PRIMARY KEY, content TEXT, bytes INTEGER,
@@ -56,7 +57,7 @@ def _execute(sql: str, rows: Sequence[Sequence[object]], writing: bool) -> list[
     path = data_dir() / "reviews.sqlite"
     with _turn:
         try:
-            with closing(_connect(path, writing)) as database, database:
+            with _transaction(path, writing) as database:
                 return [found for values in rows for found in database.execute(sql, values)]
         except (sqlite3.Error, OSError) as error:
             # Its subclasses are for a full disk, a lock and the like. It is itself for damage.
@@ -65,31 +66,40 @@ def _execute(sql: str, rows: Sequence[Sequence[object]], writing: bool) -> list[
             raise TPMILError(f"The database {path} cannot be read or saved: {error}.") from error
 
 
-def _connect(path: Path, writing: bool) -> sqlite3.Connection:
+@contextmanager
+def _transaction(path: Path, writing: bool) -> Iterator[sqlite3.Connection]:
+    """A reader of an earlier version gets a migrated copy in memory."""
     if writing:
         path.parent.mkdir(parents=True, exist_ok=True)
     on_disk = writing or os.path.exists(path)  # noqa: PTH110 (pathlib's raises if it may not look)
-    database = sqlite3.connect(path if on_disk else ":memory:", timeout=30)
-    database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-    (version,) = database.execute("PRAGMA user_version").fetchone()
-    check_version(str(path), version, FORMAT_VERSION)
-    # SQLite itself fills a last page that is cut short with zeros.
-    if on_disk and path.stat().st_size % database.execute("PRAGMA page_size").fetchone()[0]:
-        database.close()
-        raise sqlite3.DatabaseError("the file is cut short")
-    if version < FORMAT_VERSION:
-        if not writing:
-            with closing(database) as stored:
-                stored.backup(database := sqlite3.connect(":memory:"))
-        _migrate(database)
-    database.row_factory = sqlite3.Row
-    return database
+    with closing(sqlite3.connect(path if on_disk else ":memory:", timeout=30)) as database:
+        database.row_factory = sqlite3.Row
+        database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        check_version(str(path), version, FORMAT_VERSION)
+        # SQLite itself fills a last page that is cut short with zeros.
+        if on_disk and path.stat().st_size % database.execute("PRAGMA page_size").fetchone()[0]:
+            raise sqlite3.DatabaseError("the file is cut short")
+        if writing:
+            with database:
+                if version < FORMAT_VERSION:
+                    _migrate(database)
+                yield database
+            _retire_settings()
+        elif version < FORMAT_VERSION:
+            with closing(sqlite3.connect(":memory:")) as copy:
+                database.backup(copy)
+                copy.row_factory = sqlite3.Row
+                _migrate(copy)
+                yield copy
+        else:
+            yield database
 
 
 def _migrate(database: sqlite3.Connection) -> None:
     for statement in _SCHEMA:
         database.execute(statement)
-    path = data_dir() / "settings.json"
+    path = data_dir() / _OLD_SETTINGS
     try:
         settings = json.loads(path.read_bytes())
     except OSError:
@@ -102,6 +112,12 @@ def _migrate(database: sqlite3.Connection) -> None:
     database.executemany("INSERT INTO corrections VALUES (?, ?, ?, 0)", scales)
     others = [(name, json.dumps(value)) for name, value in settings.items()]
     database.executemany("INSERT INTO settings VALUES (?, ?)", others)
+
+
+def _retire_settings() -> None:
+    """Once they are in the database, or losing that would bring their stale scales back."""
+    with suppress(OSError):
+        (data_dir() / _OLD_SETTINGS).rename(data_dir() / "settings-1.json")
 
 
 def _set_aside(path: Path) -> bool:

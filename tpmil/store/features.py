@@ -4,6 +4,7 @@ A file is judged by what it says of itself, never by its name, so it serves any 
 interface that asks for the same patches under the same recipe.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,7 @@ from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag, read_header, write_bag
 from tpmil.features.precision import SERVING
 from tpmil.features.recipe import Recipe
+from tpmil.files import cache_dir
 from tpmil.slides.finding import checksum, find_files, last_modified
 from tpmil.slides.grid import patch_side
 from tpmil.slides.slide import Slide
@@ -24,6 +26,16 @@ from tpmil.store import cache
 from tpmil.store.keys import content_of, key_of, until_changed
 
 _header = until_changed(20_000)(read_header)
+
+
+@until_changed(64)
+def _files_by_slide(folder: Path) -> dict[str, list[Path]]:
+    """By content key. Remembered, or each slide of a cohort would search every folder again."""
+    files = defaultdict(list)
+    for path in find_files([folder], [".h5"]):
+        if header := _header(path):
+            files[header.slide_key].append(path)
+    return files
 
 
 class FeatureStore:
@@ -59,7 +71,7 @@ class FeatureStore:
 
     def shifted(self) -> Iterator[Bag]:
         """The chunks of patches that were encoded for finer maps, read one at a time."""
-        return filter(None, map(self._read, self._usable(self._cached("shifted"))))
+        return filter(None, map(self._read, self._usable(sorted(cache.files("shifted")))))
 
     def save(self, bag: Bag) -> None:
         """Complete features take the place of those that an interrupted extraction left."""
@@ -72,14 +84,12 @@ class FeatureStore:
     def _candidates(self) -> Iterator[Path]:
         """The likely files first. The rest, for a renamed slide, are opened only if need be."""
         yield from (folder / f"{self._slide.id}.h5" for folder in self._folders)
-        yield from self._cached("features")
-        yield from cache.files("features")
-        for folder in self._folders:
+        cached = cache_dir() / "features"
+        with suppress(OSError):
+            yield from sorted(cached.glob(f"{self._content}-*.h5"))
+        for folder in cached, *self._folders:
             with suppress(OSError):
-                yield from find_files([folder], [".h5"])
-
-    def _cached(self, folder: str) -> list[Path]:
-        return sorted(path for path in cache.files(folder) if path.name.startswith(self._content))
+                yield from _files_by_slide(folder).get(self._content, ())
 
     def _usable(self, paths: Iterable[Path]) -> Iterator[Bag]:
         for header in filter(None, map(_header, paths)):

@@ -27,7 +27,7 @@ from tpmil.training.parallel import Task, run_tasks
 from tpmil.training.plan import UNFINISHED, RunPlan, open_run_folder
 from tpmil.training.reference import make_reference
 
-_FINAL_STATE = Path(UNFINISHED, "final_training.pt")
+_FINAL_STATE = Path(UNFINISHED, "final_state.pt")
 
 
 def train_run(
@@ -84,7 +84,7 @@ def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallbac
     cohort, split = plan.cohort, plan.splits[fold]
     train, val = cohort.select(split.train), cohort.select(split.val)
     config = TrainingConfig(cohort, train, val, plan.method, (plan.seed, fold), device)
-    state = _part(plan, fold, "training.pt")
+    state = _part(plan, fold, "state.pt")
     model, history = _train_model(plan, config, state, progress)
     curves = pd.DataFrame({"fold": fold, **asdict(point)} for point in history)
     write_table(curves.assign(best=curves.epoch == best_epoch(history)), _part(plan, fold, HISTORY))

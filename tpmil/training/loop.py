@@ -7,12 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim import Adam
 
 from tpmil.cohort.cohort import Cohort, FeatureCache, LabelledSlide, moments
 from tpmil.errors import TPMILError
@@ -21,7 +19,8 @@ from tpmil.files import replacing
 from tpmil.model.checkpoint import network_from
 from tpmil.model.network import Network
 from tpmil.progress import Progress, ProgressCallback, ignore_progress
-from tpmil.training.methods import LEARNING_RATE, SETTLING_STEPS, WEIGHT_DECAY, Method
+from tpmil.training.adam import Adam
+from tpmil.training.methods import LEARNING_RATE, SETTLING_STEPS, Method
 from tpmil.training.objective import Objective
 
 
@@ -98,11 +97,8 @@ class _Trainer:
         self.averages = [weight.detach() for weight in self.kept.parameters()]
         prototypes = self.objective.network.prototypes
         others: list[Tensor] = [w for w in self.objective.parameters() if w is not prototypes]
-        groups: list[dict[str, Any]] = [
-            {"params": others},
-            {"params": [prototypes], "lr": config.method.prototype_rate},
-        ]
-        self.optimiser = Adam(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+        own_rate = [([prototypes], config.method.prototype_rate)] if len(prototypes) else []
+        self.optimiser = Adam([(others, LEARNING_RATE), *own_rate])
 
     def run_epoch(self, progress: ProgressCallback) -> None:
         done = len(self.history)
@@ -127,7 +123,6 @@ class _Trainer:
             features = features[torch.randperm(len(features))[: max(4, len(features) // 2)]]
         shift = self.config.method.bag_shift if step >= SETTLING_STEPS else 0
         loss, _ = self.objective(features.to(self.config.device), self._label(member), shift)
-        self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
         if self.config.method.average_weights and (rate := averaging_rate(step)):
@@ -160,9 +155,9 @@ class _Trainer:
 
     def save(self, path: Path) -> None:
         state = {
-            "objective": self.objective.state_dict(),
+            "learner": self.objective.state_dict(),
             "kept": self.kept.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
+            "optimiser": self.optimiser.state,
             "best": self.best,
             "history": [asdict(point) for point in self.history],
         }
@@ -173,9 +168,9 @@ class _Trainer:
 
     def load(self, path: Path) -> None:
         state = torch.load(path, "cpu", weights_only=True)
-        self.objective.load_state_dict(state["objective"])
+        self.objective.load_state_dict(state["learner"])
         self.kept.load_state_dict(state["kept"])
-        self.optimiser.load_state_dict(state["optimiser"])
+        self.optimiser.load(state["optimiser"])
         self.best = state["best"]
         self.history = [Epoch(**point) for point in state["history"]]
 

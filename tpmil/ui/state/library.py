@@ -18,15 +18,21 @@ from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.cohort.sheets import Sheet, read_columns, read_sheet
 from tpmil.errors import TPMILError, explain
 from tpmil.evaluation.results import Evaluation, find_evaluations, read_evaluation
-from tpmil.features.files import find_feature_files, list_feature_files, read_bag
+from tpmil.features.files import (
+    FEATURE_SUFFIXES,
+    find_feature_files,
+    is_feature_file,
+    list_feature_files,
+    read_bag,
+)
 from tpmil.features.recipe import Recipe
 from tpmil.files import demo_model_path
 from tpmil.model.model import Model
-from tpmil.model.run import FINAL_MODEL, METRICS, Run, is_run, load_model, model_path
+from tpmil.model.run import METRICS, Run, checkpoint_of, load_model, model_path, run_of
 from tpmil.names import match_names, natural_order
 from tpmil.phrases import listed
 from tpmil.slides.finding import SLIDE_SUFFIXES, find_files, find_slides, slide_parts
-from tpmil.store.keys import until_changed
+from tpmil.store.keys import file_stamp, until_changed
 from tpmil.ui.server.access import token
 from tpmil.ui.state.allowlist import OUTSIDE, PathAllowlist
 from tpmil.ui.state.demo import demo_project
@@ -97,12 +103,15 @@ class Library:
     def count_files(self, folder: Path) -> tuple[int, int]:
         """The slides and feature files in the folder itself. Searching below it could take long."""
         with suppress(OSError):
-            paths = self.children(folder, (*SLIDE_SUFFIXES, ".h5", ".pt"))
+            paths = self.children(folder, (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES))
             files = [path for path in paths if path.is_file()]
             slides = find_slides(path for path in files if path.suffix.lower() in SLIDE_SUFFIXES)
-            features = (path for path in files if path.suffix.lower() in (".h5", ".pt"))
-            return len(slides), len({path.stem for path in features})
+            return len(slides), len({path.stem for path in files if is_feature_file(path)})
         return 0, 0
+
+    def has_record(self, record: SlideRecord) -> bool:
+        parts = slide_parts(record.slide) if record.slide else []
+        return self.allowlist.allows(*parts, record.features) and bool(file_stamp(record.source))
 
     def sheet(self, path: Path, label_column: str | None) -> Sheet:
         self.allowlist.check(path)
@@ -125,17 +134,18 @@ class Library:
         return None
 
     def has_model(self, path: Path) -> bool:
-        return self.allowlist.allows_whole(path) and _checkpoint(path).is_file()
+        return self.allowlist.allows_whole(path) and checkpoint_of(path).is_file()
 
     def models_in(self, folder: Path) -> list[Path]:
         """The finished runs and lone checkpoints in a folder. A run's folds are not listed."""
         files = find_files([folder], [".safetensors"])
-        found = {path.parent if path != folder and is_run(path.parent) else path for path in files}
+        found = {path if path == folder else run_of(path) or path for path in files}
         return sorted(filter(self.has_model, map(model_path, found)))
 
     def features_fit(self, folder: Path, model: Model) -> bool:
         """Judged by the folder's first file."""
         with suppress(TPMILError):
+            self.allowlist.check(folder)
             for path in list_feature_files(folder)[:1]:
                 self.allowlist.check(path)
                 check_fit(read_bag(path), model)
@@ -175,7 +185,7 @@ class Library:
 
     def _checked_model(self, path: Path) -> Path:
         path = model_path(path)
-        if not self.allowlist.allows_whole(path.parent if is_run(path.parent) else path):
+        if not self.allowlist.allows_whole(run_of(path) or path):
             raise TPMILError(OUTSIDE)
         return path
 
@@ -194,13 +204,9 @@ def shared_allowlist() -> PathAllowlist:
 
 def started_with() -> list[Path]:
     slides, models = named_path("TPMIL_SLIDES"), named_path("TPMIL_MODELS")
-    # A checkpoint within a run is read with the run's table of patients.
-    run = models and models.is_file() and is_run(models.parent)
-    return [path for path in (slides, models.parent if models and run else models) if path]
-
-
-def _checkpoint(path: Path) -> Path:
-    return path / FINAL_MODEL if path.is_dir() else path
+    if models and models.is_file():  # A run's checkpoint is read with the run's table of patients.
+        models = run_of(checkpoint_of(model_path(models))) or models
+    return [path for path in (slides, models) if path]
 
 
 def _with_contents(path: Path) -> list[Path]:
@@ -213,7 +219,7 @@ _run = until_changed(4, _with_contents)(load_model)
 _evaluation = until_changed(32, _with_contents)(read_evaluation)
 
 
-@until_changed(256, lambda path: [_checkpoint(path)])
+@until_changed(256, lambda path: [checkpoint_of(path)])
 def _model_summary(path: Path) -> ModelSummary:
     run = load_model(path)
     return ModelSummary(

@@ -39,10 +39,8 @@ class Queues:
         self.device, self._settings, self._umap_ready = choose_device(), Settings(), False
         self.analyses: JobQueue[QueuedJob] = JobQueue(self._save_queue)
         self.views: JobQueue[QueuedJob] = JobQueue()
-        rows = database.query("SELECT * FROM queue ORDER BY rowid")
-        self._saved = {row["key"] for row in rows}
-        tasks = self._resumed(library, [json.loads(row["task"]) for row in rows])
-        self.analyses.submit(map(AnalyseJob, tasks))
+        self._saved: set[str] = set()
+        self._resume(library)
 
     def close(self) -> None:
         self.analyses.close()
@@ -102,19 +100,16 @@ class Queues:
         if tasks and _encodes_much(next(iter(tasks.values())).record):
             self.views.release_worker()
 
-    def _resumed(self, library: Library, rows: list[list[str]]) -> list[SlideTask]:
-        tasks = []
-        for model, group in groupby(rows, lambda row: row[0]):
-            records = [
-                SlideRecord(
-                    Path(slide) if slide else None, Path(file) if file else None, "", case_id
-                )
-                for _, slide, file, case_id in group
-            ]
-            with suppress(TPMILError):  # The model has gone.
-                there = [record for record in records if file_stamp(record.source)]
-                tasks += self.tasks(library.run(Path(model)), there)
-        return tasks
+    def _resume(self, library: Library) -> None:
+        """A row that cannot be resumed stays stored: its disk may be back at the next start."""
+        stored = database.query("SELECT * FROM queue ORDER BY rowid")
+        rows, tasks = [(row["key"], *_from_json(row["task"])) for row in stored], []
+        for model, group in groupby(rows, lambda row: row[1]):
+            with suppress(TPMILError, OSError):
+                there = {key: record for key, _, record in group if library.has_record(record)}
+                tasks += self.tasks(library.run(model), list(there.values()))
+                self._saved |= there.keys()
+        self.analyses.submit(map(AnalyseJob, tasks))
 
 
 @dataclass(frozen=True)
@@ -137,6 +132,12 @@ def _to_json(task: SlideTask) -> str:
     return json.dumps(
         [task.model_path, record.slide, record.features, record.case_id], default=os.fspath
     )
+
+
+def _from_json(text: str) -> tuple[Path, SlideRecord]:
+    model, *files, case_id = json.loads(text)
+    slide, features = (Path(file) if file else None for file in files)
+    return Path(model), SlideRecord(slide, features, "", case_id)
 
 
 def _encodes_much(record: SlideRecord) -> bool:
