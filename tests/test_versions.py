@@ -24,7 +24,7 @@ def test_tissue_detection(tmp_path):
     path = write_slide(tmp_path / "a.tiff", draw((3072, 1024), blobs=blobs), compression="zlib")
     with open_slide(path) as slide:
         grid = cut_grid(slide, 0.5, 64)
-    assert (versions.TISSUE, len(grid), grid.coords.sum()) == (1, 172, 217472)
+    assert (versions.TISSUE, len(grid), grid.coords.sum()) == (2, 258, 418368)
 
 
 def test_encoding():

@@ -53,7 +53,7 @@ def test_an_id_that_could_mean_another_slide_is_not_guessed_at(records, files, c
 
 def test_slides_that_share_an_id_are_named_by_path_and_get_no_label(records):
     found = records(["x/a.svs", "y/a.svs", "y/b.svs"], "slide_id,label\na,A\nb,B\n")
-    assert found == [("x/a.svs", "", ""), ("y/a.svs", "", ""), ("b", "B", "")]
+    assert found == [("x/a", "", ""), ("y/a", "", ""), ("b", "B", "")]
 
 
 def test_a_slide_gets_the_feature_file_of_its_id():

@@ -43,5 +43,5 @@ def test_unscored_and_unlabelled_slides_are_left_out(tmp_path):
 
 def test_another_programs_results_are_named(tmp_path):
     write_json({"loss": 1}, tmp_path / "metrics.json")
-    with pytest.raises(TPMILError, match="does not hold what"):
+    with pytest.raises(TPMILError, match="does not hold a whole"):
         read_evaluation(tmp_path)

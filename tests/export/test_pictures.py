@@ -49,7 +49,7 @@ def test_a_picture_carries_the_warnings_that_are_due(make_result, written):
 
 
 def test_symbols_and_accents_have_glyphs_and_long_names_are_not_cut_off(make_result, written):
-    result = make_result(slide_id="Łódź-e\u0301-β-" + "W" * 150)
+    result = make_result(slide_id="Łódź-e\u0301-β-2×-≥1-" + "W" * 150)
     draw_picture(result, attention_layer(result.analysis))
     assert set("µ×≥éŁβ") <= set(words(written))
     assert words(written).count("W") == 150

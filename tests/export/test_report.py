@@ -50,7 +50,7 @@ def test_a_report_gives_the_verdict_its_evidence_and_its_limits(make_result):
     for text in (
         "Prediction LUAD LUAD 83% LUSC 17%",
         "Other tissue 0.02 mm² · 33%",
-        "2 damaged patches",
+        "2 patches could not be read",
         "Scored by fold 3.",
         "Most in favour of LUSC",
         "For tests.",
@@ -68,6 +68,8 @@ def test_an_unfamiliar_slide_gets_the_warning_and_the_maps_but_no_answer(make_re
     page = Page(make_result(unfamiliar=True))
     assert UNFAMILIAR in page.text and "Attention" in page.all("alt")
     assert not re.search("Prediction LUAD|83%|17%|runner-up", page.text)
+    assert "%" not in page.text and "mm²" not in page.text
+    assert "LUAD 83%" in Page(replace(make_result(unfamiliar=True), shown_anyway=True)).text
 
 
 def test_hotspots_and_marked_regions_lie_on_their_tissue(shifted_result):
@@ -82,7 +84,13 @@ def test_hotspots_and_marked_regions_lie_on_their_tissue(shifted_result):
 
 def test_a_review_says_who_thought_what_when_and_of_which_model(make_result):
     page = Page(make_result(review=REVIEW))
-    for text in "Disagree : LUSC", "Dr Ng", "4 March 2026, 05:06 UTC", "older", "Keratin pearls.":
+    for text in (
+        "Disagreed: LUSC, not LUAD",
+        "Dr Ng",
+        "4 March 2026, 05:06 UTC",
+        "older",
+        "Keratin pearls.",
+    ):
         assert text in page.text
 
 

@@ -18,6 +18,7 @@ from tpmil.cohort.records import make_records
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.jobs.queue import JobQueue
 from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.slides.slide import Corrections
 
 PATIENCE = PATIENCE_MS / 1000
 SENTENCE = r"The encoder lab/\w+ could not be downloaded: check the connection and try again, .*\."
@@ -64,7 +65,7 @@ def job_for(root, name):
     (record,) = make_records([root / "a.tiff"])
     recipe = replace(DEFAULT_RECIPE, encoder=f"lab/{name}")
     (root / name).mkdir()
-    return QueuedExtraction(record, root / name, recipe, EncoderOptions(), (), None, None)
+    return QueuedExtraction(record, root / name, recipe, EncoderOptions(), (), Corrections(), None)
 
 
 def finish(queue, job):

@@ -16,8 +16,9 @@ from tpmil.features.files import read_bag
 from tpmil.model.checkpoint import read_checkpoint
 from tpmil.model.model import Description
 from tpmil.model.run import load_model
+from tpmil.slides.slide import Corrections
+from tpmil.store.corrections import save_corrections, saved_corrections
 from tpmil.store.reviews import reviews_of
-from tpmil.store.scales import saved_scales
 from tpmil.store.settings import Settings
 from tpmil.ui.state.allowlist import PathAllowlist
 from tpmil.ui.state.history import History
@@ -79,16 +80,22 @@ def test_reviews_and_settings_of_version_1_open_whole(slide, home, tmp_path, wri
     (reviewed := tmp_path / "slide.svs").write_bytes(b"one slide")
     if written:
         Settings().set("anything", 1)
-        (home / "settings.json").unlink()
     unchanged = (home / "reviews.sqlite").read_bytes() == (HERE / "reviews-1.sqlite").read_bytes()
     assert unchanged != written
     assert reviews_of(reviewed) == [REVIEW]
-    assert saved_scales([slide, reviewed]) == {slide: 0.5}
+    assert saved_corrections([slide, reviewed]) == {slide: Corrections(0.5)}
     history = History(Library(PathAllowlist()))
     paths = [Path("/data", name) for name in ("slides", "run", "labels.csv", "features")]
     assert history.projects == [Project(*paths[:3], "subtype", paths[3])]
     assert (history.reviewer, Settings().get("fast")) == ("Reader", True)
     assert Settings().get("evaluations") == ["/data/validation"]
+
+
+def test_losing_the_database_does_not_bring_back_the_scales_of_version_1(slide, home):
+    save_corrections(slide, Corrections(0.3))
+    (home / "reviews.sqlite").unlink()
+    assert saved_corrections([slide]) == {}
+    assert (home / "settings-1.json").read_bytes() == (HERE / "settings-1.json").read_bytes()
 
 
 def test_features_in_the_cache_of_version_1_are_not_encoded_again(slide, home, encoded):

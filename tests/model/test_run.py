@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -75,9 +77,40 @@ def test_one_fold_of_a_run_says_which_patients_it_has_seen(folder):
     assert run.scorer_for("new") == Scorer(run.model)
 
 
-def test_a_missing_fold_costs_only_the_patients_that_it_held_out(folder):
-    (folder / "fold_1.safetensors").unlink()
+def test_another_checkpoint_beside_a_runs_files_is_no_part_of_it(folder):
+    (folder / "run.json").write_text("another program's")
+    run = load_model((folder / "fold_0.safetensors").rename(folder / "imported.safetensors"))
+    assert (run.model.name, run.scorer_for("007")) == ("imported", Scorer(run.model))
+
+
+def test_a_link_to_a_runs_final_checkpoint_is_the_run(folder, tmp_path_factory):
+    link = tmp_path_factory.mktemp("links") / "best.safetensors"
+    link.symlink_to(folder / "model.safetensors")
+    assert (load_model(link).path, load_model(link).scorer_for("007").fold) == (folder, 1)
+
+
+@pytest.mark.parametrize(
+    ("trained", "given", "fold"),
+    [
+        (["007"], "7", 0),
+        (["7"], "007", 0),
+        (["007", "7"], "7", 1),
+        (["007", "7"], "007", 0),
+        (["007", "7"], "07", None),
+    ],
+)
+def test_lost_zeros_name_a_patient_unless_the_run_tells_them_apart(folder, trained, given, fold):
+    rows = [(f"s{n}", patient, n, "test") for n, patient in enumerate(trained)]
+    roles = pd.DataFrame(rows, columns=["slide_id", "case_id", "fold", "role"])
+    write_table(roles, folder / "splits.csv")
+    assert load_model(folder).scorer_for("a new slide", given).fold == fold
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_text("damaged")])
+def test_a_missing_or_damaged_fold_costs_only_the_patients_that_it_held_out(folder, spoil):
+    spoil(folder / "fold_1.safetensors")
     run = load_model(folder)
+    assert run.scorer_for("a new slide", "p2").fold == 0
     assert run.scorer_for("new").model is run.model
     with pytest.raises(TPMILError, match=r"fold_1\.safetensors is missing"):
         run.scorer_for("007")

@@ -2,14 +2,17 @@ import os
 import pickle
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from tests.drawing import draw, write_slide
+from tests.drawing import PINK, corrupt_tile, draw, write_slide
 from tests.models import write_model
+from tests.slides.test_tissue import PENS, section, with_stroke
 from tests.tasks import ALL_TISSUE, analysed, task_for
 from tpmil import versions
+from tpmil.analysis.outcome import Outcome
 from tpmil.errors import TPMILError, UnreadableRegion
 from tpmil.features.extraction import Extraction
 from tpmil.features.files import read_bag, write_bag
@@ -22,9 +25,11 @@ from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.provisional import provisional_of
 from tpmil.progress import Stopped, ignore_progress
 from tpmil.slides.finding import content_key
-from tpmil.slides.slide import Slide, open_slide
-from tpmil.store.keys import fingerprint
+from tpmil.slides.slide import Corrections, Slide, open_slide
+from tpmil.store.corrections import save_corrections
+from tpmil.store.keys import fingerprint, key_of
 from tpmil.store.results import load_sample
+from tpmil.tables import read_table
 from tpmil.ui.server.served import url_of
 
 
@@ -86,7 +91,8 @@ def test_cached_features_serve_only_their_own_scale_and_precision(tmp_path, enco
         patch.setattr(Extraction, "bag", lambda self: replace(bag(self), precision="int8"))
         assert encodes(precision="int8")
     assert encodes()
-    assert encodes(mpp=0.4) and not encodes(mpp=0.4, precision="int8")
+    assert encodes(corrections=Corrections(0.4))
+    assert not encodes(corrections=Corrections(0.4), precision="int8")
 
 
 def test_a_fast_result_that_came_out_at_full_precision_counts_as_a_full_one(tmp_path, encoded):
@@ -99,7 +105,7 @@ def test_a_slide_without_a_scale_asks_for_one_and_has_not_failed(tmp_path):
     task = task_for(write_slide(tmp_path / "a.tiff", draw((512, 512)), mpp=None))
     assert attempt(AnalyseJob(task), ignore_progress).status == "no_scale"
     assert task.outcome().status == "no_scale"
-    assert replace(task, mpp=0.5).outcome() is None
+    assert replace(task, corrections=Corrections(0.5)).outcome() is None
 
 
 def test_features_of_another_scan_with_the_same_name_are_refused(tmp_path):
@@ -190,8 +196,8 @@ def test_features_of_other_weights_never_serve(tmp_path, home, encoded):
 def test_features_from_before_a_correction_of_the_scale_are_refused(tpmil, tmp_path):
     path = write_slide(tmp_path / "a.tiff", draw((512, 512)))
     tpmil("extract", path, "--out", tmp_path)
-    with pytest.raises(TPMILError, match=r"before the scale of a\.tiff was corrected"):
-        analysed(path, features=tmp_path / "a.h5", mpp=0.25)
+    with pytest.raises(TPMILError, match=r"another scale than the 0\.25 µm/px that a\.tiff has"):
+        analysed(path, features=tmp_path / "a.h5", corrections=Corrections(0.25))
 
 
 @pytest.mark.parametrize("ending", ["json", "npz", "npy"])
@@ -227,3 +233,39 @@ def test_a_waiting_job_uses_the_model_that_was_chosen(tasks, tmp_path):
     pickle.loads(waiting).run(ignore_progress)
     assert task.outcome().prediction == task.model.classes[0]
     assert task_for(source, path).outcome() is None
+
+
+@pytest.mark.parametrize("worse", [Outcome("no_tissue"), Outcome("partial", patches=3, lost=1)])
+def test_a_complete_outcome_is_preferred_to_one_in_a_better_precision(tmp_path, monkeypatch, worse):
+    task = task_for(write_slide(tmp_path / "a.tiff", draw((512, 512))), precision="int8")
+    whole, identity = Outcome("ok", patches=4), task.identity()
+    stored = {key_of(identity, "fp32"): worse, key_of(identity, "int8"): whole}
+    monkeypatch.setattr("tpmil.pipeline.task.load_outcome", stored.get)
+    assert task.outcome() == whole
+
+
+def test_features_are_kept_though_the_slide_cannot_be_read_for_its_checksum(
+    tmp_path, monkeypatch, encoded
+):
+    monkeypatch.setattr("tpmil.pipeline.encoding.checksum", Mock(side_effect=OSError))
+    path = write_slide(tmp_path / "a.tiff", draw((512, 512)))
+    patches = len(analysed(path))
+    assert len(analysed(path.rename(tmp_path / "b.tiff"))) == sum(encoded) == patches
+
+
+def test_what_was_left_out_as_ink_is_said_and_can_be_taken_back(tpmil, tmp_path, encoded):
+    pixels = with_stroke(section(PINK, radius=2), PENS["green"], 456, 568)[:256, 384:640]
+    path = write_slide(tmp_path / "a.tiff", pixels.repeat(4, 0).repeat(4, 1))
+    without = analysed(path)
+    assert (len(without), without.inked) == (8, 8)
+    assert "Left out as ink: 8 patches" in task_for(path).outcome().message
+    tpmil("predict", path, "--keep-ink", "--out", tmp_path / "out")
+    assert len(read_table(tmp_path / "out/a/patches.csv")) == sum(encoded) == 16
+    save_corrections(path, Corrections(keep_ink=True))
+    assert (task_for(path).outcome().patches, task_for(path).analysis().inked) == (16, 0)
+
+
+def test_a_damaged_tile_is_not_said_to_have_held_tissue(tmp_path):
+    path = write_slide(tmp_path / "a.tiff", draw(blobs=[(0.2, 0.3, 0.2, PINK)]))
+    warning = analysed(corrupt_tile(path, 1280, 768)).warnings[-1]
+    assert "1 patch could not be read" in warning and "may be only glass" in warning

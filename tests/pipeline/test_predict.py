@@ -185,6 +185,16 @@ def test_umap_adds_its_columns_and_the_prototypes(predict, trusting, tmp_path, o
     assert prototypes.prototype.iloc[-1] == "negative"
 
 
+def test_a_second_failing_run_leaves_the_fullest_table_aside(predict, tmp_path, out):
+    files = [write_features(tmp_path / f"{name}.h5") for name in "abc"]
+    predict(*files)
+    whole = (out / "predictions.csv").read_bytes()
+    for path in files[:2]:
+        path.write_text("damaged since")
+        assert "predictions-earlier.csv" in predict(*files)[0].said
+        assert (out / "predictions-earlier.csv").read_bytes() == whole
+
+
 def test_earlier_results_are_not_taken_for_slides(predict, tmp_path, out):
     features = write_features(tmp_path / "a.h5")
     predict(tmp_path, "--export", "png")

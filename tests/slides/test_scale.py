@@ -4,6 +4,7 @@ import tifffile
 
 from tests.drawing import write_slide
 from tpmil.errors import NoScale, TPMILError
+from tpmil.slides.scale import parse_scale
 from tpmil.slides.slide import open_slide
 
 
@@ -77,3 +78,8 @@ def test_an_absurd_given_scale_is_an_error(scale_of, option, value):
 def test_real_slides_have_the_right_scale_or_none(real_data, name, mpp):
     with open_slide(real_data / "slides" / name) as slide:
         assert slide.mpp == mpp
+
+
+@pytest.mark.parametrize("text", ["0,5", "0.5", " ,50 "])
+def test_a_typed_scale_may_have_a_decimal_comma(text):
+    assert parse_scale(text) == 0.5

@@ -11,10 +11,11 @@ from tpmil.errors import TPMILError
 from tpmil.pipeline.analyse import AnalyseJob, analyse_slide
 from tpmil.pipeline.space import space_note
 from tpmil.progress import ignore_progress
+from tpmil.slides.slide import Corrections
 from tpmil.store import cache
+from tpmil.store.corrections import save_corrections, saved_corrections
 from tpmil.store.keys import until_changed
 from tpmil.store.reviews import reviews_of, save_review
-from tpmil.store.scales import save_scale, saved_scales
 from tpmil.ui.state.demo import DrawDemoJob, demo_project
 
 
@@ -120,10 +121,13 @@ def test_clearing_keeps_reviews_and_scales(tasks):
     source = tasks[0].record.source
     AnalyseJob(tasks[0]).run(ignore_progress)
     save_review(source, REVIEW)
-    save_scale(source, 0.25)
+    save_corrections(source, Corrections(0.25))
     cache.clear()
     assert (cache.size(), tasks[0].outcome()) == (0, None)
-    assert (reviews_of(source), saved_scales([source])) == ([REVIEW], {source: 0.25})
+    assert (reviews_of(source), saved_corrections([source])) == (
+        [REVIEW],
+        {source: Corrections(0.25)},
+    )
 
 
 @pytest.mark.parametrize("text", ["lots", "0", "-1", "nan", "inf"])

@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 
 from tpmil.analysis.review import Review
-from tpmil.cohort.records import SlideRecord
+from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.cohort.sheets import read_sheet
 from tpmil.errors import TPMILError
 from tpmil.export.tables import review_table
+from tpmil.slides.slide import Corrections
+from tpmil.store.corrections import save_corrections, saved_corrections
 from tpmil.store.database import damage_note
 from tpmil.store.reviews import latest_reviews, reviews_of, save_review
-from tpmil.store.scales import save_scale, saved_scales
-from tpmil.tables import write_table
+from tpmil.tables import download_bytes, write_table
 
 REVIEW = Review(
     slide_id="007",
@@ -79,7 +80,14 @@ def test_reviews_export_as_a_sheet_that_training_reads(tmp_path):
 
 @pytest.mark.parametrize(
     ("today", "stored", "written"),
-    [("P1", "", "P1"), ("P1", "P0", "P1"), ("", "P0", "P0"), ("", "007", "")],
+    [
+        ("P1", "", "P1"),
+        ("P1", "P0", "P1"),
+        ("", "P0", "P0"),
+        ("", "007", ""),
+        ("007", "", ""),
+        ("007", "P0", "P0"),
+    ],
 )
 def test_the_review_sheet_has_todays_patient_and_invents_none(slide, today, stored, written):
     table = review_table([(SlideRecord(slide, case_id=today), replace(REVIEW, case_id=stored))])
@@ -99,10 +107,10 @@ def test_a_damaged_database_is_kept_aside_and_named_and_reviewing_goes_on(slide,
 
 
 def test_a_given_scale_follows_its_slide_and_no_other(slide, tmp_path):
-    save_scale(slide, 0.25)
+    save_corrections(slide, Corrections(0.25))
     moved = slide.rename(tmp_path / "moved.svs")
     slide.write_bytes(b"its twin!")
-    assert saved_scales([moved, slide]) == {moved: 0.25}
+    assert saved_corrections([moved, slide]) == {moved: Corrections(0.25)}
 
 
 def test_a_database_from_a_newer_release_is_refused(slide, home):
@@ -110,3 +118,23 @@ def test_a_database_from_a_newer_release_is_refused(slide, home):
     sqlite3.connect(home / "reviews.sqlite").execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(TPMILError, match="newer TPMIL"):
         save_review(slide, REVIEW)
+
+
+def test_a_refused_database_is_closed(slide, home, monkeypatch):
+    save_review(slide, REVIEW)
+    opened = sqlite3.connect(home / "reviews.sqlite")
+    opened.execute("PRAGMA user_version = 99")
+    monkeypatch.setattr(sqlite3, "connect", lambda *_, **__: opened)
+    with pytest.raises(TPMILError, match="newer TPMIL"):
+        reviews_of(slide)
+    with pytest.raises(sqlite3.ProgrammingError, match="closed"):
+        opened.execute("SELECT 1")
+
+
+def test_the_downloaded_review_sheet_tells_namesakes_apart_and_labels_them_again(tmp_path):
+    slides = [tmp_path / "a/HE.svs", tmp_path / "b/HE.svs"]
+    reviews = [replace(REVIEW, slide_id="HE", label=label) for label in "AB"]
+    table = review_table(list(zip(make_records(slides), reviews, strict=True)))
+    (tmp_path / "sheet.csv").write_bytes(download_bytes(table))
+    records = make_records(slides, sheet=read_sheet(tmp_path / "sheet.csv"))
+    assert [(record.name, record.label) for record in records] == [("a/HE", "A"), ("b/HE", "B")]

@@ -3,9 +3,10 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from tests.models import write_run
+from tests.models import write_model, write_run
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.files import demo_model_path
@@ -97,10 +98,8 @@ def test_what_the_owner_had_open_is_neither_shown_nor_forgotten(library, shared,
     history = History(library)
     assert history.projects == [history.default_project] == [Project(shared, demo_model_path())]
     assert (history.models, history.evaluations) == ([demo_model_path()], [])
-    assert (
-        history.follow(history.default_project, SlideRecord(private / "secret.svs").key, None)
-        is None
-    )
+    secret = SlideRecord(private / "secret.svs").key
+    assert history.locate([*history.projects, Project(private, demo_model_path())], secret) is None
     history.reviewer = "A visitor"
     assert history.reviewer == ""
     owners = History(Library(PathAllowlist()))
@@ -121,3 +120,55 @@ def test_a_runs_checkpoint_is_listed_and_opened_as_the_run(library, shared):
     run = write_run(shared / "run", {"a": "P1"})
     assert library.models_in(shared) == library.models_in(run / "model.safetensors") == [run]
     assert library.run(run / "model.safetensors").scorer_for("a").fold == 0
+
+
+@pytest.mark.parametrize(("name", "whole"), [("fold_0", True), ("imported", False)])
+def test_only_a_runs_own_checkpoint_shares_its_folder(private, monkeypatch, name, whole):
+    write_run(private, {"a": "P1"})
+    monkeypatch.setenv(
+        "TPMIL_MODELS", str(model := write_model(private / f"{name}.safetensors", 0))
+    )
+    library = Library(shared_allowlist())
+    assert library.run(model).path == model
+    assert library.allowlist.allows(private / "secret.svs") == whole
+
+
+def test_whether_a_folder_outside_is_empty_cannot_be_told(library, private):
+    (private / "empty").mkdir()
+    assert not library.features_fit(private / "empty", library.run(demo_model_path()).model)
+
+
+def test_a_folders_count_has_every_kind_of_feature_file_and_no_sheet(library, shared):
+    for name in "a.h5", "a.pt", "b.pt":
+        (shared / name).touch()
+    np.save(shared / "c.npy", np.full((5, 1024), 0.5, np.float32))
+    (shared / "d.csv").write_text("0,1,2\n0.1,0.2,0.3\n")
+    (shared / "labels.csv").write_text("slide_id,label\na,A\n")
+    assert library.count_files(shared) == (1, 4)
+
+
+def test_s2_is_listed_before_s10(library, shared):
+    for name in "S10", "s2", "S1":
+        (shared / f"{name}.svs").touch()
+    records = library.listing(Project(shared, demo_model_path())).records
+    assert [record.name for record in records] == ["a", "S1", "s2", "S10"]
+
+
+def test_a_sheet_or_a_features_folder_that_matches_nothing_is_named(library, shared):
+    (shared / "labels.csv").write_text("slide_id,label\nx,A\ny,B\n")
+    (shared / "empty").mkdir()
+    project = Project(shared, demo_model_path(), shared / "labels.csv", features=shared / "empty")
+    assert library.listing(project).warnings == [
+        "labels.csv names none of these slides.",
+        "empty has no feature file for 1 of the 1 slides, which must be encoded: a.",
+    ]
+
+
+def test_labels_are_spelt_like_the_classes_that_they_stand_for(library, shared):
+    first, second, *_ = library.run(demo_model_path()).model.classes
+    for name in "bc":
+        (shared / f"{name}.svs").touch()
+    (shared / "labels.csv").write_text(f"slide_id,label\na,{first.upper()}\nb,LSCC\nc,other\n")
+    pairs = ("LSCC", second), ("other", "a class of another model")
+    project = Project(shared, demo_model_path(), shared / "labels.csv", label_map=pairs)
+    assert [each.label for each in library.listing(project).records] == [first, second, "other"]

@@ -6,6 +6,7 @@ import torch
 
 from tests.browsing import wait_until
 from tests.drawing import draw, write_slide
+from tests.models import write_model
 from tests.tasks import analysed, task_for
 from tpmil.cohort.records import make_records
 from tpmil.files import demo_model_path
@@ -88,3 +89,23 @@ def test_the_second_worker_ends_only_so_that_a_large_slide_can_be_encoded(
         task = task_for(slide, features=tmp_path / "a.pt" if given else None)
         queues.analyses.submit([AnalyseJob(task)])
         assert queues.views.release_worker.called == released
+
+
+def test_jobs_whose_model_is_away_wait_for_a_later_start(start, slides, tmp_path):
+    model = write_model(tmp_path / "disk/m.safetensors", 0)
+    with start() as queues:
+        queues.analyses.submit([AnalyseJob(task_for(slides[0], model))])
+    away = model.parent.rename(tmp_path / "away")
+    with start() as queues:
+        queues.analyses.submit([AnalyseJob(task_for(slides[1]))])
+        assert len(queues.analyses) == 1
+    away.rename(model.parent)
+    with start() as queues:
+        assert len(queues.analyses) == 2
+
+
+def test_a_shared_app_resumes_no_slide_outside_its_folders(start, slides):
+    with start() as queues:
+        queues.analyses.submit(map(AnalyseJob, tasks := tasks_of(queues, slides)))
+    with closing(Queues(Library(PathAllowlist((slides[1], demo_model_path()))))) as queues:
+        assert [bool(queues.analyses.state(task.key)) for task in tasks] == [False, True, False]

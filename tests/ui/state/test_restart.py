@@ -18,7 +18,9 @@ from tpmil.errors import TPMILError
 from tpmil.files import demo_model_path
 from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.provisional import provisional_of
+from tpmil.slides.slide import Corrections
 from tpmil.store import database
+from tpmil.store.corrections import save_corrections, saved_corrections
 from tpmil.store.reviews import latest_reviews, reviews_of, save_review
 from tpmil.ui.state.demo import demo_project
 from tpmil.ui.state.history import History
@@ -85,8 +87,8 @@ def test_on_a_full_disk_the_app_starts_and_says_what_it_cannot_save(
             save_review(slide, REVIEW)
         assert reviews_of(slide) == []
         with pytest.raises(TPMILError, match="cannot be read or saved"):
-            save_scale(slide, 0.25)
-        assert saved_scales([slide]) == {}
+            save_corrections(slide, Corrections(0.25))
+        assert saved_corrections([slide]) == {}
     save_review(slide, REVIEW)
     with full_disk([psutil.Process()], 0), pytest.raises(TPMILError, match="cannot be read or"):
         save_review(slide, REVIEW)
