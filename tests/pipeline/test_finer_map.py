@@ -139,7 +139,7 @@ def test_shifted_patches_that_cannot_be_read_are_named_and_tried_again(strip, mo
 
         def flaky(slide, box, *size):
             if box.x == 384:
-                raise UnreadableRegion
+                raise UnreadableRegion("The share went away.")
             return read(slide, box, *size)
 
         with monkeypatch.context() as patch, pytest.raises(api.TPMILError, match="1 shifted"):

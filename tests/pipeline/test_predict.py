@@ -118,7 +118,9 @@ def test_each_slide_gets_its_own_status_and_none_stops_the_others(predict, trust
     scored = table.status.isin(["ok", "partial"])
     assert (table.prediction != "").equals(scored)
     assert table.filter(like="p_").notna().all(axis=1).equals(scored)
-    assert "1 damaged" in table.message["damaged"] and "--slide-mpp" in table.message["unscaled"]
+    assert (
+        "1 patch could" in table.message["damaged"] and "--slide-mpp" in table.message["unscaled"]
+    )
     assert table.message["twin"].str.contains("one.*two.*same ID").tolist() == [True, True]
     assert names(out) == {"predictions.csv", "007", "damaged"}
 
@@ -231,7 +233,7 @@ def test_a_rerun_skips_a_slide_until_anything_that_decides_its_files_changes(
 def test_a_rerun_tries_lost_patches_again(predict, tmp_path):
     slide = corrupt_tile(write_slide(tmp_path / "a.tiff", SMALL), 0, 0)
     said = [predict(slide)[0].said for _ in range(2)]
-    assert said[0] == said[1] and "1 damaged" in said[1]
+    assert said[0] == said[1] and "1 patch could" in said[1]
 
 
 @pytest.mark.parametrize(
