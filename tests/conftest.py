@@ -34,6 +34,14 @@ def thawed():
     gc.unfreeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_home(tmp_path_factory):
+    """Fixtures that several tests share are made before `home`, and would use the user's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TPMIL_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Keep every test out of the user's own cache and reviews."""
