@@ -5,6 +5,7 @@ python -m benchmarks.commands [--no-scaling]
 
 import os
 import secrets
+import shutil
 import sys
 import tempfile
 from dataclasses import replace
@@ -36,6 +37,10 @@ def main(root, seed):
     # Taken now, because Dask will put its workers' settings into this process's environment.
     variables = os.environ | {"TPMIL_HOME": str(root / "home")}
 
+    def start_afresh():
+        """Or the features that an earlier step made would be found, and nothing encoded."""
+        shutil.rmtree(root / "home")
+
     def run(title, *arguments):
         result = measure(sys.executable, *arguments, cwd=root, env=variables)
         print(f"{title:<60}{result.seconds:8.2f} s{result.gigabytes:7.2f} GB", flush=True)
@@ -56,10 +61,12 @@ def main(root, seed):
     tpmil("demo, 8 slides", f"demo demo --count 8 --seed {seed}")
     tpmil("extract, those slides", "extract demo/slides --out features")
     tpmil("extract, when they are finished", "extract demo/slides --out features")
+    start_afresh()
     with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         spread = f"extract demo/slides --out spread --scheduler {cluster.scheduler_address}"
         tpmil("extract, on one Dask worker, whose memory is not counted", spread)
     tpmil("train, on them", "train --features features --labels demo/labels.csv --out r --folds 2")
+    start_afresh()
     tpmil("predict, small", f"predict {small} --out out")
     tpmil("predict, small and cached", f"predict {small} --out out")
     second = f"predict {small} --out out --model second.safetensors"

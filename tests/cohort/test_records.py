@@ -59,3 +59,10 @@ def test_slides_that_share_an_id_are_named_by_path_and_get_no_label(records):
 def test_a_slide_gets_the_feature_file_of_its_id():
     (record,) = make_records([Path("S1.svs")], {"s1": Path("s1.h5")})
     assert (record.slide, record.features) == (Path("S1.svs"), Path("s1.h5"))
+
+
+def test_a_sheet_that_cannot_tell_namesakes_apart_is_told_how_to(tmp_path):
+    (tmp_path / "sheet.csv").write_text("slide_id,label\nHE,A\n")
+    sheet = read_sheet(tmp_path / "sheet.csv")
+    assert "must call them a/HE, b/HE" in sheet.matched_to(["a/HE", "b/HE"]).notes[-1]
+    assert not sheet.matched_to(["HE", "other"]).notes[len(sheet.notes) :]

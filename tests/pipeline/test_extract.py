@@ -22,6 +22,17 @@ def test_extract_writes_what_it_can_and_names_what_it_cannot(tpmil, tmp_path):
     assert bag.features.shape[1] == 1024 and bag.recipe.weights
 
 
+def test_a_change_of_tissue_detection_that_finds_the_same_patches_is_recorded(
+    tpmil, tmp_path, encoded, monkeypatch
+):
+    command = "extract", write_slide(tmp_path / "a.tiff", SMALL), "--out", tmp_path / "out"
+    tpmil(*command)
+    encoded.clear()
+    monkeypatch.setattr("tpmil.versions.TISSUE", 99)
+    assert tpmil(*command).status == 0
+    assert (read_bag(tmp_path / "out/a.h5").tissue_version, encoded) == (99, [])
+
+
 def test_features_made_another_way_are_not_overwritten(tpmil, tmp_path):
     command = "extract", write_slide(tmp_path / "a.tiff", SMALL), "--out", tmp_path / "out"
     assert tpmil(*command, "--input-size", 64).status == 0

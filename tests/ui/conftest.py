@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import CHROMIUM, App, chromium, go_to, new_page, open_folder, pick
+from tests.browsing import CHROMIUM, App, address, chromium, new_page, open_folder, pick, wait_until
 from tpmil.demo.cohort import draw_cohort
 from tpmil.demo.masks import SUBTYPES
 
@@ -43,7 +43,7 @@ def app(browser, cohort, tmp_path_factory):
 
 @pytest.fixture
 def visit(app, page):
-    """Open a folder under the demo model, whatever the test before left open."""
+    """Open a folder's first slide under the demo model, whatever the test before left open."""
 
     def visit(folder):
         page.goto(f"{app.url}/slides")
@@ -52,6 +52,9 @@ def visit(app, page):
         page.get_by_role("button", name="Use this model").click()
         expect(page.get_by_role("dialog")).to_have_count(0)
         open_folder(page, folder)
-        go_to(page, "Viewer")
+        expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
+        # Not by the viewer's link, which would go on with the slide that was open last.
+        page.locator(".worklist button").first.click()
+        wait_until(lambda: "slide" in address(page))
 
     return visit

@@ -15,6 +15,7 @@ from tests.browsing import (
     go_to,
     href,
     new_page,
+    open_folder,
     pick,
     type_path,
     wait_until,
@@ -26,7 +27,7 @@ from tpmil.demo.cohort import draw_slide
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import network_from, read_checkpoint, write_checkpoint
 from tpmil.render.wording import probability
-from tpmil.store.records import read_record
+from tpmil.store.npz_files import read_record
 from tpmil.tables import read_table
 
 
@@ -175,6 +176,7 @@ def test_what_is_no_slide_or_no_checkpoint_gets_one_sentence(page, visit, tmp_pa
     write_slide(tmp_path / "blank.tiff", np.full((1024, 1024, 3), GLASS, np.uint8))
     visit(tmp_path)
     expect(page.get_by_role("alert")).to_have_text(re.compile(r"^a\.svs is not a slide[^.]*\.$"))
+    expect(page.locator(".st-key-steps .listening")).to_be_attached()
     page.keyboard.press("n")
     expect(page.get_by_role("alert")).to_have_text("No tissue was found on blank.tiff.")
     browse_for_model(page, tmp_path / "b.safetensors")
@@ -229,12 +231,16 @@ def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(a
     auc = json.loads((runs / "first" / "metrics.json").read_text())["auc"]["mean"]
     mistake = read_table(runs / "first" / "predictions.csv").set_index("slide_id").loc["s5"]
 
-    page.goto(f"{app.url}/evaluation")
+    write_slide(tmp_path / "another cohort" / "s5.tiff", mpp=None)
+    page.goto(f"{app.url}/slides")
+    open_folder(page, tmp_path / "another cohort")
+    go_to(page, "Evaluation")
     page.get_by_role("button", name="Add results").click()
     type_path(page, runs)
     page.get_by_role("button", name="Add what is in this folder").click()
     expect(page.locator(".scores tbody tr").first).to_contain_text(f"{auc:.3f}")
     expect(page.locator(".difference")).to_contain_text("+0.000 to +0.000")
+    wait_until(lambda: len(json.loads(address(page).get("runs", "[]"))) == 2)
     page.reload()
     expect(page.locator(".js-plotly-plot")).to_have_count(3)
     expect(page.get_by_role("alert")).to_contain_text("second/history.csv is missing")
@@ -242,6 +248,7 @@ def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(a
     page.locator(".mistakes button", has_text="s5").click()
 
     expect(page.get_by_role("combobox", name="Slide")).to_have_value("s5")
+    expect(page.get_by_text("known only by its features")).to_be_visible()
     expect(page.get_by_text(f"cross-validation fold {mistake.fold}")).to_be_visible()
     if mistake.status == "unfamiliar":
         page.get_by_text("Show anyway").click()
@@ -250,3 +257,6 @@ def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(a
     analyses = [path.with_suffix(".npz") for path in results if '"A"' in path.read_text()]
     (in_app,) = [a for path in analyses if (a := read_record(Analysis, path)).slide_id == "s5"]
     assert in_app.probabilities[1] == pytest.approx(mistake.p_B, abs=1e-6)
+
+    page.goto(f"{app.url}/slides")
+    expect(page.locator(".st-key-choose-slides")).to_contain_text("another cohort")

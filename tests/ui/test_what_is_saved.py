@@ -76,10 +76,10 @@ def test_no_class_is_preselected_and_a_note_outlasts_next_and_a_reload(opened):
 def test_a_snapshot_is_the_field_on_screen_at_print_size(page, visit, cohort):
     visit(cohort / "slides")
     expect(page.locator(".spot").first).to_be_visible()
-    for key in "l4,":
+    for key in "l4.":
         page.keyboard.press(key)
-    wait_until(lambda: address(page).get("rotation") == "345")
-    expect(page.locator(".power")).to_have_text("10× · 345°")
+    wait_until(lambda: address(page).get("rotation") == "15")
+    expect(page.locator(".power")).to_have_text("10× · 15°")
     page.add_style_tag(content=".legend, .navigator, .badges {visibility: hidden}")
     pane = page.locator(".pane[aria-busy=false]").first
     saved = Image.open(downloaded(page, "Snapshot")).convert("RGB")

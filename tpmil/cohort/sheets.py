@@ -38,11 +38,15 @@ class Sheet:
     def matched_to(self, slide_ids: Iterable[str]) -> "Sheet":
         """The sheet with its IDs spelt like these, wherever only one of them can be meant."""
         own = list(dict.fromkeys([*self.rows.slide_id, *self.patients]))
+        slide_ids = list(slide_ids)
         spelling = dict(zip(own, match_names(own, slide_ids), strict=True))
+        meant = set(spelling.values())
+        vague = [name for name in slide_ids if name not in meant and name.split("/")[-1] in meant]
+        note = f"Some slides share an ID, so the sheet must call them {listed(vague, 4)}."
         return Sheet(
             self.rows.assign(slide_id=self.rows.slide_id.map(spelling)),
             {spelling[slide]: patient for slide, patient in self.patients.items()},
-            (*self.notes, *spelling_notes(spelling, "the files")),
+            (*self.notes, *spelling_notes(spelling, "the files"), *([note] if vague else [])),
         )
 
 

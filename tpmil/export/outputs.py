@@ -8,7 +8,7 @@ from tpmil.export.qupath import geojson
 from tpmil.export.report import html_report
 from tpmil.render.layers import attention_layer, prototype_layer
 from tpmil.render.slide_result import SlideResult
-from tpmil.render.wording import NO_PLACES, NO_PROTOTYPES
+from tpmil.render.wording import NO_COORDINATES, NO_PROTOTYPES
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Output:
 
 
 def _needs_places(result: SlideResult) -> str:
-    return NO_PLACES if result.analysis.grid is None else ""
+    return NO_COORDINATES if result.analysis.grid is None else ""
 
 
 def _needs_prototypes(result: SlideResult) -> str:

@@ -35,16 +35,16 @@ def run_batch(
         (progress if step.message else subtask(progress, stage))(step)
 
     say(progress, damage_note())
-    with closing(_as_they_end(jobs, out, scheduler, report)) as endings:
+    with closing(_completed(jobs, out, scheduler, report)) as endings:
         for job, outcome in endings:
             outcomes[job.record.source] = _for_command(outcome)
-            progress(_line(job.record.slide_id, outcomes[job.record.source]))
+            progress(_line(job.record.name, outcomes[job.record.source]))
             report(Progress())
     return [outcomes[job.record.source] for job in jobs]
 
 
 def table_row(record: SlideRecord, outcome: Outcome) -> dict[str, str]:
-    row = {"slide_id": record.slide_id, "status": outcome.status, "message": outcome.message}
+    row = {"slide_id": record.name, "status": outcome.status, "message": outcome.message}
     # On Linux a file's name need not be valid Unicode, which a table's text must be.
     return {name: text.encode(errors="backslashreplace").decode() for name, text in row.items()}
 
@@ -57,7 +57,7 @@ def check_unique(record: SlideRecord) -> None:
         )
 
 
-def _as_they_end(
+def _completed(
     jobs: Sequence[BatchJob], out: Path, scheduler: str | None, progress: ProgressCallback
 ) -> Generator[tuple[BatchJob, Outcome], None, None]:
     if scheduler is None:

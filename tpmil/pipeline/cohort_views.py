@@ -28,7 +28,7 @@ from tpmil.progress import Progress, ProgressCallback, subtask
 from tpmil.store import cache
 from tpmil.store.features import FeatureStore
 from tpmil.store.keys import key_of
-from tpmil.store.records import read_record, write_record
+from tpmil.store.npz_files import read_record, write_record
 from tpmil.store.results import SAMPLE, load_analysis, load_sample, sample_rows
 
 View = TypeVar("View")

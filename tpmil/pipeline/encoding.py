@@ -84,7 +84,7 @@ def encode_slide(
     patches = find_patches(slide, recipe.mpp, recipe.patch_size, keep_ink, recipe.magnification)
     grid, ink = patches.grid, partial(replace, inked=patches.inked, keeps_ink=keep_ink)
     if stored and stored.grid and (rows := stored.grid.rows_of(grid)).min() >= 0:
-        return ink(stored.select(rows), lost=0, tissue_version=versions.TISSUE)
+        return ink(stored.select(rows), lost=0, tissue_version=versions.TISSUE, path=None)
     extraction = Extraction(slide, load_encoder(recipe, options, progress), stored, grid)
     del stored  # The extraction has its own copy.
 

@@ -15,11 +15,11 @@ from tpmil.features.extraction import Extraction
 from tpmil.pipeline.encoding import feature_store, load_encoder
 from tpmil.pipeline.task import SlideTask
 from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
-from tpmil.render.wording import NO_PLACES
+from tpmil.render.wording import NO_COORDINATES
 from tpmil.slides.slide import Slide
 from tpmil.store import cache
 from tpmil.store.keys import file_stamp, key_of
-from tpmil.store.records import read_record, write_record
+from tpmil.store.npz_files import read_record, write_record
 
 # Up to fifteen times a slide's features would not fit in memory, so they come in chunks.
 _CHUNK = 8192
@@ -56,7 +56,7 @@ def obstacle(task: SlideTask, analysis: Analysis) -> str:
             f"The model’s training features did not record their {', '.join(gaps)}, so shifted "
             "patches cannot be encoded like them."
         )
-    return NO_PLACES if analysis.grid is None else ""
+    return NO_COORDINATES if analysis.grid is None else ""
 
 
 def refine(

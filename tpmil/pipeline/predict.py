@@ -133,7 +133,7 @@ def _table(
         column = [outcome.probabilities.get(name, float("nan")) for outcome in outcomes]
         table.insert(place, f"p_{name}", column)
     if labelled:  # As in training, a labelled slide with no known patient counts as its own.
-        table["case_id"] = [r.case_id or (r.slide_id if r.label else "") for r in records]
+        table["case_id"] = [r.case_id or (r.name if r.label else "") for r in records]
         table["label"] = [record.label for record in records]
     return table
 

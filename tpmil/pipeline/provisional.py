@@ -13,7 +13,7 @@ from tpmil.features.extraction import Extraction
 from tpmil.memory import return_freed_memory
 from tpmil.pipeline.task import SlideTask
 from tpmil.store import cache
-from tpmil.store.records import read_record, write_record
+from tpmil.store.npz_files import read_record, write_record
 
 _FIRST_PATCHES = 32
 _BY_PATCH = "scores", "patch_logits", "distances", "areas"

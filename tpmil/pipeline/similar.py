@@ -15,7 +15,7 @@ from tpmil.pipeline.encoding import load_encoder
 from tpmil.progress import Progress, ProgressCallback
 from tpmil.store import cache
 from tpmil.store.keys import key_of
-from tpmil.store.records import read_array, write_array
+from tpmil.store.npz_files import read_array, write_array
 from tpmil.store.results import load_analysis, load_sample, sample_rows
 
 MATCHES = 10

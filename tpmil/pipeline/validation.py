@@ -20,7 +20,7 @@ def check_labels(
     sheet: Sheet, records: Sequence[SlideRecord], classes: Sequence[str], notes: list[str]
 ) -> list[SlideRecord]:
     """The records with their labels spelt like the model's classes. Gaps are added to `notes`."""
-    names = [record.slide_id for record in records]
+    names = [record.name for record in records]
     sheet = sheet.matched_to(names)
     if not any(record.label or record.case_id for record in records):
         raise TPMILError(
@@ -37,7 +37,7 @@ def check_labels(
         )
     notes += [f"Note: {note}" for note in sheet.notes]
     for left_out, noun, reason in (
-        ([record.slide_id for record in records if not record.label], "input", "with no label"),
+        ([record.name for record in records if not record.label], "input", "with no label"),
         (sorted(set(sheet.rows.slide_id) - set(names)), "labelled slide", "not among the inputs"),
         (foreign, "label", "that the model lacks"),
     ):

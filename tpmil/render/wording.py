@@ -18,7 +18,7 @@ AREA_CAVEAT = (
     "Each patch counts towards the pattern that it most resembles. This is not a measure of "
     "tumour content."
 )
-NO_PLACES = "This slide’s features do not say where its patches lie."
+NO_COORDINATES = "This slide’s features do not say where its patches lie."
 NO_PROTOTYPES = (
     "This model was trained without prototypes, so it shows where it looked but not what each "
     "patch resembles."

@@ -29,7 +29,7 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS queue (key TEXT PRIMARY KEY, task TEXT)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
-_turn = threading.RLock()  # So that only one thread sets a damaged file aside.
+_lock = threading.RLock()  # So that only one thread sets a damaged file aside.
 
 
 def query(sql: str, *values: object) -> list[sqlite3.Row]:
@@ -55,7 +55,7 @@ def damage_note() -> str:
 
 def _execute(sql: str, rows: Sequence[Sequence[object]], writing: bool) -> list[sqlite3.Row]:
     path = data_dir() / "reviews.sqlite"
-    with _turn:
+    with _lock:
         try:
             with _transaction(path, writing) as database:
                 return [found for values in rows for found in database.execute(sql, values)]

@@ -12,7 +12,13 @@ from tpmil.analysis.scoring import Analysis
 from tpmil.features.bag import Bag
 from tpmil.files import write_json
 from tpmil.store import cache
-from tpmil.store.records import read_array, read_or_discard, read_record, write_array, write_record
+from tpmil.store.npz_files import (
+    read_array,
+    read_or_discard,
+    read_record,
+    write_array,
+    write_record,
+)
 
 SAMPLE = 512
 """Enough for a view of 20,000 patches from 40 slides or more, at a fortieth of the features."""

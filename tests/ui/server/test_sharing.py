@@ -19,6 +19,7 @@ from tests.browsing import (
 )
 from tests.drawing import write_slide
 from tpmil.files import demo_model_path
+from tpmil.store.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +126,14 @@ def test_one_visitors_choice_reaches_neither_another_nor_the_next(browser, share
     other.goto(link)
     has_the_shared_cohort(other)
     other.close()
+
+
+def test_an_old_link_of_the_owners_names_no_private_file(shared, page, root, monkeypatch):
+    monkeypatch.setenv("TPMIL_HOME", str(shared.home))
+    Settings().set("address-old", {"slides": root / "private", "model": demo_model_path()})
+    page.goto(f"{shared.url}/slides?token={shared.token}&project=old")
+    expect(page.get_by_role("alert").first).to_contain_text("has not been opened here")
+    expect(page.locator(".st-key-choose-slides")).to_contain_text("shared")
 
 
 def test_a_link_that_expires_in_an_open_tab_says_so(shared, page):

@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 import numpy as np
 import psutil
 import pytest
-from tpmil.store.scales import save_scale, saved_scales
 
 from tests.browsing import App, wait_until
 from tests.drawing import draw, write_slide

@@ -73,6 +73,7 @@ def test_a_field_is_refined_in_place_and_the_whole_slide_can_be_cancelled(
         return [downloaded(page, name).read_bytes() for name in ("Patch table", "Attention map")]
 
     finer = table_and_picture()
+    assert "at 50% overlap" in downloaded(page, "Case report").read_text("utf-8")
     assert pd.read_csv(io.BytesIO(finer[0])).shape[0] == len(result.cells())
     page.get_by_role("button", name="None").click()
     wait_until(lambda: address(page).get("overlap") == "0")

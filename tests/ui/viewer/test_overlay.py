@@ -9,12 +9,13 @@ import pytest
 from PIL import Image, ImageColor
 from playwright.sync_api import expect
 
-from tests.browsing import address, link, open_folder, show_blocks
+from tests.browsing import address, link, open_folder, show_blocks, wait_until
 from tpmil.cli.main import main
 from tpmil.demo.cohort import draw_slide
 from tpmil.files import demo_model_path
 from tpmil.model.run import load_model
 from tpmil.render.colours import class_colours
+from tpmil.slides.finding import place_key
 from tpmil.tables import read_table
 
 
@@ -59,6 +60,7 @@ def test_the_map_lies_on_its_tissue_at_every_zoom_and_angle(app, page, slide, tm
     open_folder(page, slide.parent)
     expect(page.get_by_role("combobox", name="Slide")).to_have_value(slide.stem)
     expect(page.locator(".verdict")).to_be_visible()
+    wait_until(lambda: address(page).get("slide") == place_key(slide))
     opened = address(page)
     # A corner of the map, so that every view holds both map and no map.
     corner = patches.loc[patches.y == patches.y.min(), ["x", "y"]].iloc[0] + side // 4

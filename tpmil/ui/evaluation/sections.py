@@ -1,5 +1,7 @@
 """The parts of the Evaluation page."""
 
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import streamlit as st
@@ -116,16 +118,24 @@ def _open(evaluation: Evaluation, slide_id: str) -> None:
     if not (features and library().allowlist.allows(features) and features.is_dir()):
         features = None
     folders = [path if path.is_dir() else path.parent for path in evaluation.inputs]
-    folders += [project.slides for project in (session.project(), *history().projects)]
+    opened = dict.fromkeys(project.slides for project in (session.project(), *history().projects))
+    others = (folder for folder in opened if _holds_cohort(folder, evaluation))
     # Its own table is the sheet, so that the slide has the label and the patient that it had here.
     sheet = evaluation.path / PREDICTIONS
-    projects = (
-        Project(f, evaluation.model, sheet, "label", features) for f in (*folders, features) if f
-    )
+    places = filter(None, chain(folders, others, [features]))
+    projects = (Project(place, evaluation.model, sheet, "label", features) for place in places)
     if found := history().locate(projects, slide_id):
-        session.choose(found[0])
+        session.visit(found[0])
         session.open_in_viewer(found[1].key)
-    markup.notice(f"{slide_id} was not found. Open its folder on the Slides page first.", "warning")
+    markup.notice(f"{slide_id} was not found. Open the folder of its cohort first.", "warning")
+
+
+def _holds_cohort(folder: Path, evaluation: Evaluation) -> bool:
+    """One name in common could be another patient's slide, so most of them must be there."""
+    with suppress(TPMILError):
+        records = library().listing(Project(folder, evaluation.model)).records
+        return bool(evaluation.slides.slide_id.isin([each.name for each in records]).mean() > 0.5)
+    return False
 
 
 @until_changed(64, lambda folder: [folder / METRICS])

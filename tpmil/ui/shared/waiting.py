@@ -12,9 +12,9 @@ from tpmil.ui.shared import components, markup
 def start(queue: JobQueue[QueuedJob], job: QueuedJob) -> None:
     """Put the job first, once: two tabs must not keep taking the place from each other."""
     state = queue.state(job.key)
-    news = st.session_state.get(f"started-{id(queue)}") != job.key
+    is_new = st.session_state.get(f"started-{id(queue)}") != job.key
     st.session_state[f"started-{id(queue)}"] = job.key
-    if state is None or (news and (state.active or not state.text)):
+    if state is None or (is_new and (state.active or not state.text)):
         queue.submit([job], first=True)
 
 

@@ -57,7 +57,9 @@ class Row:
         if self.review is None:
             return "none"
         chances, shown = self.outcome.probabilities, self.outcome.prediction
-        if chances and self.review.prediction:  # An unfamiliar slide's answer was shown anyway.
+        if not chances:
+            return self.review.verdict
+        if self.review.prediction:  # An unfamiliar slide's answer was shown anyway.
             shown = max(chances, key=chances.__getitem__)
         return verdict_on(shown, self.review.label)
 
@@ -80,7 +82,9 @@ ORDERS: dict[str, Callable[[Row], tuple[object, ...]]] = {
 
 def rows_of(tasks: list[SlideTask], queue: JobQueue[QueuedJob]) -> list[Row]:
     reviews = latest_reviews(task.record.source for task in tasks)
-    return [Row(task, _standing(task, queue), reviews.get(task.record.source)) for task in tasks]
+    return [
+        Row(task, _current_outcome(task, queue), reviews.get(task.record.source)) for task in tasks
+    ]
 
 
 def select(
@@ -128,7 +132,7 @@ def row_table(rows: list[Row], classes: Sequence[str]) -> pd.DataFrame:
     )
 
 
-def _standing(task: SlideTask, queue: JobQueue[QueuedJob]) -> Outcome:
+def _current_outcome(task: SlideTask, queue: JobQueue[QueuedJob]) -> Outcome:
     # The state first: a job that finishes in between would otherwise show as never started.
     state = queue.state(task.key)
     if outcome := task.outcome():

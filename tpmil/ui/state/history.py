@@ -42,13 +42,11 @@ class History:
     @property
     def projects(self) -> list[Project]:
         """The latest first."""
-        projects, allows = (
-            map(Project.from_json, self._settings.get("recent", [])),
-            self._library.allowlist.allows,
-        )
-        return [
-            each for each in projects if allows(each.slides, each.model, each.sheet, each.features)
-        ]
+        return list(filter(self.may_show, map(Project.from_json, self._settings.get("recent", []))))
+
+    def may_show(self, project: Project) -> bool:
+        paths = project.slides, project.model, project.sheet, project.features
+        return self._library.allowlist.allows(*paths)
 
     @property
     def default_project(self) -> Project:

@@ -19,21 +19,27 @@ _UNKNOWN = "This link names {} that has not been opened here, so another is show
 
 def project() -> Project:
     fields = address.get("project", private=True)
-    if not isinstance(fields, dict):
-        if "project" in address.view():
-            markup.notice(_UNKNOWN.format("a folder"), "warning")
-        address.put("project", asdict(history().default_project), private=True)
-        return project()
-    return Project.from_json(fields)
+    # In a shared app, an old link of the owner's must not even name their private files.
+    if isinstance(fields, dict) and history().may_show(found := Project.from_json(fields)):
+        return found
+    if "project" in address.view():
+        markup.notice(_UNKNOWN.format("a folder"), "warning")
+    address.put("project", asdict(found := history().default_project), private=True)
+    return found
 
 
 def choose(new: Project) -> None:
+    visit(new)
+    history().remember(new)
+
+
+def visit(new: Project) -> None:
+    """Open it in this tab alone. Its folder keeps the sheet and the model that the user chose."""
     if new.slides != project().slides:
         for name in "slide", "order", "search", "which":
             address.put(name, None)
         st.session_state.pop("order", None)
     address.put("project", asdict(new), private=True)
-    history().remember(new)
 
 
 def run() -> Run:

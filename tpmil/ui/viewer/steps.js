@@ -11,6 +11,7 @@ export default class Steps {
       send("step", { by, time: event.timeStamp });
     };
     document.addEventListener("keydown", onKey, { signal: ending.signal, capture: true });
+    root.className = "listening";
     return { update() {}, destroy: () => ending.abort() };
   }
 }
