@@ -112,7 +112,8 @@ def test_each_slide_gets_its_own_status_and_none_stops_the_others(predict, trust
         "007": "ok",
         "blank": "no_tissue",
         "damaged": "partial",
-        "twin": "failed",
+        "one/twin": "failed",
+        "two/twin": "failed",
         "unscaled": "failed",
     }
     scored = table.status.isin(["ok", "partial"])
@@ -121,7 +122,7 @@ def test_each_slide_gets_its_own_status_and_none_stops_the_others(predict, trust
     assert (
         "1 patch could" in table.message["damaged"] and "--slide-mpp" in table.message["unscaled"]
     )
-    assert table.message["twin"].str.contains("one.*two.*same ID").tolist() == [True, True]
+    assert table.message[["one/twin", "two/twin"]].str.contains("one.*two.*same ID").all()
     assert names(out) == {"predictions.csv", "007", "damaged"}
 
 
