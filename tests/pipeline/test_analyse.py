@@ -265,7 +265,10 @@ def test_what_was_left_out_as_ink_is_said_and_can_be_taken_back(tpmil, tmp_path,
     assert (task_for(path).outcome().patches, task_for(path).analysis().inked) == (16, 0)
 
 
-def test_a_damaged_tile_is_not_said_to_have_held_tissue(tmp_path):
+def test_damage_is_counted_on_tissue_and_not_on_glass(tmp_path):
     path = write_slide(tmp_path / "a.tiff", draw(blobs=[(0.2, 0.3, 0.2, PINK)]))
-    warning = analysed(corrupt_tile(path, 1280, 768)).warnings[-1]
-    assert "1 patch could not be read" in warning and "may be only glass" in warning
+    on_glass = analysed(corrupt_tile(path, 1280, 768))
+    assert on_glass.lost == 0
+    on_tissue = analysed(corrupt_tile(path, 256, 256))
+    assert (on_tissue.lost, len(on_tissue)) == (1, len(on_glass) - 1)
+    assert "1 patch could not be read" in on_tissue.warnings[-1]

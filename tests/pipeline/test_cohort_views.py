@@ -1,4 +1,6 @@
 import shutil
+from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -64,6 +66,15 @@ def test_views_of_a_run_reuse_its_results(slides, encoded, monkeypatch):
     assert view(PrototypeSummaryJob, slides).areas.sum() == 24
     assert len(view(SimilarPatchesJob, slides, 0, 1).patches) == 20
     assert encoded == []
+
+
+def test_a_runs_prototypes_show_the_numbers_that_the_viewer_will(slides):
+    final = replace(slides[0].model, network=deepcopy(slides[0].model.network), key="final")
+    final.network.prototypes.data += 1
+    job = PrototypeSummaryJob(slides, final)
+    job.run(ignore_progress)
+    own = view(PrototypeSummaryJob, slides)
+    assert list(job.result().gallery(3)) == list(own.gallery(3)) != []
 
 
 def test_looking_encodes_no_slide_whose_features_have_left_the_cache(slides, encoded, home):

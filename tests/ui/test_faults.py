@@ -4,6 +4,7 @@ import json
 import re
 import sqlite3
 from contextlib import closing, contextmanager
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -93,6 +94,15 @@ def test_fast_is_shared_by_the_tabs_and_the_cache_can_be_cleared(app, page, visi
     expect(page.get_by_role("dialog")).to_contain_text(re.compile(r"MB of [\d,.]+ GB"))
     page.get_by_role("button", name="Clear the cache").click()
     expect(page.get_by_text("0 of 1 analysed")).to_be_visible()
+
+
+def test_a_clone_that_was_never_built_says_how_to_build_it(monkeypatch, tmp_path):
+    shown, page = [], Mock()
+    monkeypatch.setattr("streamlit.html", shown.append)
+    monkeypatch.setattr("tpmil.ui.shared.markup.FOLDER", tmp_path)
+    frame.run(page)
+    assert "pip install -r requirements.txt" in shown[0]
+    page.run.assert_not_called()
 
 
 @pytest.mark.parametrize(

@@ -121,3 +121,12 @@ def test_with_every_stored_file_cut_short_the_slide_still_shows(page, tpmil, tmp
         expect(
             page.get_by_text(re.compile(r"kept in .*reviews\.damaged-.*settings\.damaged-"))
         ).to_be_visible()
+
+
+def test_checkpoints_that_differ_only_in_their_classifier_show_two_answers(page, visit, tmp_path):
+    visit(write_features(tmp_path / "bare" / "a.pt").parent)
+    for favourite, answer in enumerate(["Adenocarcinoma", "Small cell"]):
+        browse_for_model(page, write_model(tmp_path / f"m{favourite}.safetensors", favourite))
+        page.get_by_role("button", name="Use this model").click()
+        expect(page.locator(".st-key-choose-model")).to_contain_text(f"m{favourite}")
+        expect(page.locator(".verdict h2")).to_have_text(answer)

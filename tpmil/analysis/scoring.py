@@ -83,7 +83,7 @@ class Analysis:
     def warnings(self) -> list[str]:
         lost = (
             f"Part of the file is damaged, so {counted(self.lost, 'patch')} could not be read. "
-            "What they held is unknown, and may be only glass."
+            "The result leaves them out."
         )
         found = (
             UNFAMILIAR * self.unfamiliar,

@@ -38,13 +38,17 @@ class Pyramid:
     def read(self, box: Box, size: Size) -> Pixels:
         return self._read(self._best_level(box, size), box, size)
 
-    def salvage(self, box: Box, size: Size) -> Salvage:
-        """Like `read`, but damage is filled in from a finer level, or else with grey."""
+    def salvage(self, box: Box, size: Size, blurred: bool = False) -> Salvage:
+        """Like `read`, but damage is filled in from a finer level, or else with grey.
+
+        With `blurred`, a coarser level will do too: it still tells glass from tissue.
+        """
         level = self._best_level(box, size)
         smallest = max(
             _SMALLEST_DAMAGE * self.downsamples[level], max(box.width, box.height) / _DAMAGE_PARTS
         )
-        return self._salvage(level, box, size, smallest)
+        coarser = range(level + 1, len(self.downsamples)) if blurred else ()
+        return self._salvage([*range(level, -1, -1), *coarser], box, size, smallest)
 
     def _best_level(self, box: Box, size: Size) -> int:
         """The coarsest level that has enough pixels."""
@@ -61,18 +65,18 @@ class Pyramid:
         axis, halves = _halve(box, size)
         return np.concatenate([self._read(level, *half) for half in halves], axis)
 
-    def _salvage(self, level: int, box: Box, size: Size, smallest: float) -> Salvage:
+    def _salvage(self, levels: list[int], box: Box, size: Size, smallest: float) -> Salvage:
         divisible = max(box.width, box.height) > smallest and size != (1, 1)
-        for source in [level] if divisible else range(level, -1, -1):
+        for level in levels[:1] if divisible else levels:
             try:
-                return Salvage(self._read(source, box, size), np.zeros(size[::-1], bool))
+                return Salvage(self._read(level, box, size), np.zeros(size[::-1], bool))
             except UnreadableRegion:
                 continue
         if not divisible:
             grey = np.full((size[1], size[0], 3), DAMAGE_GREY, np.uint8)
             return Salvage(grey, np.ones(size[::-1], bool))
         axis, halves = _halve(box, size)
-        parts = [self._salvage(level, *half, smallest) for half in halves]
+        parts = [self._salvage(levels, *half, smallest) for half in halves]
         return Salvage(
             np.concatenate([part.pixels for part in parts], axis),
             np.concatenate([part.damaged for part in parts], axis),

@@ -86,7 +86,7 @@ class Slide:
                 step, bounds = self.overview_downsample, self.bounds
                 width, height = -(-bounds.width // step), -(-bounds.height // step)
                 box = Box(bounds.x, bounds.y, width * step, height * step)
-                self._overview = self._pyramid.salvage(box, (width, height))
+                self._overview = self._pyramid.salvage(box, (width, height), blurred=True)
             return self._overview
 
     def thumbnail(self, max_side: int) -> Image.Image:

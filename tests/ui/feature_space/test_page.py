@@ -74,13 +74,15 @@ def test_a_lasso_shows_its_patches_and_lights_them_on_the_slide(page, plotted, c
     assert len(chosen) > 10
     assert inside(-1.5) <= chosen <= inside(1.5)
     places = np.column_stack(on_slide(page, cohort, plotted.x + 128, plotted.y + 128)).tolist()
-    dimmed = page.locator(".explorer .overlay").evaluate(
+    unanalysed = on_slide(page, cohort, 3560, 2540)
+    *dimmed, beyond = page.locator(".explorer .overlay").evaluate(
         """(canvas, places) => {
           const box = canvas.getBoundingClientRect(), context = canvas.getContext("2d");
           return places.map(([x, y]) => context.getImageData(x - box.x, y - box.y, 1, 1).data[3]);
         }""",
-        places,
+        [*places, unanalysed],
     )
+    assert beyond > 0
     assert set(plotted.patch[np.array(dimmed) == 0]) == chosen
 
     wait_until(lambda: "selection" in address(page))

@@ -16,7 +16,9 @@ from tests.browsing import (
     use_sheet,
     wait_until,
 )
+from tests.drawing import draw, write_slide
 from tests.models import write_features, write_model
+from tests.tasks import ALL_TISSUE
 
 
 @pytest.fixture
@@ -90,6 +92,33 @@ def test_the_address_holds_the_view_through_a_reload_back_and_another_tab(
     expect(page.get_by_text("2 of 2")).to_be_visible()
     page.go_back()
     is_as_it_was(page)
+
+
+def test_the_folder_dialog_counts_and_a_new_tab_goes_on_with_the_last_slide(app, listed):
+    page = listed
+    page.locator(".st-key-choose-slides button").click()
+    expect(page.get_by_role("dialog")).to_contain_text("holds 0 slides and 3 feature files")
+    page.keyboard.press("Escape")
+    page.locator(".worklist button").last.click()
+    expect(page.get_by_role("combobox", name="Slide")).to_have_value("S10")
+    wait_until(lambda: "project" in address(page) and "/slides" not in href(page))
+    page.goto(app.url)
+    expect(page.get_by_role("combobox", name="Slide")).to_have_value("S10")
+
+
+def test_a_queue_that_another_tab_stops_says_so(browser, page, visit, tmp_path):
+    for number in range(4):
+        write_slide(tmp_path / f"{number}.tiff", draw((2560, 2048), blobs=ALL_TISSUE, seed=number))
+    visit(tmp_path)
+    go_to(page, "Slides")
+    page.get_by_role("button", name="Analyse all").click()
+    expect(page.locator(".worklist .pill.waiting").first).to_be_visible()
+    other = new_page(browser)
+    other.goto(href(page))
+    other.get_by_role("button", name="Stop").click()
+    expect(page.get_by_text("The queue was stopped, here or in another tab")).to_be_visible()
+    expect(page.locator(".worklist .pill").last).to_have_text("Not analysed")
+    other.close()
 
 
 def test_a_slide_that_fails_or_goes_says_so_in_its_row(listed, tmp_path):
