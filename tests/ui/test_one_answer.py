@@ -8,20 +8,14 @@ import pytest
 from playwright.sync_api import expect
 
 import tpmil as api
-from tests.browsing import App, browse_for_model, go_to, type_path
+from tests.browsing import App, browse_for_model, downloaded, go_to, use_sheet
 from tests.drawing import draw, write_slide
-from tests.models import write_run
+from tests.models import write_features, write_model, write_run
 from tpmil.tables import read_table
 
 
 def features_in(home):
     return set((home / "cache" / "features").glob("*.h5"))
-
-
-def download(page, name):
-    with page.expect_download() as started:
-        page.get_by_role("button", name=name).click()
-    return pd.read_csv(started.value.path())
 
 
 def test_a_corrected_scale_gives_one_answer_from_one_encoding(
@@ -35,7 +29,7 @@ def test_a_corrected_scale_gives_one_answer_from_one_encoding(
     page.get_by_role("button", name="Use this scale").click()
     expect(page.get_by_text("The scale of 0.25 µm/px was given")).to_be_visible()
     page.get_by_role("tab", name="Export").click()
-    in_app = download(page, "Patch table")
+    in_app = pd.read_csv(downloaded(page, "Patch table"))
 
     monkeypatch.setenv("TPMIL_HOME", str(app.home))
     assert tpmil("extract", slide, "--out", tmp_path / "features").status == 0
@@ -98,12 +92,9 @@ def test_the_review_sheet_has_the_patient_of_a_sheet_that_was_added_later(page, 
     page.get_by_role("button", name="Save review").click()
     expect(page.locator(".reviews article")).to_have_count(1)
     go_to(page, "Slides")
-    page.locator(".st-key-choose-sheet button").click()
-    type_path(page, tmp_path / "sheet.csv")
-    page.get_by_role("button", name="Use this sheet").click()
-    expect(page.locator(".st-key-choose-sheet")).to_contain_text("sheet.csv")
+    use_sheet(page, tmp_path / "sheet.csv")
     expect(page.locator("[data-test-script-state=notRunning]")).to_be_visible()
-    assert download(page, "Reviews as a label sheet").case_id.tolist() == ["P22"]
+    assert pd.read_csv(downloaded(page, "Reviews as a label sheet")).case_id.tolist() == ["P22"]
 
 
 def test_with_every_stored_file_cut_short_the_slide_still_shows(page, tpmil, tmp_path, home):
