@@ -96,7 +96,7 @@ def test_nothing_fails_or_is_mixed_up_and_files_and_memory_level_off(
     for path in (tmp_path / "load").iterdir():
         write_slide(tmp_path / "more" / path.name, draw((1024, 1024), seed=int(path.stem[1:])))
     open_folder(page, tmp_path / "more")
-    expect(page.get_by_text(f"0 of {COUNT} analysed")).to_be_visible()
+    expect(page.locator(".worklist .pill.new")).to_have_count(COUNT)
     for image in rows.locator("img").evaluate_all("images => images.map(image => image.src)"):
         for column, row in product(range(4), repeat=2):
             tile = image.replace("thumbnail.jpg", f"tiles/10/{column}_{row}.jpg")

@@ -102,7 +102,7 @@ def test_a_browser_that_lags_does_not_undo_a_key_press_and_back_goes_back(page, 
     page.keyboard.press("n")
     wait_until(lambda: seen(b"2 of 3"))
     # The server has moved on. This click still carries the old address and the old list's value.
-    page.get_by_text("Unsure", exact=True).click()
+    page.get_by_role("tab", name="Export").click()
     wait_until(lambda: seen(b"choose-slides") > 1)
     while held:
         line, sent = held.pop(0)

@@ -10,7 +10,13 @@ from tpmil.ui.slides.rows import Row, select
 
 
 def row(name, summary, label=""):
-    return Row(SimpleNamespace(record=SlideRecord(Path(name), label=label)), summary, None)
+    return Row(
+        SimpleNamespace(
+            model=SimpleNamespace(key="this"), record=SlideRecord(Path(name), label=label)
+        ),
+        summary,
+        None,
+    )
 
 
 ROWS = [
@@ -40,11 +46,13 @@ def test_filters_and_orders(wanted, names):
 
 
 def test_a_review_of_another_models_answer_is_judged_against_this_ones():
-    agreed = SimpleNamespace(verdict="agree", label="X", prediction="X")
+    agreed = SimpleNamespace(verdict="agree", label="X", prediction="X", model_key="other")
     verdicts = [replace(each, review=agreed).verdict for each in ROWS]
     assert verdicts == ["labelled", "agree", "disagree", "agree"]
     agreed.prediction = ""  # The unfamiliar slide's answer was never shown.
     assert replace(ROWS[3], review=agreed).verdict == "labelled"
+    agreed.model_key = "this"
+    assert replace(ROWS[0], review=agreed).verdict == "agree"
 
 
 def test_only_a_prediction_against_its_label_is_a_mistake():

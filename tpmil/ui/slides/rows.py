@@ -57,9 +57,9 @@ class Row:
         if self.review is None:
             return "none"
         chances, shown = self.outcome.probabilities, self.outcome.prediction
-        if not chances:
-            return self.review.verdict
-        if self.review.prediction:  # An unfamiliar slide's answer was shown anyway.
+        if not chances and self.review.model_key == self.task.model.key:
+            return self.review.verdict  # The result that it answered has left the cache.
+        if chances and self.review.prediction:  # An unfamiliar slide's answer was shown anyway.
             shown = max(chances, key=chances.__getitem__)
         return verdict_on(shown, self.review.label)
 
