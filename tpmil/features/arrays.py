@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 from tokenize import TokenError
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Array = Tensor | NDArray[Any]
-_Array = TypeVar("_Array", Tensor, NDArray[Any])
 
 _NUMPY_NAMES = (
     *("numpy.ndarray", "numpy.dtype"),
@@ -64,7 +63,7 @@ def _array(saved: object) -> Array:
     raise TypeError("not an array")
 
 
-def as_rows(array: _Array) -> _Array:
+def as_rows[A: (Tensor, NDArray[Any])](array: A) -> A:
     """Without the axis that a batch of one slide, [1, M, D], or of one patch, [M, 1, D], leaves."""
     return array.reshape(_row_shape(tuple(array.shape)))
 

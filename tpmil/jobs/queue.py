@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from tpmil.analysis.outcome import Outcome
 from tpmil.errors import TPMILError
@@ -14,7 +14,6 @@ from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.worker import Worker
 from tpmil.progress import Progress, Stopped
 
-J = TypeVar("J", bound=QueuedJob)
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class JobState:
         return self.phase in ("waiting", "running")
 
 
-class JobQueue(Generic[J]):
+class JobQueue[J: QueuedJob]:
     """Runs one job at a time, and each key once. `on_change` is told what is still to do."""
 
     def __init__(self, on_change: Callable[[list[J]], None] = lambda jobs: None) -> None:

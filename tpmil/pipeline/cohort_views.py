@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -31,7 +31,6 @@ from tpmil.store.keys import key_of
 from tpmil.store.npz_files import read_record, write_record
 from tpmil.store.results import SAMPLE, load_analysis, load_sample, sample_rows
 
-View = TypeVar("View")
 
 
 def needs_no_encoding(task: SlideTask) -> bool:
@@ -40,7 +39,7 @@ def needs_no_encoding(task: SlideTask) -> bool:
 
 
 @dataclass(frozen=True)
-class ViewJob(Generic[View]):
+class ViewJob[View]:
     """Each slide keeps its own result, but their patches meet in the feature space of one `model`.
 
     A view numbers slides as `tasks` does. Its `notes` name whatever it had to leave out.

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -19,7 +19,6 @@ from tpmil.store.keys import until_changed
 
 _NESTED = {"grid": PatchGrid, "layout": UmapLayout}
 
-T = TypeVar("T")
 
 
 def write_record(record: Any, path: Path) -> None:
@@ -36,7 +35,7 @@ def write_record(record: Any, path: Path) -> None:
     cache.trim_now_and_then()
 
 
-def read_record(kind: type[T], path: Path, remember: bool = True) -> T | None:
+def read_record[T](kind: type[T], path: Path, remember: bool = True) -> T | None:
     """The last few stay in memory, unless they are not worth it, as those that keep changing."""
     return read_or_discard(lambda: (_remembered if remember else _read_record)(kind, path), path)
 
@@ -53,7 +52,7 @@ def read_array(path: Path) -> NDArray[Any] | None:
     return read_or_discard(lambda: np.load(path, mmap_mode="c"), path)
 
 
-def read_or_discard(read: Callable[[], T], path: Path) -> T | None:
+def read_or_discard[T](read: Callable[[], T], path: Path) -> T | None:
     try:
         return read()
     except (BadZipFile, EOFError, KeyError, TypeError, ValueError):

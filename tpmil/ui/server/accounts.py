@@ -49,7 +49,7 @@ def connection_uid(client: Address, server: Address) -> int | None:
             kernel.send(_request(client, server))
             # The kernel has replied by the time that `send` returns.
             kind, state, uid, inode = _REPLY.unpack_from(kernel.recv(8192, socket.MSG_DONTWAIT))
-    except (OSError, struct.error):
+    except OSError, struct.error:
         return None
     # A socket that has been closed has no inode, and is reported as root's. Once it is gone, the
     # kernel reports whatever listens on the client's port in its place.

@@ -21,7 +21,7 @@ class Project:
     label_map: tuple[tuple[str, str], ...] = ()
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Project":
+    def from_json(cls, fields: dict[str, Any]) -> Project:
         names = "slides", "model", "sheet", "features"
         values: dict[str, Any] = {name: Path(fields[name]) for name in names if fields.get(name)}
         values["label_map"] = tuple(map(tuple, fields.get("label_map", ())))
