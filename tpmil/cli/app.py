@@ -9,6 +9,7 @@ from typing import Annotated
 
 from typer import Option
 
+from tpmil.cli import options
 from tpmil.files import app_dir
 
 
@@ -27,11 +28,20 @@ def app(
     share: Annotated[
         bool, Option("--share", help="Share it on this machine's loopback, as behind a proxy.")
     ] = False,
+    precision: options.Precision = "auto",
+    device: options.Device = "auto",
 ) -> None:
     """Open the app in a browser.
 
     A shared app prints a link with a token, and opens only what `--slides` and `--model` name.
     """
+    if device != "auto":
+        from tpmil.features.devices import choose_device
+
+        choose_device(device)  # Refused in a sentence, before the server starts.
+        os.environ["TPMIL_DEVICE"] = device
+    if precision != "auto":
+        os.environ["TPMIL_PRECISION"] = precision
     for name, path in ("TPMIL_SLIDES", slides), ("TPMIL_MODELS", model):
         if path:
             os.environ[name] = str(path.absolute())

@@ -15,7 +15,6 @@ from tpmil.jobs.worker import Worker
 from tpmil.progress import Progress, Stopped
 
 
-
 @dataclass(frozen=True)
 class JobState:
     """Where a job stands. One that has finished has no state: its result is in the cache.

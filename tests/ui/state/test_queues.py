@@ -1,3 +1,4 @@
+import os
 from contextlib import closing
 from unittest.mock import Mock
 
@@ -11,6 +12,7 @@ from tests.tasks import analysed, task_for
 from tpmil.cohort.records import make_records
 from tpmil.files import demo_model_path
 from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.store import database
 from tpmil.ui.state.allowlist import PathAllowlist
 from tpmil.ui.state.library import Library
@@ -22,7 +24,7 @@ LIBRARY = Library(PathAllowlist())
 @pytest.fixture
 def start(idle_workers, monkeypatch):
     def start(device="cpu"):
-        monkeypatch.setattr("tpmil.ui.state.queues.choose_device", lambda: torch.device(device))
+        monkeypatch.setattr("tpmil.ui.state.queues.choose_device", lambda _: torch.device(device))
         return closing(Queues(LIBRARY))
 
     return start
@@ -48,6 +50,24 @@ def test_fast_is_remembered_and_a_result_at_full_precision_still_counts(start, s
     assert [bool(task.outcome()) for task in tasks] == [False, True, False]
     with start("cuda") as queues:
         assert not queues.fast
+
+
+def test_the_apps_device_and_precision_reach_its_slides_and_outrank_fast(
+    start, slides, tpmil, monkeypatch
+):
+    with start() as queues:
+        queues.fast = True
+    monkeypatch.setattr("os.environ", os.environ.copy())
+    monkeypatch.setattr("sys.argv", [])
+    monkeypatch.setattr("runpy.run_module", server := Mock())
+    assert "no device “cuda:99”" in tpmil("app", "--device", "cuda:99").complaints[0]
+    assert not server.called
+    assert tpmil("app", "--device", "cpu", "--precision", "fp32").status == 0
+    with start() as queues:
+        assert {task.options for task in tasks_of(queues, slides)} == {
+            EncoderOptions("cpu", "fp32")
+        }
+        assert not queues.offers_fast
 
 
 def test_the_queue_follows_the_switch_and_keeps_it_over_a_restart(start, slides):

@@ -13,7 +13,7 @@ from tpmil.ui.state.queues import queues
 @st.dialog("Settings", on_dismiss="rerun")
 def settings_dialog() -> None:
     st.markdown(f"Slides are analysed on the **{markup.plain(describe(queues().device))}**.")
-    if queues().device.type == "cpu":  # Nothing else gains from int8.
+    if queues().offers_fast:
         _fast_switch()
     # The cache holds hours of work, also on folders that are not a visitor's.
     if not library().is_shared:

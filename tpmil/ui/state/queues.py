@@ -36,7 +36,13 @@ class Queues:
     """`analyses` holds the encoder. `views` does the rest, and never waits for a night's slides."""
 
     def __init__(self, library: Library) -> None:
-        self.device, self._settings, self._umap_ready = choose_device(), Settings(), False
+        self._given = EncoderOptions(
+            os.environ.get("TPMIL_DEVICE") or "auto", os.environ.get("TPMIL_PRECISION") or "auto"
+        )
+        self.device = choose_device(self._given.device)
+        # int8 speeds up only a CPU, and a precision that was asked for is not overruled.
+        self.offers_fast = self.device.type == "cpu" and self._given.precision == "auto"
+        self._settings, self._umap_ready = Settings(), False
         self.analyses: JobQueue[QueuedJob] = JobQueue(self._save_queue)
         self.views: JobQueue[QueuedJob] = JobQueue()
         self._saved: set[str] = set()
@@ -51,8 +57,7 @@ class Queues:
 
     @property
     def fast(self) -> bool:
-        """int8 speeds up only a CPU."""
-        return self.device.type == "cpu" and self._settings.get("fast", False)
+        return self.offers_fast and self._settings.get("fast", False)
 
     @fast.setter
     def fast(self, on: bool) -> None:
@@ -85,7 +90,7 @@ class Queues:
 
     @property
     def _options(self) -> EncoderOptions:
-        return EncoderOptions(precision="int8" if self.fast else "auto")
+        return replace(self._given, precision="int8") if self.fast else self._given
 
     def _save_queue(self, jobs: list[QueuedJob]) -> None:
         tasks = {job.key: job.task for job in jobs if isinstance(job, AnalyseJob)}
