@@ -17,7 +17,7 @@ import torch
 from PIL import Image
 
 from benchmarks.prototype_maps import LUNG, SCENARIOS, load_patches, mix_cohort, split_patches
-from tpmil.cohort.cohort import FeatureCache
+from tpmil.cohort.members import FeatureReader
 from tpmil.features.encoder import Encoder
 from tpmil.features.int8_calibration import SAMPLE, fit_int8
 from tpmil.features.recipe import DEFAULT_RECIPE
@@ -60,7 +60,7 @@ def lung_network():
     with TemporaryDirectory() as folder:
         cohort = mix_cohort(split_patches(scenario, 0)[0], scenario, 0, Path(folder))
         return fit(
-            TrainingConfig(cohort, cohort.members, (), METHODS["tpmil"], (0,)), FeatureCache()
+            TrainingConfig(cohort, cohort.members, (), METHODS["tpmil"], (0,)), FeatureReader()
         ).network
 
 

@@ -24,7 +24,8 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tpmil.cohort.cohort import Cohort, FeatureCache, gather_cohort
+from tpmil.cohort.cohort import Cohort, gather_cohort
+from tpmil.cohort.members import FeatureReader
 from tpmil.cohort.sheets import Sheet
 from tpmil.cohort.splits import with_validation
 from tpmil.demo.cohort import draw_cohort
@@ -154,7 +155,7 @@ def prototype_score(scenario: Scenario, method: Method, seed: int) -> tuple[floa
         config = TrainingConfig(
             cohort, cohort.select(split.train), cohort.select(split.val), method, (seed,)
         )
-        result = fit(config, FeatureCache())
+        result = fit(config, FeatureReader())
     network = result.network
     names = Model(network, cohort.classes, method.name, cohort.recipe, cohort.normal_class)
     nearest = network.distances(network.project(torch.from_numpy(test.features))).argmin(1)

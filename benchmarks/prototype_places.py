@@ -12,7 +12,7 @@ import torch
 from benchmarks.demo_model import purity
 from benchmarks.prototype_maps import LUNG, SCENARIOS, mix_cohort, split_patches
 from tpmil.analysis.umap_layout import lay_out
-from tpmil.cohort.cohort import FeatureCache
+from tpmil.cohort.members import FeatureReader
 from tpmil.model.model import Model
 from tpmil.training.loop import TrainingConfig, fit
 from tpmil.training.methods import METHODS
@@ -24,7 +24,7 @@ SCENARIO, NEIGHBOURS = SCENARIOS["10-80%"], 200
 
 def train(patches, seed):
     with TemporaryDirectory() as folder, one_thread():
-        cohort, read = mix_cohort(patches, SCENARIO, seed, Path(folder)), FeatureCache()
+        cohort, read = mix_cohort(patches, SCENARIO, seed, Path(folder)), FeatureReader()
         network = fit(
             TrainingConfig(cohort, cohort.members, (), METHODS["tpmil"], (seed,)), read
         ).network

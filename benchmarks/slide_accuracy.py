@@ -18,7 +18,8 @@ import numpy as np
 import pandas as pd
 
 from tpmil.analysis.familiarity import ood_score
-from tpmil.cohort.cohort import Cohort, FeatureCache, gather_cohort
+from tpmil.cohort.cohort import Cohort, gather_cohort
+from tpmil.cohort.members import FeatureReader
 from tpmil.cohort.sheets import read_sheet
 from tpmil.cohort.splits import make_splits
 from tpmil.model.run import METRICS
@@ -46,7 +47,7 @@ RUNS = [
 
 def flagged_by_small_cohort(cohort: Cohort, seed: int, size: int = 30) -> float:
     """The share of other patients' slides that a model of a few slides calls unfamiliar."""
-    read, rng = FeatureCache(), np.random.default_rng(seed)
+    read, rng = FeatureReader(), np.random.default_rng(seed)
     few = cohort.select(rng.choice(cohort.rows.slide_id, size, replace=False))
     config = TrainingConfig(cohort, few, (), replace(METHODS["tpmil"], epochs=5), (seed,))
     reference = make_reference(fit(config, read).network, few, read, config.seed)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.cohorts import WIDTH, load_cohort, write_cohort
-from tpmil.cohort.cohort import FeatureCache, moments
+from tpmil.cohort.members import FeatureReader, moments
 from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
 from tpmil.features.files import write_bag
@@ -85,11 +85,11 @@ def test_a_normal_class_that_the_sheet_lacks_is_refused(features):
 def test_moments_are_those_of_all_patches_together(features):
     torch.save(torch.randn(50, WIDTH) + 3, features / "A1.pt")
     members = load_cohort(features.parent).members
-    patches = torch.cat([FeatureCache()(member) for member in members])
+    patches = torch.cat([FeatureReader()(member) for member in members])
     torch.testing.assert_close(moments(members), (patches.mean(0), patches.std(0, correction=0)))
 
 
 def test_the_cache_keeps_no_more_than_it_has_room_for(features):
     members = load_cohort(features.parent).members
-    read = FeatureCache(capacity=3 * members[0].patches * WIDTH * 4)
-    assert sum(read(member) is read(member) for member in members) == 3
+    read = FeatureReader(capacity=3 * members[0].patches * WIDTH * 4)
+    assert sum(read(m).is_set_to(read(m)) for m in members) == 3

@@ -7,7 +7,7 @@ import torch
 
 from tests.cohorts import bag_of, load_cohort, patches, write_cohort
 from tpmil.analysis.familiarity import ood_score
-from tpmil.cohort.cohort import FeatureCache
+from tpmil.cohort.members import FeatureReader
 from tpmil.model.model import Model
 from tpmil.training.loop import TrainingConfig, averaging_rate, best_epoch, fit
 from tpmil.training.methods import METHODS, SETTLING_STEPS
@@ -38,7 +38,7 @@ def same_weights(one, other):
 def test_slide_labels_alone_put_each_tissue_at_its_own_prototype(tmp_path, labels):
     normal = "normal" if "normal" in labels else None
     config = lesson_in(tmp_path, epochs=5, labels=labels, normal_class=normal)
-    network, rng = fit(config, FeatureCache()).network, np.random.default_rng(1)
+    network, rng = fit(config, FeatureReader()).network, np.random.default_rng(1)
     names = Model(network, labels, "tpmil", config.cohort.recipe, normal).prototypes
     for index, name in enumerate(names):
         tissue = patches(name.replace("negative", "normal"), 100, rng)
@@ -47,7 +47,7 @@ def test_slide_labels_alone_put_each_tissue_at_its_own_prototype(tmp_path, label
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_to_tell_slides_apart(tmp_path, method):
-    history = fit(lesson_in(tmp_path, method, epochs=4), FeatureCache()).history
+    history = fit(lesson_in(tmp_path, method, epochs=4), FeatureReader()).history
     assert history[-1].val_accuracy == 1
     assert history[-1].val_loss < history[0].val_loss
 
@@ -56,14 +56,14 @@ def test_the_epoch_with_the_lowest_validation_loss_is_kept(tmp_path):
     config = lesson_in(tmp_path, "abmil")
     # With its labels swapped, the validation set only gets worse.
     val = tuple(replace(m, label="A" if m.label == "B" else "B") for m in config.val)
-    result = fit(replace(config, val=val), FeatureCache())
-    first = fit(replace(config, method=replace(config.method, epochs=1)), FeatureCache())
+    result = fit(replace(config, val=val), FeatureReader())
+    first = fit(replace(config, method=replace(config.method, epochs=1)), FeatureReader())
     assert best_epoch(result.history) == 1
     assert same_weights(result.network, first.network)
 
 
 def test_a_rare_class_is_drawn_as_often_as_a_common_one(tmp_path):
-    config, drawn, read = lesson_in(tmp_path, "abmil", epochs=25), Counter(), FeatureCache()
+    config, drawn, read = lesson_in(tmp_path, "abmil", epochs=25), Counter(), FeatureReader()
 
     def counting(member):
         drawn[member.label] += 1
@@ -83,10 +83,10 @@ def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method, monkey
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit(config, FeatureCache(), state, interrupt)
+        fit(config, FeatureReader(), state, interrupt)
     resumed, unbroken = (
-        fit(config, FeatureCache(), state, shares.append),
-        fit(config, FeatureCache()),
+        fit(config, FeatureReader(), state, shares.append),
+        fit(config, FeatureReader()),
     )
     assert shares[0].fraction > 1 / 3
     assert resumed.history == unbroken.history
@@ -94,7 +94,7 @@ def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method, monkey
 
 
 def test_the_default_method_standardises_by_its_training_patches_alone(tmp_path):
-    config, read = lesson_in(tmp_path, epochs=1), FeatureCache()
+    config, read = lesson_in(tmp_path, epochs=1), FeatureReader()
     network, seen = fit(config, read).network, torch.cat(list(map(read, config.train)))
     torch.testing.assert_close(network.mean, seen.mean(0))
     torch.testing.assert_close(network.std, seen.std(0, correction=0))
@@ -107,7 +107,7 @@ def test_bags_are_shifted_only_once_the_prototypes_have_settled(
     monkeypatch.setattr("tpmil.training.loop.SETTLING_STEPS", settling)
     config = lesson_in(tmp_path, epochs=1)
     unshifted = replace(config, method=replace(config.method, bag_shift=0))
-    networks = (fit(each, FeatureCache()).network for each in (config, unshifted))
+    networks = (fit(each, FeatureReader()).network for each in (config, unshifted))
     assert same_weights(*networks) != shifts
 
 
@@ -129,16 +129,16 @@ def test_a_shift_moves_what_the_slide_is_judged_by_and_not_what_the_prototypes_l
 def test_the_reference_holds_patches_of_every_prototype(tmp_path, monkeypatch):
     monkeypatch.setattr("tpmil.training.reference.PER_PROTOTYPE", 20)
     config = lesson_in(tmp_path, epochs=5)
-    network = fit(config, FeatureCache()).network
-    reference = make_reference(network, config.train, FeatureCache(), (0,))
+    network = fit(config, FeatureReader()).network
+    reference = make_reference(network, config.train, FeatureReader(), (0,))
     nearest = network.distances(network.project(reference.features)).argmin(1)
     assert nearest.bincount().tolist() == [20, 20, 20]
 
 
 def test_a_cohort_of_thirty_flags_other_tissue_and_rarely_its_own_kind(tmp_path):
     config, rng = lesson_in(tmp_path, epochs=1, patients=14), np.random.default_rng(1)
-    network = fit(config, FeatureCache()).network
-    reference = make_reference(network, config.cohort.members, FeatureCache(), (0,))
+    network = fit(config, FeatureReader()).network
+    reference = make_reference(network, config.cohort.members, FeatureReader(), (0,))
 
     def flagged(features):
         return ood_score(features, reference.features, reference.spread) > reference.limit

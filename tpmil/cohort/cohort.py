@@ -1,19 +1,18 @@
 """The labelled slides that have features, checked before any training starts."""
 
-import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
+from tpmil.cohort.members import LabelledSlide, read_member
 from tpmil.cohort.sheets import Sheet
 from tpmil.errors import TPMILError
-from tpmil.features.files import find_feature_files, read_bag
+from tpmil.features.devices import core_count
+from tpmil.features.files import find_feature_files
 from tpmil.features.foreign import likely_input_size
 from tpmil.features.recipe import Recipe
 from tpmil.model.model import NEGATIVE
@@ -21,24 +20,8 @@ from tpmil.names import name_key
 from tpmil.phrases import counted, listed
 from tpmil.progress import Progress, ProgressCallback, ignore_progress
 
-# Each training process keeps this many bytes of features, and reads the rest when it needs them.
-CACHE_BYTES = 2**30
 FEW_PATIENTS = 30
 TOO_FEW = f"With under {FEW_PATIENTS} patients, a model’s maps and scores are not to be trusted."
-
-
-@dataclass(frozen=True)
-class LabelledSlide:
-    """One slide of the cohort. `mean` and `variance` [D] are over its `patches`."""
-
-    slide_id: str
-    case_id: str
-    label: str
-    path: Path
-    patches: int
-    mean: NDArray[np.float32] = field(repr=False, compare=False)
-    variance: NDArray[np.float32] = field(repr=False, compare=False)
-    checksum: int
 
 
 @dataclass(frozen=True)
@@ -67,57 +50,28 @@ class Cohort:
         return tuple(member for member in self.members if member.slide_id in wanted)
 
 
-class FeatureCache:
-    """Reads features, keeping as many as fit. Training draws at random, so none is evicted."""
-
-    def __init__(self, capacity: int = CACHE_BYTES) -> None:
-        self._capacity = capacity
-        self._kept: dict[Path, Tensor] = {}
-
-    def __call__(self, member: LabelledSlide) -> Tensor:
-        if member.path in self._kept:
-            return self._kept[member.path]
-        features = read_bag(member.path).features
-        if features.nbytes <= self._capacity:
-            self._kept[member.path] = features
-            self._capacity -= features.nbytes
-        return features
-
-
 def gather_cohort(
     folder: Path,
     sheet: Sheet,
     normal_class: str | None = None,
     recipe: Recipe | None = None,
     progress: ProgressCallback = ignore_progress,
+    scratch: Path | None = None,
 ) -> Cohort:
-    """Match a sheet to feature files and read each once. `recipe` fills in what they omit."""
+    """Match a sheet to feature files and read each once. `recipe` fills in what they omit.
+
+    `scratch` is a folder for the copies of large slides, without which training on them is slow.
+    """
     files = find_feature_files(folder)
     sheet = sheet.matched_to(files)
     rows, notes = _match(sheet.rows, files, folder)
     classes = tuple(sorted(set(rows.label)))
     normal_class = _check_classes(classes, normal_class)
-    members: list[LabelledSlide] = []
+    members = _read_members(rows, files, scratch, progress)
     recipes = {recipe or Recipe(): "the options given"}
-    synthetic = False
-    for row in rows.itertuples():
-        path = files[row.slide_id]
-        bag = read_bag(path)
-        features = np.ascontiguousarray(bag.features.numpy())
-        mean, variance, checksum = features.mean(0), features.var(0), zlib.crc32(features.data)
-        if members and len(mean) != len(members[0].mean):
-            raise TPMILError(
-                f"{path.name} has {len(mean)} numbers per patch and {members[0].path.name} has "
-                f"{len(members[0].mean)}. Extract every slide with the same encoder."
-            )
-        members.append(
-            LabelledSlide(
-                row.slide_id, row.case_id, row.label, path, len(bag), mean, variance, checksum
-            )
-        )
-        recipes.setdefault(bag.recipe, path.name)
-        synthetic |= bag.synthetic
-        progress(Progress("Reading features", len(members), len(rows)))
+    for member in members:
+        recipes.setdefault(member.recipe, member.path.name)
+    synthetic = any(member.synthetic for member in members)
     notes += _copies(members)
     used, patients = set(rows.slide_id), set(rows.case_id)
     others = {s: p for s, p in sheet.patients.items() if p in patients and s not in used}
@@ -134,16 +88,29 @@ def gather_cohort(
     )
 
 
-def moments(members: Sequence[LabelledSlide]) -> tuple[Tensor, Tensor]:
-    """The mean and standard deviation [D] over all patches of these slides."""
-    weights = [member.patches for member in members]
-    means = np.array([member.mean for member in members], np.float64)
-    mean = np.average(means, 0, weights)
-    variances = np.array([member.variance for member in members]) + (means - mean) ** 2
-    std = np.sqrt(np.average(variances, 0, weights))
-    # A feature that hardly varied in training must not drown the others when at last it does.
-    std = np.maximum(std, 0.05 * std.mean() or 1.0)
-    return torch.tensor(mean).float(), torch.tensor(std).float()
+def _read_members(
+    rows: pd.DataFrame, files: dict[str, Path], scratch: Path | None, progress: ProgressCallback
+) -> list[LabelledSlide]:
+    def read(number: int, row: Any) -> LabelledSlide:
+        copy = scratch and scratch / f"{number}.float16"
+        return read_member(row.slide_id, row.case_id, row.label, files[row.slide_id], copy)
+
+    members: list[LabelledSlide] = []
+    # Each thread holds a slide three times over, so there are few.
+    pool = ThreadPoolExecutor(min(core_count(), 4))
+    try:
+        for member in pool.map(read, range(len(rows)), rows.itertuples()):
+            if members and len(member.mean) != len(members[0].mean):
+                raise TPMILError(
+                    f"{member.path.name} has {len(member.mean)} numbers per patch and "
+                    f"{members[0].path.name} has {len(members[0].mean)}. "
+                    "Extract every slide with the same encoder."
+                )
+            members.append(member)
+            progress(Progress("Reading features", len(members), len(rows)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return members
 
 
 def _match(

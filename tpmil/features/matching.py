@@ -42,7 +42,7 @@ def _check_level(grid: PatchGrid, slide: Slide, tissue: Mask) -> None:
         if not _is_within(enlarged, slide):
             return 0
         covered = _covered(enlarged, slide, tissue)
-        return float((covered & tissue).sum() / max(1, (covered | tissue).sum()))
+        return int((covered & tissue).sum()) / max(1, int((covered | tissue).sum()))
 
     factors = *_USUAL_DOWNSAMPLES, *slide.downsamples, 1 / (slide.mpp or 1)
     best, factor = max((fit(factor), factor) for factor in factors if factor > 1.5)

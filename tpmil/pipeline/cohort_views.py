@@ -32,7 +32,6 @@ from tpmil.store.npz_files import read_record, write_record
 from tpmil.store.results import SAMPLE, load_analysis, load_sample, sample_rows
 
 
-
 def needs_no_encoding(task: SlideTask) -> bool:
     outcome = task.outcome()
     return bool(outcome.patches if outcome else task.record.features)

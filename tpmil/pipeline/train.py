@@ -10,6 +10,7 @@ from tpmil.cohort.sheets import read_sheet
 from tpmil.cohort.split_files import read_splits
 from tpmil.cohort.splits import make_splits
 from tpmil.errors import BadOption, check_option
+from tpmil.evaluation.maps import describe_maps
 from tpmil.features.catalogue import given_recipe
 from tpmil.features.devices import choose_device, core_count
 from tpmil.files import output_folder
@@ -22,7 +23,7 @@ from tpmil.progress_bar import progress_bar
 from tpmil.training.crossvalidation import train_run
 from tpmil.training.methods import METHODS
 from tpmil.training.parallel import workers_for
-from tpmil.training.plan import RunPlan, open_run_folder
+from tpmil.training.plan import RunPlan, open_run_folder, scratch_folder
 
 
 def train(
@@ -57,8 +58,12 @@ def train(
     chosen, recipe = choose_device(device), given_recipe(encoder, mpp, patch_size, input_size)
     settings = replace(METHODS[method], epochs=epochs or METHODS[method].epochs)
     sheet, out = read_sheet(Path(labels), label_column), Path(out)
-    with progress_bar(progress, logged_stage="Training") as report:
-        cohort = gather_cohort(Path(features), sheet, normal_class, recipe, report)
+    with (
+        progress_bar(progress, logged_stage="Training") as report,
+        output_folder(out),
+        scratch_folder(out) as scratch,
+    ):
+        cohort = gather_cohort(Path(features), sheet, normal_class, recipe, report, scratch)
         say(report, *(f"Note: {note}" for note in cohort.notes))
         if splits:
             parts, notes = read_splits(Path(splits), cohort.rows, seed)
@@ -69,12 +74,10 @@ def train(
             out, cohort, tuple(parts), settings, seed, description, (*cohort.notes, *notes)
         )
         workers = workers or (workers_for(len(parts), core_count()) if chosen.type == "cpu" else 1)
-        with output_folder(out):
-            if open_run_folder(plan):
-                say(report, f"{out} already holds this run. Whatever is finished is kept.")
-            say(report, *_describe_plan(plan))
-            metrics = train_run(plan, str(chosen), workers, report)
-        say(report, *_describe_results(metrics), f"The run is in {out}. Use it as the model.")
+        say(report, open_run_folder(plan), *_describe_plan(plan))
+        metrics = train_run(plan, str(chosen), workers, report)
+        say(report, *_describe_results(metrics), *describe_maps(metrics))
+        say(report, f"The run is in {out}. Use it as the model.")
     return load_model(out)
 
 

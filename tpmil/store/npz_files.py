@@ -20,7 +20,6 @@ from tpmil.store.keys import until_changed
 _NESTED = {"grid": PatchGrid, "layout": UmapLayout}
 
 
-
 def write_record(record: Any, path: Path) -> None:
     """Write a dataclass as an .npz of its arrays, with JSON for the rest."""
     arrays: dict[str, Any] = {}

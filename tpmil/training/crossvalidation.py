@@ -12,8 +12,9 @@ from typing import Any
 
 import pandas as pd
 
-from tpmil.analysis.scoring import analyse_bag
-from tpmil.cohort.cohort import FeatureCache, LabelledSlide
+from tpmil.analysis.scoring import Analysis, analyse_bag
+from tpmil.cohort.members import FeatureReader, LabelledSlide
+from tpmil.evaluation.maps import judge_map, map_metrics
 from tpmil.evaluation.metrics import fold_metrics
 from tpmil.features.files import read_bag
 from tpmil.files import write_json
@@ -27,6 +28,7 @@ from tpmil.training.parallel import Task, run_tasks
 from tpmil.training.plan import UNFINISHED, RunPlan, open_run_folder
 from tpmil.training.reference import make_reference
 
+_MAPS = "maps.csv"
 _FINAL_STATE = Path(UNFINISHED, "final_state.pt")
 
 
@@ -65,12 +67,13 @@ def cross_validate(
     tasks += also if len(tasks) > workers > 1 else ()
     start = Progress("", len(folds) - len(due), len(folds))
     run_tasks(tasks, workers, subtask(progress, start, len(due)))
-    history, predictions = (
+    history, predictions, maps = (
         pd.concat((read_table(_part(plan, fold, name)) for fold in folds), ignore_index=True)
-        for name in (HISTORY, PREDICTIONS)
+        for name in (HISTORY, PREDICTIONS, _MAPS)
     )
     metrics = fold_metrics(predictions, plan.cohort.classes) | {
         "method": plan.method.name,
+        "maps": map_metrics(maps.drop_duplicates("slide_id")),
         "best_epochs": _best_epochs(plan),
         "final_epochs": _final_config(plan, device).method.epochs,
     }
@@ -88,8 +91,14 @@ def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallbac
     model, history = _train_model(plan, config, state, progress)
     curves = pd.DataFrame({"fold": fold, **asdict(point)} for point in history)
     write_table(curves.assign(best=curves.epoch == best_epoch(history)), _part(plan, fold, HISTORY))
-    tested = pd.DataFrame(_predict(member, model, fold) for member in cohort.select(split.test))
-    write_table(tested, _part(plan, fold, PREDICTIONS))
+    tested, maps = [], []
+    for member in cohort.select(split.test):
+        # From the slide's own file, so that this is the answer that the app will give.
+        analysis = analyse_bag(read_bag(member.path), model)
+        tested.append(_prediction(member, analysis, fold))
+        maps.append({"slide_id": member.slide_id, **judge_map(analysis, member.label)})
+    write_table(pd.DataFrame(tested), _part(plan, fold, PREDICTIONS))
+    write_table(pd.DataFrame(maps), _part(plan, fold, _MAPS))
     write_checkpoint(model, fold_path(plan.out, fold))
     state.unlink()
 
@@ -108,7 +117,7 @@ def _final_config(plan: RunPlan, device: str) -> TrainingConfig:
 
 def _begin_final(plan: RunPlan, device: str, progress: ProgressCallback) -> None:
     """Train the final model for the epochs that it needs whatever the remaining folds find."""
-    fit(_final_config(plan, device), FeatureCache(), plan.out / _FINAL_STATE, progress)
+    fit(_final_config(plan, device), FeatureReader(), plan.out / _FINAL_STATE, progress)
 
 
 def _train_final(
@@ -123,7 +132,7 @@ def _train_final(
 def _train_model(
     plan: RunPlan, config: TrainingConfig, state: Path, progress: ProgressCallback
 ) -> tuple[Model, tuple[Epoch, ...]]:
-    cohort, read, seen = plan.cohort, FeatureCache(), config.train + config.val
+    cohort, read, seen = plan.cohort, FeatureReader(), config.train + config.val
     result = fit(config, read, state, progress)
     patients = len({member.case_id for member in seen})
     model = Model(
@@ -138,9 +147,8 @@ def _train_model(
     return model, result.history
 
 
-def _predict(member: LabelledSlide, model: Model, fold: int) -> dict[str, Any]:
-    analysis = analyse_bag(read_bag(member.path), model)
-    probabilities = zip(model.classes, analysis.probabilities.tolist(), strict=True)
+def _prediction(member: LabelledSlide, analysis: Analysis, fold: int) -> dict[str, Any]:
+    probabilities = zip(analysis.classes, analysis.probabilities.tolist(), strict=True)
     return {
         "slide_id": member.slide_id,
         "case_id": member.case_id,

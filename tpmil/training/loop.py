@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tpmil.cohort.cohort import Cohort, FeatureCache, LabelledSlide, moments
+from tpmil.cohort.cohort import Cohort
+from tpmil.cohort.members import FeatureReader, LabelledSlide, moments
 from tpmil.errors import TPMILError
 from tpmil.evaluation.metrics import point_metrics
 from tpmil.files import replacing
@@ -67,7 +68,7 @@ def averaging_rate(step: int) -> float:
 
 def fit(
     config: TrainingConfig,
-    read: FeatureCache,
+    read: FeatureReader,
     state: Path | None = None,
     progress: ProgressCallback = ignore_progress,
 ) -> Fit:
@@ -83,7 +84,7 @@ def fit(
 
 
 class _Trainer:
-    def __init__(self, config: TrainingConfig, read: FeatureCache) -> None:
+    def __init__(self, config: TrainingConfig, read: FeatureReader) -> None:
         self.config, self.read = config, read
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}

@@ -8,7 +8,7 @@ from scipy import stats
 from torch import Tensor
 
 from tpmil.analysis.familiarity import ood_score
-from tpmil.cohort.cohort import FeatureCache, LabelledSlide, moments
+from tpmil.cohort.members import FeatureReader, LabelledSlide, moments
 from tpmil.model.model import Reference
 from tpmil.model.network import Network
 
@@ -17,7 +17,7 @@ _PERCENTILE = 0.99
 
 
 def make_reference(
-    network: Network, members: Sequence[LabelledSlide], read: FeatureCache, seed: tuple[int, ...]
+    network: Network, members: Sequence[LabelledSlide], read: FeatureReader, seed: tuple[int, ...]
 ) -> Reference:
     """Draw reference patches from these slides, and measure each slide as if it were new."""
     features, owners = _draw(network, members, read, np.random.default_rng(seed))
@@ -48,7 +48,10 @@ def familiarity_limit(distances: Sequence[float]) -> float:
 
 @torch.no_grad()
 def _draw(
-    network: Network, members: Sequence[LabelledSlide], read: FeatureCache, rng: np.random.Generator
+    network: Network,
+    members: Sequence[LabelledSlide],
+    read: FeatureReader,
+    rng: np.random.Generator,
 ) -> tuple[Tensor, list[int]]:
     """A random sample of the patches nearest each prototype, and the slide that each is from.
 

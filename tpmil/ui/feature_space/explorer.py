@@ -31,7 +31,7 @@ class Plot:
 def explorer(plots: list[Plot], layer: Layer, groups: tuple[str, list[str]]) -> None:
     """All plots show the same patches in the same colours. `groups` is a column and its values."""
     embedding, tasks = plots[0].embedding, plots[0].job.tasks
-    nearest = embedding.distances.argmin(1) if embedding.prototypes else []
+    nearest = embedding.distances.argmin(1) if embedding.prototypes else np.empty(0, np.intp)
     chosen = selection(plots[0], address.view())
     data = {
         "sample": plots[0].job.key,

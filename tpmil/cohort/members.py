@@ -1,0 +1,116 @@
+"""The features of a cohort's slides, decoded once into a form that training can sample."""
+
+import errno
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from tpmil.errors import TPMILError
+from tpmil.features.files import read_bag
+from tpmil.features.recipe import Recipe
+
+# A slide with more patches than this gets a copy that can be read in parts.
+LARGE_BAG = 1024
+# Each training process keeps this many bytes of the other slides' features.
+CACHE_BYTES = 2**30
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class LabelledSlide:
+    """One slide of the cohort. `mean` and `variance` [D] are over its `patches`.
+
+    `shuffled` is a large slide's copy: its standardised features in float16, in random order. Any
+    run of its rows is a random sample that costs one read, whichever tool wrote the original.
+    """
+
+    slide_id: str
+    case_id: str
+    label: str
+    path: Path
+    patches: int
+    mean: NDArray[np.float32] = field(repr=False, compare=False)
+    variance: NDArray[np.float32] = field(repr=False, compare=False)
+    checksum: int
+    recipe: Recipe
+    synthetic: bool
+    shuffled: Path | None = None
+
+    def draw(self, count: int, rng: np.random.Generator) -> Rows:
+        """The rows of `count` random patches, or of all if there are no more."""
+        if self.shuffled and count < self.patches:
+            return (rng.integers(self.patches) + np.arange(count)) % self.patches
+        return rng.permutation(self.patches)[:count]
+
+
+def read_member(
+    slide_id: str, case_id: str, label: str, path: Path, copy: Path | None = None
+) -> LabelledSlide:
+    """Read a slide's feature file. If the slide is large, its shuffled copy goes to `copy`."""
+    bag = read_bag(path)
+    features = np.ascontiguousarray(bag.features.numpy())
+    mean, variance, checksum = features.mean(0), features.var(0), zlib.crc32(features.data)
+    statistics = len(bag), mean, variance, checksum
+    member = LabelledSlide(slide_id, case_id, label, path, *statistics, bag.recipe, bag.synthetic)
+    if copy is None or len(bag) <= LARGE_BAG:
+        return member
+    rows = torch.from_numpy(features[np.random.default_rng(checksum).permutation(len(bag))])
+    # Standardised first, because float16 would lose features that are huge or have a large offset.
+    rows.sub_(torch.from_numpy(mean)).div_(_scale(member))
+    try:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(rows.half().numpy().data)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise TPMILError(
+            f"The disk of {copy.parent} is full. While it runs, training needs room there for a "
+            "half-precision copy of the features. Free some, or put the run on another disk."
+        ) from error
+    return replace(member, shuffled=copy)
+
+
+class FeatureReader:
+    """Reads a slide's features, or some rows of them. Small slides stay in memory while they fit:
+    training draws at random, so evicting one would gain nothing.
+    """
+
+    def __init__(self, capacity: int = CACHE_BYTES) -> None:
+        self._capacity = capacity
+        self._kept: dict[Path, Tensor] = {}
+
+    def __call__(self, member: LabelledSlide, rows: Rows | slice = slice(None)) -> Tensor:
+        if member.shuffled:
+            stored = np.memmap(member.shuffled, np.float16, "c").reshape(member.patches, -1)
+            features = torch.from_numpy(stored[rows]).float()
+            return features.mul_(_scale(member)).add_(torch.from_numpy(member.mean))
+        if member.path in self._kept:
+            return self._kept[member.path][rows]
+        features = read_bag(member.path).features
+        if features.nbytes <= self._capacity:
+            self._kept[member.path] = features
+            self._capacity -= features.nbytes
+        return features[rows]
+
+
+def moments(members: Sequence[LabelledSlide]) -> tuple[Tensor, Tensor]:
+    """The mean and standard deviation [D] over all patches of these slides."""
+    weights = [member.patches for member in members]
+    means = np.array([member.mean for member in members], np.float64)
+    mean = np.average(means, 0, weights)
+    variances = np.array([member.variance for member in members]) + (means - mean) ** 2
+    std = np.sqrt(np.average(variances, 0, weights))
+    # A feature that hardly varied in training must not drown the others when at last it does.
+    std = np.maximum(std, 0.05 * std.mean() or 1.0)
+    return torch.tensor(mean).float(), torch.tensor(std).float()
+
+
+def _scale(member: LabelledSlide) -> Tensor:
+    return torch.from_numpy(member.variance).sqrt().clamp_min(1e-12)
