@@ -10,7 +10,10 @@ import pandas as pd
 from tpmil.files import replacing
 
 # Names stay text even where they look like numbers, as "007" and "1e5" do.
-_TEXT_COLUMNS = "slide_id", "case_id", "label", "prediction", "prototype", "status", "message"
+_TEXT_COLUMNS = (
+    *("slide_id", "case_id", "label", "prediction", "not_ruled_out"),
+    *("prototype", "status", "message"),
+)
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 # A plain negative number is harmless, and is left as it is for the scripts that read it.

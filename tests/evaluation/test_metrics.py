@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
+from scipy.stats import norm
+from sklearn.metrics import balanced_accuracy_score, precision_score, recall_score, roc_auc_score
 
-from tpmil.evaluation.metrics import fold_metrics, validation_metrics
+from tpmil.evaluation.metrics import estimate, fold_metrics, resampled, validation_metrics
+from tpmil.evaluation.summary import summary_lines
 
 
 def frame_of(labels, p_b, cases=None, status="ok"):
@@ -29,6 +31,8 @@ def test_three_classes_with_ties_agree_with_scikit_learn():
     assert result["balanced_accuracy"]["value"] == approx(balanced_accuracy_score(labels, called))
     sensitivities = [estimate["value"] for estimate in result["sensitivity"].values()]
     assert sensitivities == approx(recall_score(labels, called, average=None))
+    values = [estimate["value"] for estimate in result["predictive_value"].values()]
+    assert values == approx(precision_score(labels, called, average=None))
 
 
 def test_a_patient_is_judged_on_the_mean_of_their_slides():
@@ -72,3 +76,63 @@ def test_each_fold_is_measured_on_its_own():
 def test_a_perfect_score_claims_no_interval():
     found = validation_metrics(frame_of("AAABBB", [0.1] * 3 + [0.9] * 3), ["A", "B"])["by_slide"]
     assert found["sensitivity"]["B"] == {"value": 1, "low": None, "high": None}
+
+
+def test_a_model_that_always_names_the_commonest_class_is_shown_up():
+    metrics = validation_metrics(frame_of("A" * 83 + "B" * 17, [0.17] * 100), ["A", "B"])
+    found = metrics["by_slide"]
+    idle = {key: found[key]["value"] for key in ("auc", "accuracy", "balanced_accuracy")}
+    assert found["commonest"] == idle | {"class": "A"}
+    assert idle == {"auc": 0.5, "accuracy": 0.83, "balanced_accuracy": 0.5}
+    assert found["predictive_value"]["B"]["value"] is None
+    rows = [line.split() for line in summary_lines(metrics)]
+    assert rows[1] == ["The", "model", "Always", "answering", "A"]
+    assert rows[3] == ["Balanced", "accuracy", "0.500", "0.500"]
+    assert (rows[4][:2], rows[4][-1]) == (["Accuracy", "0.830"], "0.830")
+    assert rows[8] == ["B", "0.000", "-"]
+
+
+def test_folds_on_different_scales_lose_no_auc_by_it():
+    frame = frame_of("ABABABAB", [0.1, 0.2, 0.15, 0.25, 0.7, 0.8, 0.75, 0.85])
+    metrics = fold_metrics(frame.assign(fold=[0] * 4 + [1] * 4), ("A", "B"))
+    assert metrics["by_slide"]["auc"]["value"] == metrics["by_patient"]["auc"]["value"] == 1
+    assert validation_metrics(frame, ("A", "B"))["by_slide"]["auc"]["value"] == 0.75
+
+
+def test_a_slide_that_two_folds_test_counts_in_both_aucs_and_otherwise_once():
+    frame = frame_of("ABAB", [0.1, 0.9, 0.8, 0.2], ["p", "q"] * 2)
+    metrics = fold_metrics(frame.assign(slide_id=["a", "b"] * 2, fold=[0, 0, 1, 1]), ("A", "B"))
+    assert metrics["slides"] == 2
+    for scores in metrics["by_slide"], metrics["by_patient"]:
+        assert (scores["auc"]["value"], scores["accuracy"]["value"]) == (0.5, 1)
+
+
+def test_a_fold_of_one_class_has_no_auc():
+    metrics = fold_metrics(frame_of("ABAA", [0.1, 0.2, 0.9, 0.8]).assign(fold=[0, 0, 1, 1]), "AB")
+    assert metrics["auc"] == {"mean": 1, "std": 0, "folds": [1, None]}
+    assert metrics["by_slide"]["auc"]["value"] == 1
+
+
+def test_how_often_the_true_class_stays_on_the_list_is_counted_where_there_is_one():
+    frame = frame_of("AABBBB", [0.1, 0.6, 0.1, 0.4, 0.9, 0.9])
+    lists = ["A", "B;A", "A", "A;B", "B", ""]
+    found = validation_metrics(frame.assign(not_ruled_out=lists), "AB")["by_slide"]
+    assert [each["value"] for each in found["not_ruled_out"].values()] == approx([1, 2 / 3])
+    assert found["one_class_left"]["value"] == 0.6
+    assert validation_metrics(frame, "AB")["by_slide"]["not_ruled_out"]["A"]["value"] is None
+
+
+def test_intervals_over_folds_cover_the_truth_about_95_times_in_100(monkeypatch):
+    monkeypatch.setattr("tpmil.evaluation.metrics.RESAMPLES", 400)
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(200) % 4 == 0, 2).astype(int)
+    rows = pd.DataFrame({"case_id": np.arange(400) // 2, "slide_id": range(400), "truth": truth})
+    rows["fold"], covered = rows.case_id % 5, []
+    # The classes' scores are 1.5 standard deviations apart, and a patient's two slides are alike.
+    right = {0: norm.cdf(1.5 / 2**0.5), 2: norm.cdf(0.75), 5: norm.cdf(0.75)}
+    for _ in range(200):
+        noise = 0.8 * rng.normal(size=200).repeat(2) + 0.6 * rng.normal(size=400)
+        chances = norm.cdf(1.5 * truth - 0.75 + noise)
+        samples = resampled(rows.assign(p_A=1 - chances, p_B=chances), "AB")
+        found = {column: estimate(samples[:, column]) for column in right}
+        covered.append([found[k]["low"] <= right[k] <= found[k]["high"] for k in right])
+    assert np.mean(covered, 0) == approx(0.95, abs=0.04)

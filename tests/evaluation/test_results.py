@@ -1,5 +1,9 @@
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from tpmil.errors import TPMILError
 from tpmil.evaluation.results import difference, find_evaluations, read_evaluation
@@ -12,7 +16,7 @@ LABELS = ["A"] * 10 + ["B"] * 10
 def validation(folder, p_b, labels=LABELS, classes=("A", "B")):
     names = [f"s{n}" for n in range(len(p_b))]
     table = pd.DataFrame({"slide_id": names, "case_id": names, "label": labels, "p_B": p_b})
-    write_table(table.assign(p_A=1 - table.p_B), folder / "predictions.csv")
+    write_table(table.assign(p_A=1 - table.p_B, status="ok"), folder / "predictions.csv")
     write_json({"classes": classes, "model": "m", "features": None}, folder / "metrics.json")
     return read_evaluation(folder)
 
@@ -21,9 +25,23 @@ def test_confusion_calibration_and_mistakes(tmp_path):
     evaluation = validation(tmp_path, [0.1] * 7 + [0.6, 0.99, 0.6] + [0.9] * 2 + [0.6] * 7 + [0.4])
     assert evaluation.confusion().to_numpy().tolist() == [[7, 3], [1, 9]]
     assert evaluation.mistakes().slide_id.iloc[0] == "s8"
-    assert evaluation.calibration().to_numpy().ravel() == pytest.approx(
-        [0.6, 0.7, 10, 0.909, 0.9, 10]
-    )
+    bins = evaluation.calibration("B")
+    assert bins.slides.tolist() == [7, 1, 9, 3]
+    assert bins.share.tolist() == pytest.approx([0, 1, 7 / 9, 2 / 3])
+    assert bins.probability.tolist() == pytest.approx([0.1, 0.4, 0.6, 0.93])
+    assert (bins.low.iloc[0], bins.high.iloc[0]) == pytest.approx((0, 0.354), abs=1e-3)
+
+
+def test_the_area_under_a_runs_curve_is_the_auc_within_its_folds(tmp_path):
+    rng = np.random.default_rng(0)
+    folds = np.arange(20) % 2
+    chances = (0.2 * rng.random(20) + 0.1 * (np.arange(20) >= 10)).round(1) + 0.6 * folds
+    evaluation = validation(tmp_path, chances)
+    evaluation = replace(evaluation, tested=evaluation.tested.assign(fold=folds))
+    curve = evaluation.roc("B")
+    within = np.mean([roc_auc_score(LABELS[k::2], chances[k::2]) for k in (0, 1)])
+    assert np.trapezoid(curve.sensitivity, curve.false_positive) == pytest.approx(within)
+    assert within > roc_auc_score(LABELS, chances) + 0.1
 
 
 def test_a_difference_is_paired_by_slide_whatever_the_order(tmp_path):

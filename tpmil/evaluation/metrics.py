@@ -2,6 +2,9 @@
 
 Every measure takes `weights` [B, N], the times that each of N cases occurs in each of B samples,
 so that the data itself and a thousand resamples of it go through the same arithmetic.
+
+AUC never compares the slides of two folds. Their probabilities come from different models, and
+pooling them rewards a method whose folds merely agree in scale.
 """
 
 from collections.abc import Sequence
@@ -11,10 +14,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tpmil.evaluation.calibration import calibration_error
+from tpmil.evaluation.patients import patient_table
+from tpmil.model.calibration import LIST_SEPARATOR, is_listed
 from tpmil.names import name_key
 
 RESAMPLES = 2000
 _AT_ONCE = 100
+_OVERALL = "auc", "accuracy", "balanced_accuracy", "one_class_left"
+_BY_CLASS = "sensitivity", "predictive_value", "not_ruled_out"
 
 Floats = NDArray[np.floating[Any]]
 Labels = NDArray[np.integer[Any]]
@@ -22,66 +30,81 @@ Labels = NDArray[np.integer[Any]]
 
 def point_metrics(labels: Labels, probabilities: Floats) -> tuple[float | None, float | None]:
     """AUC (macro, one against the rest) and accuracy, for labels [N] and probabilities [N, K]."""
-    auc, accuracy, *_ = _measure(labels, probabilities, np.ones((1, len(labels))))[0]
-    return _number(auc), _number(accuracy)
+    (auc,) = _macro_auc(labels, probabilities, np.ones((1, len(labels))))
+    return _number(auc), float(np.mean(probabilities.argmax(1) == labels))
 
 
-def validation_metrics(frame: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+def validation_metrics(
+    frame: pd.DataFrame, classes: Sequence[str], normal_class: str | None = None
+) -> dict[str, Any]:
     """Metrics by slide and by patient, with 95% intervals from resampling patients.
 
-    `frame` has slide_id, case_id, label, status and p_<class>. Unfamiliar slides are included.
-    Slides with no probabilities, or with a label that the model lacks, are counted and left out.
-    A patient's probabilities are the mean over their slides of one label.
+    `frame` has slide_id, case_id, label, status and p_<class>, and may have fold and not_ruled_out.
+    Unfamiliar slides are included. Slides with no probabilities, or with a label that the model
+    lacks, are counted and left out. A slide with no label counts only towards its patient's answer.
     """
-    columns = [f"p_{name}" for name in classes]
-    index = {name_key(name): number for number, name in enumerate(classes)}
-    frame = frame.reindex(columns=["case_id", "label", "status", *columns])
-    frame = frame.assign(truth=[index.get(name_key(str(label)), -1) for label in frame.label])
-    scored, known = frame[columns].notna().all(axis=1), frame.truth >= 0
-    slides = frame[scored & known].astype(dict.fromkeys(columns, float))
-    patients = slides.groupby(["case_id", "truth"], as_index=False)[columns].mean()
+    frame = frame.reset_index(drop=True)
+    frame = frame.sort_values("fold", kind="stable") if "fold" in frame else frame
+    by_patient = patient_table(frame, classes, normal_class)
+    slides, patients = _usable(frame, classes), _usable(by_patient, classes)
+    labelled, counted = _once(frame[frame.label != ""]), _once(slides)
+    foreign = labelled.label[_truth(labelled, classes) < 0]
+    mixed = [LIST_SEPARATOR in label and label not in classes for label in _once(by_patient).label]
     return {
         "classes": list(classes),
-        "slides": len(slides),
+        "slides": len(counted),
         "patients": int(slides.case_id.nunique()),
-        "unfamiliar": int((slides.status == "unfamiliar").sum()),
-        "unscored": int((~scored).sum()),
-        "other_labels": {str(k): int(n) for k, n in frame.label[~known].value_counts().items()},
-        "by_slide": _with_intervals(slides, classes),
-        "by_patient": _with_intervals(patients, classes),
+        "unfamiliar": int((counted.status == "unfamiliar").sum()),
+        "unscored": int(labelled[_columns(classes)].isna().any(axis=1).sum()),
+        "other_labels": {str(label): int(n) for label, n in foreign.value_counts().items()},
+        "mixed_patients": sum(mixed),
+        "by_slide": _scores(slides, classes),
+        "by_patient": _scores(patients, classes),
     }
 
 
-def fold_metrics(predictions: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
-    """AUC and accuracy over the folds, and `validation_metrics` of all folds' slides together."""
-    columns = [f"p_{name}" for name in classes]
+def fold_metrics(
+    predictions: pd.DataFrame, classes: Sequence[str], normal_class: str | None = None
+) -> dict[str, Any]:
+    """Each fold's AUC and accuracy, and `validation_metrics`. A fold of one class has no AUC."""
     folds = [
-        point_metrics(fold.label.map(classes.index).to_numpy(int), fold[columns].to_numpy())
+        point_metrics(_truth(fold, classes), fold[_columns(classes)].to_numpy())
         for _, fold in predictions.groupby("fold")
     ]
-    summary = {
-        name: {"mean": float(np.mean(values)), "std": float(np.std(values)), "folds": list(values)}
-        for name, values in zip(("auc", "accuracy"), zip(*folds, strict=True), strict=True)
-    }
-    # Fixed splits may test a slide twice. It counts once, with the first fold that did.
-    return summary | validation_metrics(predictions.drop_duplicates("slide_id"), classes)
+    summary = {}
+    for name, values in zip(("auc", "accuracy"), zip(*folds, strict=True), strict=True):
+        known = pd.Series(values, dtype=float)
+        mean, std = _number(known.mean()), _number(known.std(ddof=0))
+        summary[name] = {"mean": mean, "std": std, "folds": list(values)}
+    return summary | validation_metrics(predictions, classes, normal_class)
 
 
 def resampled(rows: pd.DataFrame, classes: Sequence[str]) -> Floats:
-    """`_measure` of the rows themselves, and then of each resample of their patients.
+    """The scores of the rows themselves, and then of each resample of their patients.
 
-    `rows` has case_id, `truth` as an index into `classes`, and p_<class>. The same patients are
-    always resampled alike, so subtracting two models' results gives paired differences.
+    The columns are AUC, accuracy, balanced accuracy, the share with one class left, and then the
+    classes' sensitivities, predictive values and shares not ruled out. NaN is undefined.
+
+    `rows` has case_id, `truth` as an index into `classes`, and p_<class>. With `fold`, AUC is the
+    mean of the folds'. The same patients are always resampled alike, so subtracting two models'
+    results gives paired differences.
     """
     if rows.empty:
-        return np.full((1, 3 + len(classes)), np.nan)
-    labels, probabilities = rows.truth.to_numpy(int), rows[[f"p_{c}" for c in classes]].to_numpy()
+        return np.full((1, len(_OVERALL) + len(_BY_CLASS) * len(classes)), np.nan)
+    labels, probabilities = rows.truth.to_numpy(int), rows[_columns(classes)].to_numpy(float)
+    folds = rows.groupby("fold").indices.values() if "fold" in rows else [np.arange(len(rows))]
+    first, kept = ~_is_repeat(rows), _kept(rows, classes)
+
+    def measure(weights: Floats) -> Floats:
+        aucs = [_macro_auc(labels[f], probabilities[f], weights[:, f]) for f in folds]
+        auc = pd.DataFrame(aucs).mean()  # Passes over a fold that is left with one class.
+        return np.column_stack([auc, _shares(labels, probabilities, kept, weights * first)])
+
     patient, names = pd.factorize(rows.case_id, sort=True)
     rng, chances = np.random.default_rng(0), np.full(len(names), 1 / len(names))
-    parts = [_measure(labels, probabilities, np.ones((1, len(rows))))]
+    parts = [measure(np.ones((1, len(rows))))]
     for _ in range(RESAMPLES // _AT_ONCE):
-        weights = rng.multinomial(len(names), chances, _AT_ONCE)[:, patient]
-        parts.append(_measure(labels, probabilities, weights.astype(float)))
+        parts.append(measure(rng.multinomial(len(names), chances, _AT_ONCE)[:, patient] * 1.0))
     return np.concatenate(parts)
 
 
@@ -92,30 +115,60 @@ def estimate(samples: Floats) -> dict[str, float | None]:
     return {"value": _number(samples[0]), "low": _number(low), "high": _number(high)}
 
 
-def _with_intervals(rows: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+def _scores(rows: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
     # Every resample of a perfect score is perfect, which is no proof that the model is.
-    auc, accuracy, balanced, *sensitivities = (
+    estimates = (
         found | {"low": None, "high": None} if found["low"] == found["high"] else found
         for found in map(estimate, resampled(rows, classes).T)
     )
+    scores: dict[str, Any] = {name: next(estimates) for name in _OVERALL}
+    scores |= {name: {each: next(estimates) for each in classes} for name in _BY_CLASS}
+    rows = _once(rows)
+    scores["calibration_error"] = {
+        name: calibration_error(rows[f"p_{name}"].to_numpy(float), rows.truth.to_numpy() == number)
+        for number, name in enumerate(classes)
+    }
+    return scores | {"commonest": _commonest(rows.truth.to_numpy(int), classes)}
+
+
+def _commonest(labels: Labels, classes: Sequence[str]) -> dict[str, Any] | None:
+    """The scores of always naming the commonest class."""
+    if not len(labels):
+        return None
+    counts = np.bincount(labels)
+    present = int(np.count_nonzero(counts))
     return {
-        "auc": auc,
-        "accuracy": accuracy,
-        "balanced_accuracy": balanced,
-        "sensitivity": dict(zip(classes, sensitivities, strict=True)),
+        "class": classes[counts.argmax()],
+        "auc": 0.5 if present > 1 else None,
+        "accuracy": float(counts.max() / len(labels)),
+        "balanced_accuracy": 1 / present,
     }
 
 
-def _measure(labels: Labels, probabilities: Floats, weights: Floats) -> Floats:
-    """[B, 3 + K]: AUC, accuracy, balanced accuracy and sensitivities; NaN where undefined."""
-    member = labels[:, None] == np.arange(probabilities.shape[1])
-    present = np.flatnonzero(member.any(0))
-    right = probabilities.argmax(1) == labels
+def _shares(
+    labels: Labels, probabilities: Floats, kept: NDArray[np.bool_], weights: Floats
+) -> Floats:
+    """The columns of `resampled` after AUC. `kept` [N, K] has the classes not ruled out."""
+    numbers = np.arange(probabilities.shape[1])
+    member, called = labels[:, None] == numbers, probabilities.argmax(1)[:, None] == numbers
+    right, has_list = member & called, kept.any(1, keepdims=True)
     with np.errstate(invalid="ignore"):
-        auc = np.mean([_auc(member[:, k], probabilities[:, k], weights) for k in present], 0)
-        sensitivity = (weights * right) @ member / (weights @ member)
-    accuracy = weights @ right / weights.sum(1)
-    return np.column_stack([auc, accuracy, sensitivity[:, present].mean(1), sensitivity])
+        sensitivity = weights @ right / (weights @ member)
+        columns = [
+            weights @ right.any(1) / weights.sum(1),
+            sensitivity[:, member.any(0)].mean(1),
+            weights @ (kept.sum(1, keepdims=True) == 1) / (weights @ has_list),
+            sensitivity,
+            weights @ right / (weights @ called),
+            weights @ (member & kept) / (weights @ (member & has_list)),
+        ]
+    return np.column_stack(columns)
+
+
+def _macro_auc(labels: Labels, probabilities: Floats, weights: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        aucs = [_auc(labels == k, probabilities[:, k], weights) for k in np.unique(labels)]
+    return np.mean(aucs, 0)
 
 
 def _auc(positive: NDArray[np.bool_], scores: Floats, weights: Floats) -> Floats:
@@ -126,6 +179,37 @@ def _auc(positive: NDArray[np.bool_], scores: Floats, weights: Floats) -> Floats
     last = np.searchsorted(scores[negatives], scores[positive], "right")
     wins = (weights[:, positive] * (below[:, first] + below[:, last]) / 2).sum(1)
     return wins / (weights[:, positive].sum(1) * below[:, -1])
+
+
+def _kept(rows: pd.DataFrame, classes: Sequence[str]) -> NDArray[np.bool_]:
+    lists = rows.reindex(columns=["not_ruled_out"]).not_ruled_out.to_numpy(str, na_value="")
+    return np.array([[is_listed(name, joined) for name in classes] for joined in lists])
+
+
+def _usable(frame: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
+    """The rows that have probabilities and one of the classes as their label, with its `truth`."""
+    frame = frame.assign(truth=_truth(frame, classes))
+    return frame[frame.truth >= 0].dropna(subset=_columns(classes))
+
+
+def _truth(frame: pd.DataFrame, classes: Sequence[str]) -> Labels:
+    index = {name_key(name): number for number, name in enumerate(classes)}
+    return np.array([index.get(name_key(str(label)), -1) for label in frame.label], int)
+
+
+def _is_repeat(rows: pd.DataFrame) -> NDArray[np.bool_]:
+    """Fixed splits may test a slide twice. Apart from AUC, it counts with the first that did."""
+    if "fold" not in rows:
+        return np.zeros(len(rows), bool)
+    return rows.duplicated("slide_id" if "slide_id" in rows else "case_id").to_numpy()
+
+
+def _once(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[~_is_repeat(rows)]
+
+
+def _columns(classes: Sequence[str]) -> list[str]:
+    return [f"p_{name}" for name in classes]
 
 
 def _number(value: float) -> float | None:

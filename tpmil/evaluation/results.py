@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from tpmil.errors import TPMILError
-from tpmil.evaluation.metrics import estimate, resampled
+from tpmil.evaluation.calibration import reliability
+from tpmil.evaluation.metrics import estimate, fold_metrics, resampled, validation_metrics
 from tpmil.model.run import HISTORY, METRICS, PREDICTIONS, SETTINGS, read_settings
 from tpmil.slides.finding import find_files
 from tpmil.tables import read_table
@@ -18,7 +20,8 @@ from tpmil.tables import read_table
 @dataclass(frozen=True)
 class Evaluation:
     """`slides` has a row per scored, labelled slide, with its `truth` and `answer` as indices in
-    `classes`, and the answer's `confidence`. A validation has no `history`.
+    `classes`, and the answer's `confidence`. `tested` is the same, except that a slide has a row
+    for each fold that tested it. A validation has no `history`.
 
     `inputs` and `features` are where the slides and their features were when it was made.
     """
@@ -27,11 +30,15 @@ class Evaluation:
     model: Path
     classes: tuple[str, ...]
     metrics: dict[str, Any]
-    slides: pd.DataFrame
+    tested: pd.DataFrame
     history: pd.DataFrame | None
     inputs: tuple[Path, ...]
     features: Path | None
     normal_class: str | None
+
+    @cached_property
+    def slides(self) -> pd.DataFrame:
+        return self.tested.drop_duplicates("slide_id")
 
     @property
     def lacks_history(self) -> bool:
@@ -43,13 +50,32 @@ class Evaluation:
         np.add.at(counts, (self.slides.truth, self.slides.answer), 1)
         return pd.DataFrame(counts, self.classes, self.classes)
 
-    def calibration(self, bins: int = 8) -> pd.DataFrame:
-        """Mean `confidence` and share `right` in groups of equally many slides."""
-        ordered = self.slides.sort_values("confidence")
-        ordered = ordered.assign(right=ordered.truth == ordered.answer)
-        count = min(bins, max(1, len(ordered) // 10))  # Fewer than ten slides say nothing.
-        groups = ordered.groupby(np.arange(len(ordered)) * count // len(ordered))
-        return groups[["confidence", "right"]].mean().assign(slides=groups.size())
+    def calibration(self, label: str) -> pd.DataFrame:
+        """How often slides are of this class, by the probability that they were given for it."""
+        slides = self.slides
+        return reliability(slides[f"p_{label}"].to_numpy(), (slides.label == label).to_numpy())
+
+    def roc(self, label: str) -> pd.DataFrame:
+        """One class against the rest, as `false_positive` and `sensitivity`; empty if undefined.
+
+        A run's curve is the mean of its folds' curves, so that its area is the AUC that is stated.
+        """
+        from sklearn.metrics import roc_curve
+
+        rows = self.tested
+        folds = [fold for _, fold in rows.groupby("fold")] if "fold" in rows else [rows]
+        curves = [
+            roc_curve(fold.label == label, fold[f"p_{label}"])[:2]
+            for fold in folds
+            if (fold.label == label).nunique() == 2
+        ]
+        if not curves:
+            return pd.DataFrame(columns=["false_positive", "sensitivity"])
+        # Each corner is taken from both sides, since a curve may rise straight up at it.
+        corners = np.unique(np.concatenate([x for x, _ in curves]))
+        places = (corners[:, None] + [-1e-9, 1e-9]).ravel()
+        heights = np.mean([np.interp(places, x, y) for x, y in curves], 0)
+        return pd.DataFrame({"false_positive": corners.repeat(2), "sensitivity": heights})
 
     def mistakes(self) -> pd.DataFrame:
         """The most confident first."""
@@ -78,11 +104,22 @@ def read_evaluation(folder: Path) -> Evaluation:
         raise TPMILError(f"{folder} does not hold a whole training run or validation.") from error
 
 
-def _read(folder: Path) -> Evaluation:
+def read_metrics(folder: Path) -> dict[str, Any]:
+    """A folder's metrics.json. One that lacks today's scores gets them from its predictions."""
     metrics = json.loads((folder / METRICS).read_bytes())
+    if "commonest" in metrics.get("by_slide", ()):
+        return metrics
+    is_run, table = (folder / SETTINGS).is_file(), read_table(folder / PREDICTIONS)
+    normal_class = (read_settings(folder) if is_run else metrics).get("normal_class")
+    measure = fold_metrics if is_run else validation_metrics
+    return metrics | measure(table, metrics["classes"], normal_class)
+
+
+def _read(folder: Path) -> Evaluation:
+    metrics = read_metrics(folder)
     classes, table = tuple(metrics["classes"]), read_table(folder / PREDICTIONS)
     columns = [f"p_{name}" for name in classes]
-    slides = table[table.label.isin(classes)].dropna(subset=columns).drop_duplicates("slide_id")
+    slides = table[table.label.isin(classes)].dropna(subset=columns)
     if slides.empty:
         raise TPMILError(f"No labelled slide in {folder} could be scored.")
     probabilities = slides[columns].to_numpy(float)

@@ -23,6 +23,7 @@ SETTINGS = "run.json"
 FINAL_MODEL = "model.safetensors"
 ROLES = "splits.csv"
 PREDICTIONS = "predictions.csv"
+PATIENTS = "patients.csv"
 METRICS = "metrics.json"
 HISTORY = "history.csv"
 

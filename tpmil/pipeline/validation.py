@@ -10,6 +10,7 @@ from tpmil.cohort.records import SlideRecord
 from tpmil.cohort.sheets import Sheet
 from tpmil.errors import TPMILError
 from tpmil.evaluation.metrics import validation_metrics
+from tpmil.evaluation.summary import summary_lines
 from tpmil.files import write_json
 from tpmil.model.run import METRICS, Run
 from tpmil.names import match_names
@@ -51,7 +52,7 @@ def write_validation(
     predictions: pd.DataFrame, run: Run, inputs: Sequence[Path], features: Path | None, out: Path
 ) -> list[str]:
     """Write metrics.json, and return the lines that sum it up."""
-    metrics = validation_metrics(predictions[predictions.label != ""], run.model.classes)
+    metrics = validation_metrics(predictions, run.model.classes, run.model.normal_class)
     sources = {
         "model": str(run.path.resolve()),
         "model_key": run.key,
@@ -60,18 +61,4 @@ def write_validation(
         "features": features and str(features.resolve()),
     }
     write_json(metrics | sources, out / METRICS)
-    lines = [
-        f"\n{counted(metrics['slides'], 'slide')} of {counted(metrics['patients'], 'patient')}:"
-    ]
-    for key, name in ("auc", "AUC"), ("accuracy", "Accuracy"):
-        value, low, high = metrics["by_slide"][key].values()
-        if value is not None:
-            interval = "" if low is None else f" (95% interval {low:.3f} to {high:.3f})"
-            lines.append(f"{name:<10}{value:.3f}{interval}")
-    if metrics["unfamiliar"]:
-        lines.append(f"This includes {counted(metrics['unfamiliar'], 'unfamiliar slide')}.")
-    if metrics["unscored"]:
-        lines.append(
-            f"It leaves out {counted(metrics['unscored'], 'slide')} that could not be scored."
-        )
-    return lines
+    return summary_lines(metrics)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from html import escape
 from itertools import cycle, islice
+from typing import Any
 
 import plotly.graph_objects as go
-from sklearn.metrics import roc_curve
 
 from tpmil.evaluation.results import Evaluation
 from tpmil.render.colours import FONT, GREY, RUN_COLOURS, class_colours
@@ -15,33 +15,28 @@ _DASHES = "solid", "dash", "dot", "dashdot", "longdash"
 
 
 def roc_figure(evaluations: Named) -> go.Figure:
-    """Each class against the rest. With two classes, one curve says it all."""
     figure = _square("1 − specificity", "Sensitivity")
-    for name, colour, evaluation in _coloured(evaluations):
-        classes, slides = evaluation.classes, evaluation.slides
-        for label, dash in zip(classes[1:] if len(classes) == 2 else classes, cycle(_DASHES)):
-            if (slides.label == label).nunique() == 2:
-                x, y, _ = roc_curve(slides.label == label, slides[f"p_{label}"])
-                line = {"color": colour, "dash": dash}
-                if len(evaluations) == 1 and len(classes) > 2:
-                    line = {"color": class_colours(classes, evaluation.normal_class)[label]}
-                title = escape(label) if len(evaluations) == 1 else f"{name}: {escape(label)}"
-                figure.add_scatter(x=x, y=y, name=title, mode="lines", line=line)
+    for evaluation, label, style in _by_class(evaluations, both_of_two=False):
+        if len(curve := evaluation.roc(label)):
+            figure.add_scatter(x=curve.false_positive, y=curve.sensitivity, mode="lines", **style)
     return figure
 
 
 def calibration_figure(evaluations: Named) -> go.Figure:
-    figure = _square("Confidence", "Share of slides right")
-    for name, colour, evaluation in _coloured(evaluations):
-        groups = evaluation.calibration()
+    """A point's area follows its count of slides, so that a bin of three does not draw the eye."""
+    figure = _square("Probability given for the class", "Share of slides that are of it")
+    for evaluation, label, style in _by_class(evaluations, both_of_two=len(evaluations) == 1):
+        bins = evaluation.calibration(label)
+        interval = {"array": bins.high - bins.share, "arrayminus": bins.share - bins.low}
         figure.add_scatter(
-            x=groups.confidence,
-            y=groups.right,
-            customdata=groups.slides,
-            name=name,
+            x=bins.probability,
+            y=bins.share,
+            error_y=interval | {"thickness": 0.6, "width": 0, "visible": len(evaluations) == 1},
+            customdata=bins.slides,
             mode="lines+markers",
-            line={"color": colour},
-            hovertemplate="%{customdata} slides: %{x:.0%} confident, %{y:.0%} right",
+            marker={"size": 4 + 14 * (bins.slides / len(evaluation.slides)) ** 0.5, "opacity": 1},
+            hovertemplate="%{customdata} slides: %{x:.0%} given, %{y:.0%} found",
+            **style,
         )
     return figure
 
@@ -68,6 +63,21 @@ def learning_figure(evaluations: Named) -> go.Figure:
 
 def run_colours(evaluations: Named) -> list[str]:
     return list(islice(cycle(RUN_COLOURS), len(evaluations)))
+
+
+def _by_class(
+    evaluations: Named, both_of_two: bool
+) -> Iterator[tuple[Evaluation, str, dict[str, Any]]]:
+    """Each class against the rest, with its line's style. Of two, one mirrors the other."""
+    for name, colour, evaluation in _coloured(evaluations):
+        classes = evaluation.classes
+        shown = classes[1:] if len(classes) == 2 and not both_of_two else classes
+        for label, dash in zip(shown, cycle(_DASHES)):
+            line = {"color": colour, "dash": dash}
+            if len(evaluations) == 1:
+                line = {"color": class_colours(classes, evaluation.normal_class)[label]}
+            title = escape(label) if len(evaluations) == 1 else f"{name}: {escape(label)}"
+            yield evaluation, label, {"name": title, "line": line}
 
 
 def _coloured(evaluations: Named) -> Iterator[tuple[str, str, Evaluation]]:
