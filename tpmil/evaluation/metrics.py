@@ -138,7 +138,7 @@ def _commonest(labels: Labels, classes: Sequence[str]) -> dict[str, Any] | None:
     counts = np.bincount(labels)
     present = int(np.count_nonzero(counts))
     return {
-        "class": classes[counts.argmax()],
+        "class": classes[int(counts.argmax())],
         "auc": 0.5 if present > 1 else None,
         "accuracy": float(counts.max() / len(labels)),
         "balanced_accuracy": 1 / present,
