@@ -30,8 +30,14 @@ Labels = NDArray[np.integer[Any]]
 
 def point_metrics(labels: Labels, probabilities: Floats) -> tuple[float | None, float | None]:
     """AUC (macro, one against the rest) and accuracy, for labels [N] and probabilities [N, K]."""
-    (auc,) = _macro_auc(labels, probabilities, np.ones((1, len(labels))))
-    return _number(auc), float(np.mean(probabilities.argmax(1) == labels))
+    auc, accuracy, _ = weighted_scores(labels, probabilities, np.ones((1, len(labels))))[0]
+    return _number(auc), _number(accuracy)
+
+
+def weighted_scores(labels: Labels, probabilities: Floats, weights: Floats) -> Floats:
+    """[B, 3]: AUC, accuracy and balanced accuracy of one model's answers. NaN is undefined."""
+    shares = _shares(labels, probabilities, np.zeros(probabilities.shape, bool), weights)
+    return np.column_stack([_macro_auc(labels, probabilities, weights), shares[:, :2]])
 
 
 def validation_metrics(
