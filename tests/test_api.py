@@ -79,7 +79,7 @@ def test_python_extracts_trains_and_predicts_as_the_commands_do(tmp_path, capsys
     assert (tmp_path / "out/s0/attention.png").is_file()
 
 
-@pytest.mark.parametrize("name", ["extract", "train", "predict"])
+@pytest.mark.parametrize("name", ["extract", "train", "predict", "compare"])
 def test_python_has_every_option_of_its_command_with_the_same_default(name):
     ours = inspect.signature(getattr(tpmil, name)).parameters
     theirs = inspect.signature(getattr(commands, name)).parameters

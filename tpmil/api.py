@@ -23,6 +23,7 @@ from tpmil.features.bag import Bag
 from tpmil.files import demo_model_path
 from tpmil.model.run import Run, load_model
 from tpmil.pipeline.analyse import analyse_slide
+from tpmil.pipeline.compare import compare
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.extract import extract
 from tpmil.pipeline.finer_map import refine
@@ -41,6 +42,7 @@ __all__ = [
     "Result",
     "TPMILError",
     "analyse",
+    "compare",
     "extract",
     "load_model",
     "open_slide",

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tpmil.cli.app import app
+from tpmil.cli.compare import compare
 from tpmil.cli.demo import demo
 from tpmil.cli.extract import extract
 from tpmil.cli.import_clam import import_clam
@@ -22,7 +23,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-for command in app, demo, extract, train, predict, import_clam:
+for command in app, demo, extract, train, predict, compare, import_clam:
     cli.command()(command)
 
 
