@@ -35,6 +35,12 @@ def barcode_patient(slide_id: str) -> str | None:
     return match[0] if match else None
 
 
+def barcode_site(slide_id: str) -> str | None:
+    """The tissue source site, which is a TCGA barcode's second field."""
+    patient = barcode_patient(slide_id)
+    return patient and patient.split("-")[1]
+
+
 def without_decimals(name: str) -> str:
     """1 for 1.0, which is how pandas writes a whole number in a column that has gaps."""
     return re.sub(r"^(-?\d+)[.,]00?$", r"\1", name)

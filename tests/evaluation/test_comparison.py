@@ -95,10 +95,14 @@ def test_slides_of_one_class_have_an_accuracy_and_no_auc():
 
 # benchmarks/statistics_check.py has many more repeats. These catch a variance that is twice or
 # half what it should be.
-@pytest.mark.parametrize("study", [Study(folds=1), Study(shift=0.5, luck=0.3)], ids=["one", "folds"])
+@pytest.mark.parametrize(
+    "study", [Study(folds=1), Study(shift=0.5, luck=0.3)], ids=["one", "folds"]
+)
 def test_equally_good_models_differ_one_time_in_twenty(study):
     rng = np.random.default_rng(0)
-    found = [compare_predictions(*study.predictions(rng, 1.5, 1.5), CLASSES) for _ in range(REPEATS)]
+    found = [
+        compare_predictions(*study.predictions(rng, 1.5, 1.5), CLASSES) for _ in range(REPEATS)
+    ]
     p = np.array([[gap.p for gap in each.differences.values()] for each in found])
     assert 0.015 < (p < 0.05).mean() < 0.1
     assert 0.4 < (p < 0.5).mean() < 0.6

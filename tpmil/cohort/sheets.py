@@ -1,25 +1,23 @@
-"""Label sheets: which slide belongs to which patient and class."""
+"""Label sheets: which slide belongs to which patient, class and site."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from unicodedata import normalize
 
 import pandas as pd
 
+from tpmil.cohort.classes import ClassChoice, label_key, resolve_classes
+from tpmil.cohort.label_tables import SITE, SLIDE_COLUMNS, LabelTable, column, read_label_tables
 from tpmil.cohort.spreadsheet import column_key, is_missing, read_cells, without_extension
 from tpmil.errors import TPMILError
-from tpmil.names import barcode_patient, match_names, name_key, without_decimals
+from tpmil.names import barcode_patient, barcode_site, match_names, name_key
 from tpmil.phrases import counted, listed
 
-# Column keys, the likeliest first.
-SLIDE_COLUMNS = "slideid", "filename", "slide", "slidename", "imageid", "wsi"
-_CASE_COLUMNS = "caseid", "patientid", "patient", "case", "casesubmitterid", "subjectid"
-_LABEL_COLUMNS = "label", "class", "diagnosis", "subtype"
-_SAMPLE_COLUMNS = "sampletype", "tissuetype"
-
 _MAYBE_MISSING = {"null", "unknown", "-"}
+_COLUMNS = ["slide_id", "case_id", "label"]
 
 
 @dataclass(frozen=True)
@@ -29,24 +27,64 @@ class Sheet:
 
     `patients` has the patient of every slide whose patient is known, with or without a label.
     `notes` are sentences for the user on whatever was left out or assumed.
+
+    By slide, `sites` and `groups` have its site and its value of `group_by` where they are known,
+    and `left_out` has why it is not in `rows`: no_label, normal_tissue or other_class.
+    `classes` has the labels of each class, if the user chose them.
     """
 
     rows: pd.DataFrame
     patients: dict[str, str]
     notes: tuple[str, ...] = ()
+    sites: dict[str, str] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    classes: dict[str, list[str]] = field(default_factory=dict)
 
     def matched_to(self, slide_ids: Iterable[str]) -> "Sheet":
         """The sheet with its IDs spelt like these, wherever only one of them can be meant."""
-        own = list(dict.fromkeys([*self.rows.slide_id, *self.patients]))
+        own = list(dict.fromkeys([*self.rows.slide_id, *self.patients, *self.left_out]))
         slide_ids = list(slide_ids)
         spelling = dict(zip(own, match_names(own, slide_ids), strict=True))
         meant = set(spelling.values())
         vague = [name for name in slide_ids if name not in meant and name.split("/")[-1] in meant]
         note = f"Some slides share an ID, so the sheet must call them {listed(vague, 4)}."
+
+        def respelt(by_slide: dict[str, str]) -> dict[str, str]:
+            return {spelling[slide]: value for slide, value in by_slide.items()}
+
         return Sheet(
             self.rows.assign(slide_id=self.rows.slide_id.map(spelling)),
-            {spelling[slide]: patient for slide, patient in self.patients.items()},
+            respelt(self.patients),
             (*self.notes, *spelling_notes(spelling, "the files"), *([note] if vague else [])),
+            respelt(self.sites),
+            respelt(self.groups),
+            respelt(self.left_out),
+            self.classes,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PatientSheet(Sheet):
+    """Labels by patient alone. It has no rows until it is matched to slides named for them."""
+
+    table: LabelTable
+    joined_to: Callable[[LabelTable], Sheet]
+
+    def matched_to(self, slide_ids: Iterable[str]) -> Sheet:
+        names = list(slide_ids)
+        cases = [barcode_patient(name) or name for name in names]
+        rows = pd.DataFrame({"slide_id": names, "case_id": cases}, dtype=str)
+        rows = rows[_patient_in(self.table.rows, rows.case_id).notna()]
+        if rows.empty:
+            note = (
+                f"{self.table.name} has no slide_id column, and no slide is named for one of its "
+                f"patients ({listed(self.table.rows.case_id, 2)}) or has their TCGA barcode. Add "
+                "that column, or give --labels again with a table of each slide's patient."
+            )
+            return Sheet(self.rows, {}, (note,))
+        return self.joined_to(
+            LabelTable("", rows.reindex(columns=self.table.rows.columns, fill_value=""))
         )
 
 
@@ -60,48 +98,30 @@ def spelling_notes(spelling: dict[str, str], speller: str) -> list[str]:
     return [note] if respelt else []
 
 
-def read_sheet(path: Path, label_column: str | None = None) -> Sheet:
-    """Read a CSV, TSV or Excel sheet. Without `label_column`, the usual names are tried."""
-    label_keys = (column_key(label_column),) if label_column else _LABEL_COLUMNS
+def read_sheet(
+    paths: Path | Sequence[Path],
+    label_column: str | None = None,
+    classes: ClassChoice | None = None,
+    group_by: str | None = None,
+) -> Sheet:
+    """Read CSV, TSV or Excel tables: one of slides, one of patients, or one of each.
 
-    def rank(keys: set[str]) -> int:
-        """A table without labels is taken for want of a better, so that its columns are named."""
-        return 0 if keys.isdisjoint(SLIDE_COLUMNS) else 1 if keys.isdisjoint(label_keys) else 2
-
-    table = read_cells(path, rank, "a slide_id column")
+    Without `label_column`, the usual names are tried.
+    """
+    paths = [paths] if isinstance(paths, Path) else paths
+    slides, patients = read_label_tables(paths, label_column, group_by)
     notes: list[str] = []
-    try:
-        rows = pd.DataFrame(
-            {
-                "slide_id": column(table, SLIDE_COLUMNS).map(without_extension),
-                "case_id": column(table, _CASE_COLUMNS),
-                "label": _labels(table, label_column, label_keys),
-                "sample": column(table, _SAMPLE_COLUMNS),
-            },
-            dtype=str,
-        )
-        rows = _with_patients(_filled_in(rows, "slide_id", notes))
-        known = rows[rows.case_id != ""]
-        rows = _filled_in(rows.assign(label=_without_missing(rows.label, notes)), "label", notes)
-        rows = rows.assign(case_id=_patient_or_slide(rows, notes), label=_plainest(rows.label))
-        rows = _without_normal_samples(_without_repeats(rows, "case_id", "label"), notes)
-        _without_repeats(known, "case_id")
-    except TPMILError as error:
-        raise TPMILError(f"{path.name}: {error}") from error
-    notes += [
-        f"“{label}” is read as a class. If it stands for a missing label, empty those cells."
-        for label in rows.label.unique()
-        if label.casefold() in _MAYBE_MISSING
-    ]
-    notes += [
-        f"“{patient}” is read as one patient with {count} slides. If it stands for a missing "
-        "patient, empty those cells."
-        for patient, count in Counter(rows.case_id).items()
-        if count > 1 and is_missing(patient)
-    ]
-    patients = dict(zip(known.slide_id, known.case_id, strict=True))
-    rows = rows[["slide_id", "case_id", "label"]].reset_index(drop=True)
-    return Sheet(rows, patients, tuple(notes))
+    slides, patients = (table and _without_missing(table, notes) for table in (slides, patients))
+    labels = pd.concat(table.rows.label for table in (slides, patients) if table)
+    chosen = resolve_classes(classes, set(_plainest(labels)) - {""}) if classes else {}
+    patients = patients and _one_row_each(patients, notes)
+    finish = partial(_sheet, patients=patients, classes=chosen, group_by=group_by, earlier=notes)
+    if slides:
+        return finish(slides)
+    assert patients
+    return PatientSheet(
+        pd.DataFrame(columns=_COLUMNS, dtype=str), {}, table=patients, joined_to=finish
+    )
 
 
 def read_columns(path: Path) -> pd.DataFrame:
@@ -113,44 +133,158 @@ def read_columns(path: Path) -> pd.DataFrame:
     return table.map(lambda text: "" if is_missing(text) else text)
 
 
-def column(table: pd.DataFrame, keys: tuple[str, ...]) -> pd.Series:
-    """The column with the first of these keys that the table has, or else empty cells."""
-    for key in keys:
-        matches = table.loc[:, [column_key(name) == key for name in table.columns]]
-        if matches.nunique(axis=1).gt(1).any():
-            raise TPMILError(f"the columns {listed(matches.columns)} disagree. Keep one of them.")
-        if len(matches.columns):
-            return matches.iloc[:, 0]
-    return pd.Series("", index=table.index, dtype=str)
+def _sheet(
+    slides: LabelTable,
+    patients: LabelTable | None,
+    classes: dict[str, list[str]],
+    group_by: str | None,
+    earlier: list[str],
+) -> Sheet:
+    notes = list(earlier)
+    # The patient's diagnosis is then on every slide of theirs, whatever its tissue.
+    by_patient = bool(patients and slides.rows.label.eq("").all())
+    try:
+        rows = _with_patients(_filled_in(slides.rows, "slide_id", notes))
+        every = rows = _with_sites(_joined(rows, patients, notes) if patients else rows, group_by)
+        known = rows[rows.case_id != ""]
+        labelled = rows = _filled_in(rows, "label", notes, by_slide=by_patient)
+        rows = rows.assign(case_id=_patient_or_slide(rows, notes), label=_plainest(rows.label))
+        rows = _without_repeats(rows, "case_id", "label")
+        rows = _without_normal_samples(rows, by_patient, notes)
+        _without_repeats(known, "case_id")
+    except TPMILError as error:
+        raise TPMILError(f"{slides.name}: {error}") from error
+    left_out = dict.fromkeys(set(every.slide_id) - set(labelled.slide_id), "no_label")
+    left_out |= dict.fromkeys(set(labelled.slide_id) - set(rows.slide_id), "normal_tissue")
+    if classes:
+        class_of = {label_key(label): name for name, labels in classes.items() for label in labels}
+        names = rows.label.map(label_key).map(class_of)
+        if len(others := rows[names.isna()]):
+            notes.append(
+                f"Left out {counted(len(others), 'slide')} whose label is not in --classes: "
+                f"{listed(sorted(set(others.label)))}."
+            )
+        left_out |= dict.fromkeys(others.slide_id, "other_class")
+        rows = rows.assign(label=names).dropna(subset="label")
+    return Sheet(
+        rows[_COLUMNS].reset_index(drop=True),
+        _by_slide(known, "case_id"),
+        (*notes, *_doubts(rows)),
+        _by_slide(rows, "site"),
+        _by_slide(rows, "group"),
+        dict(sorted(left_out.items())),
+        classes,
+    )
 
 
-def _labels(table: pd.DataFrame, name: str | None, keys: tuple[str, ...]) -> pd.Series:
-    if name and list(table.columns).count(name) == 1:
-        return table[name]
-    if not set(keys) & set(map(column_key, table.columns)):
+def _by_slide(rows: pd.DataFrame, name: str) -> dict[str, str]:
+    return {slide: value for slide, value in zip(rows.slide_id, rows[name], strict=True) if value}
+
+
+def _doubts(rows: pd.DataFrame) -> list[str]:
+    """Names that were taken at their word, but may stand for a missing value."""
+    return [
+        f"“{label}” is read as a class. If it stands for a missing label, empty those cells."
+        for label in rows.label.unique()
+        if label.casefold() in _MAYBE_MISSING
+    ] + [
+        f"“{patient}” is read as one patient with {count} slides. If it stands for a missing "
+        "patient, empty those cells."
+        for patient, count in Counter(rows.case_id).items()
+        if count > 1 and is_missing(patient)
+    ]
+
+
+def _one_row_each(patients: LabelTable, notes: list[str]) -> LabelTable:
+    """A clinical table repeats a patient for each treatment, and the rows must agree."""
+    rows = _filled_in(patients.rows, "case_id", notes)
+    if rows.empty:
+        raise TPMILError(f"{patients.name}: no row has a patient.")
+    rows = rows.assign(**{name: _plainest(rows[name]) for name in ("case_id", "label", "group")})
+    for name in "label", "group":
+        given = rows[rows[name] != ""].drop_duplicates(["case_id", name])
+        conflicts = [
+            f"{patient} in rows "
+            + " and ".join(f"{number} ({value})" for number, value in repeats.items())
+            for patient, repeats in given.groupby("case_id")[name]
+            if len(repeats) > 1
+        ]
+        if conflicts:
+            raise TPMILError(
+                f"{patients.name}: repeated patients disagree: {listed(conflicts)}. Keep one row "
+                "for each, or give the table a slide_id column."
+            )
+    rows = rows.mask(rows == "").groupby("case_id", as_index=False, sort=False).first()
+    return replace(patients, rows=rows.fillna(""))
+
+
+def _patient_in(patients: pd.DataFrame, cases: pd.Series) -> pd.Series:
+    """Each of `cases` as the table of patients spells it, or NaN if it lacks them."""
+    spelt = pd.Series(match_names(cases, patients.case_id), cases.index, dtype=str)
+    return spelt.where(spelt.isin(patients.case_id))
+
+
+def _joined(rows: pd.DataFrame, patients: LabelTable, notes: list[str]) -> pd.DataFrame:
+    """The slides, with their empty cells filled in from their patient's row."""
+    cases = _patient_in(patients.rows, rows.case_id)
+    if cases.isna().all():
+        own = listed(filter(None, rows.case_id.unique()), 2) or "it names none"
         raise TPMILError(
-            f"there is no column “{name or 'label'}”. Choose the label column from: "
-            f"{listed(filter(None, table.columns), 12)}."
+            f"none of its patients ({own}) is in {patients.name} "
+            f"({listed(patients.rows.case_id, 2)})."
         )
-    return column(table, keys)
+    theirs = patients.rows.set_index("case_id").reindex(cases).set_axis(rows.index).fillna("")
+    differ = rows.label.map(label_key) != theirs.label.map(label_key)
+    if len(clashes := rows.slide_id[differ & (rows.label != "") & (theirs.label != "")]):
+        raise TPMILError(
+            f"{listed(clashes)} and their patients in {patients.name} have different labels. "
+            "Keep the label column in one of the two tables."
+        )
+    if absent := sorted(set(rows.case_id[cases.isna()]) - {""}):
+        count = counted(len(absent), "patient")
+        notes.append(f"{patients.name} lacks {count} with slides: {listed(absent)}.")
+    if slideless := sorted(set(patients.rows.case_id) - set(cases)):
+        count = counted(len(slideless), "patient")
+        notes.append(f"Left out {count} of {patients.name} with no slide: {listed(slideless)}.")
+    return rows.mask(rows == "", theirs).assign(case_id=cases.fillna(rows.case_id)).fillna("")
 
 
-def _without_missing(labels: pd.Series, notes: list[str]) -> pd.Series:
-    """The labels, with NA and the like emptied."""
+def _with_sites(rows: pd.DataFrame, group_by: str | None) -> pd.DataFrame:
+    """An empty site or group is that of the patient's other slides. Barcodes stand in for sites."""
+    if rows.site.eq("").all():
+        sites = rows.slide_id.map(barcode_site).fillna(rows.case_id.map(barcode_site))
+        rows = rows.assign(site=sites.fillna(""))
+    if group_by and column_key(group_by) == SITE:
+        rows = rows.assign(group=rows.site)
+    owner = rows.case_id.mask(rows.case_id == "", rows.slide_id)
+    for name in "site", "group":
+        given = rows[name].mask(rows[name] == "")
+        filled = given.fillna(given.groupby(owner).transform("first")).fillna("")
+        rows = rows.assign(**{name: _plainest(filled)})
+    groups = rows.groupby("slide_id").group.nunique()
+    if len(torn := groups.index[groups > 1]):
+        raise TPMILError(f"the rows of {listed(torn)} disagree in “{group_by}”. Keep one for each.")
+    return rows
+
+
+def _without_missing(table: LabelTable, notes: list[str]) -> LabelTable:
+    """The table, with NA and the like emptied among its labels."""
+    labels = table.rows.label
     words = [label for label in labels.unique() if label and is_missing(label)]
     if words:
         notes.append(f"Read {listed(f'“{word}”' for word in words)} as a missing label.")
-    return labels.mask(labels.isin(words), "")
+    return replace(table, rows=table.rows.assign(label=labels.mask(labels.isin(words), "")))
 
 
-def _filled_in(rows: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFrame:
-    """The rows that have something in this column."""
-    empty = rows[name] == ""
+def _filled_in(
+    rows: pd.DataFrame, name: str, notes: list[str], by_slide: bool = False
+) -> pd.DataFrame:
+    """The rows that have something in this column. The others are named by slide or by number."""
+    empty, lack = rows[name] == "", name.removesuffix("_id").replace("case", "patient")
     if empty.any():
-        notes.append(
-            f"Left out {counted(empty.sum(), 'row')} with no {name.removesuffix('_id')}: "
-            f"row {listed(rows.index[empty])}."
-        )
+        count = counted(empty.sum(), "slide" if by_slide else "row")
+        names = listed(rows.slide_id[empty]) if by_slide else f"row {listed(rows.index[empty])}"
+        notes.append(f"Left out {count} with no {lack}: {names}.")
     return rows[~empty]
 
 
@@ -158,9 +292,6 @@ def _with_patients(rows: pd.DataFrame) -> pd.DataFrame:
     """Fill an empty case_id in from another row of the slide, or else from a TCGA barcode."""
     if rows.empty:
         raise TPMILError("no row has a slide.")
-    # A quote that is never closed swallows the rows below it.
-    for number in rows.index[(rows.slide_id + rows.case_id + rows.label).str.contains("\n")]:
-        raise TPMILError(f"row {number} has a line break within a cell. Is a quote left open?")
     given = rows.case_id.mask(rows.case_id == "")
     cases = given.fillna(given.groupby(rows.slide_id).transform("first"))
     cases = cases.fillna(rows.slide_id.map(barcode_patient)).fillna("")
@@ -185,7 +316,7 @@ def _patient_or_slide(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
 def _plainest(names: pd.Series) -> pd.Series:
     """One spelling for each name. Of 1 and 1.0, or of LUAD and LUAD., it is the shorter."""
     names = _one_spelling(names)
-    keys = {name: name_key(without_decimals(name)).rstrip(".") or name for name in set(names)}
+    keys = {name: label_key(name) for name in set(names)}
     longest_first = sorted(keys, key=lambda name: (len(name), name), reverse=True)
     shortest = {keys[name]: name for name in longest_first}
     return names.map(lambda name: shortest[keys[name]]).astype(str)
@@ -214,13 +345,13 @@ def _without_repeats(rows: pd.DataFrame, *columns: str) -> pd.DataFrame:
     return rows
 
 
-def _without_normal_samples(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _without_normal_samples(rows: pd.DataFrame, by_patient: bool, notes: list[str]) -> pd.DataFrame:
     """Leave out normal tissue that only carries the diagnosis of its patient's tumour."""
     # In a TCGA barcode, sample codes 10 to 19 are normal tissue.
     normal = rows.slide_id.str.match(r"TCGA-\w\w-\w{4}-1\d", case=False)
     normal |= rows["sample"].str.contains(r"\bnormal", case=False)
     called_normal = rows.label.str.contains(r"\bnormal|benign", case=False)
-    mislabelled = normal & ~called_normal & rows.label.isin(rows.label[~normal])
+    mislabelled = normal & ~called_normal & (rows.label.isin(rows.label[~normal]) | by_patient)
     if mislabelled.any():
         notes.append(
             f"Left out {counted(mislabelled.sum(), 'slide')} of normal tissue labelled as tumour: "

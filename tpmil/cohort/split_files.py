@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tpmil.cohort.sheets import SLIDE_COLUMNS, column, spelling_notes
+from tpmil.cohort.label_tables import SLIDE_COLUMNS, column
+from tpmil.cohort.sheets import spelling_notes
 from tpmil.cohort.splits import Split, check_splits, with_validation
 from tpmil.cohort.spreadsheet import column_key, read_cells, without_extension
 from tpmil.errors import TPMILError

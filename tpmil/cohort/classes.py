@@ -1,0 +1,64 @@
+"""`--classes`: which of a sheet's labels to keep, and which to merge."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from tpmil.errors import BadOption
+from tpmil.names import name_key, without_decimals
+from tpmil.phrases import listed
+
+ClassChoice = str | Sequence[str] | Mapping[str, Sequence[str]]
+"""As "Tumour=LUAD+LUSC,Normal", as a list of those parts, or as each class with its labels."""
+
+
+def label_key(label: str) -> str:
+    """The same for 1 and 1.0, and for LUAD and luad."""
+    return name_key(without_decimals(label.strip())).rstrip(".") or label
+
+
+def resolve_classes(choice: ClassChoice, labels: Iterable[str]) -> dict[str, list[str]]:
+    """Each class with its labels, spelt as in `labels`.
+
+    Labels such as "HER2+" and "Carcinoma, NOS" hold the signs that separate them, so the text is
+    cut only where that leaves labels which the sheet has.
+    """
+    known = {label_key(label): label for label in sorted(labels)}
+
+    def is_known(text: str) -> bool:
+        return label_key(text) in known
+
+    def parse(part: str) -> tuple[str, list[str]]:
+        name, equals, merged = part.partition("=")
+        if is_known(part) or not equals or "," in name:
+            return known.get(label_key(part), part), _cut(part, "+", is_known)
+        return name, _cut(merged, "+", is_known)
+
+    if isinstance(choice, str):
+        parts = _cut(choice, ",", lambda part: all(map(is_known, parse(part)[1])))
+        choice = [part for part in parts if part.strip()]
+    pairs = choice.items() if isinstance(choice, Mapping) else map(parse, map(str, choice))
+    classes: dict[str, list[str]] = {}
+    for name, members in pairs:
+        given = [members] if isinstance(members, str) else list(map(str, members))
+        if unknown := [f"“{label.strip()}”" for label in given if not is_known(label)]:
+            raise BadOption(
+                f"--classes names {listed(unknown)}, and the labels are "
+                f"{listed(known.values(), 12)}."
+            )
+        if not name.strip() or name_key(name) in map(name_key, classes):
+            raise BadOption("Each class in --classes needs a name of its own, as in Tumour=A+B,C.")
+        classes[name.strip()] = list(dict.fromkeys(known[label_key(label)] for label in given))
+    used = [label for members in classes.values() for label in members]
+    if twice := sorted({label for label in used if used.count(label) > 1}):
+        raise BadOption(f"--classes puts {listed(twice)} in more than one class.")
+    return classes
+
+
+def _cut(text: str, sign: str, is_whole: Callable[[str], bool]) -> list[str]:
+    """Split at the sign, but keep the longest run of pieces together that makes a whole."""
+    pieces, parts = text.split(sign), []
+    while pieces:
+        longest = range(len(pieces), 0, -1)
+        count = next((n for n in longest if is_whole(sign.join(pieces[:n]))), 1)
+        parts.append(sign.join(pieces[:count]))
+        del pieces[:count]
+    return parts

@@ -1,0 +1,132 @@
+"""The columns that matter in a table of slides or of patients, by their usual names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from tpmil.cohort.spreadsheet import column_key, is_missing, read_cells, without_extension
+from tpmil.errors import BadOption, TPMILError
+from tpmil.names import barcode_patient, loose_key
+from tpmil.phrases import listed
+
+SITE = "site"
+# Column keys, the likeliest first.
+SLIDE_COLUMNS = "slideid", "filename", "slide", "slidename", "imageid", "wsi"
+_CASE_COLUMNS = (
+    *("caseid", "patientid", "patient", "case", "casesubmitterid", "subjectid"),
+    *("casessubmitterid", "bcrpatientbarcode"),
+)
+_LABEL_COLUMNS = "label", "class", "diagnosis", "subtype"
+_SAMPLE_COLUMNS = "sampletype", "tissuetype"
+_SITE_COLUMNS = SITE, "siteid", "hospital", "centre", "center", "institution", "tissuesourcesite"
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    """`rows` has slide_id, case_id, label, sample, site and group, by row number.
+
+    A column that the file lacks is empty.
+    """
+
+    name: str
+    rows: pd.DataFrame
+
+
+def read_label_tables(
+    paths: Sequence[Path], label_column: str | None, group_by: str | None
+) -> tuple[LabelTable | None, LabelTable | None]:
+    """The table of slides and the table of patients, of which one may be missing."""
+    if not 1 <= len(paths) <= 2:
+        raise BadOption("Give --labels one sheet, or a table of patients and a table of slides.")
+    label_keys = (column_key(label_column),) if label_column else _LABEL_COLUMNS
+
+    def rank(keys: set[str]) -> int:
+        """A table without labels is taken for want of a better, so that its columns are named."""
+        level = 2 if keys & set(SLIDE_COLUMNS) else 1 if keys & set(_CASE_COLUMNS) else 0
+        return level and level + 2 * bool(keys & set(label_keys))
+
+    files = [(p.name, read_cells(p, rank, "a slide_id column or a patient column")) for p in paths]
+    names, tables = " and ".join(name for name, _ in files), [table for _, table in files]
+    by_slide = [_has(table, SLIDE_COLUMNS) for table in tables]
+    if len(set(by_slide)) < len(tables):
+        raise TPMILError(
+            f"{names} both have a row for each {'slide' if by_slide[0] else 'patient'}. Of two "
+            "tables, one has the patients and their labels, and the other each slide's patient."
+        )
+    _require(
+        tables, label_keys, f"{names}: there is no column “{label_column or 'label'}”.", "label"
+    )
+    if group_by and column_key(group_by) != SITE:
+        _require(tables, (column_key(group_by),), f"{names}: there is no column “{group_by}”.")
+    found: dict[bool, LabelTable] = {}
+    # The slides first, since their patients say which of the other's columns has the same IDs.
+    for is_slides, (name, table) in sorted(zip(by_slide, files, strict=True), key=lambda x: -x[0]):
+        try:
+            cases = column(table, _CASE_COLUMNS) if is_slides else _patients(table, found.get(True))
+            found[is_slides] = LabelTable(name, _rows(table, cases, label_column, group_by))
+        except TPMILError as error:
+            raise TPMILError(f"{name}: {error}") from error
+    return found.get(True), found.get(False)
+
+
+def column(table: pd.DataFrame, keys: tuple[str, ...]) -> pd.Series:
+    """The column with the first of these keys that the table has, or else empty cells."""
+    for key in keys:
+        matches = table.loc[:, [column_key(name) == key for name in table.columns]]
+        if len(matches.columns) > 1 and matches.nunique(axis=1).gt(1).any():
+            raise TPMILError(f"the columns {listed(matches.columns)} disagree. Keep one of them.")
+        if len(matches.columns):
+            return matches.iloc[:, 0]
+    return pd.Series("", index=table.index, dtype=str)
+
+
+def _rows(
+    table: pd.DataFrame, cases: pd.Series, label_column: str | None, group_by: str | None
+) -> pd.DataFrame:
+    def named(name: str) -> pd.Series:
+        is_exact = list(table.columns).count(name) == 1
+        return table[name] if is_exact else column(table, (column_key(name),))
+
+    def known(values: pd.Series) -> pd.Series:
+        return values.map(lambda text: "" if is_missing(text) else text)
+
+    is_site = group_by and column_key(group_by) in _SITE_COLUMNS[1:]
+    rows = {
+        "slide_id": column(table, SLIDE_COLUMNS).map(without_extension),
+        "case_id": cases,
+        "label": named(label_column) if label_column else column(table, _LABEL_COLUMNS),
+        "sample": column(table, _SAMPLE_COLUMNS),
+        "site": known(named(group_by) if group_by and is_site else column(table, _SITE_COLUMNS)),
+        "group": known(named(group_by)) if group_by else "",
+    }
+    frame = pd.DataFrame(rows, dtype=str)
+    # A quote that is never closed swallows the rows below it.
+    for number in frame.index[
+        frame.drop(columns="sample").sum(axis=1).astype(str).str.contains("\n")
+    ]:
+        raise TPMILError(f"row {number} has a line break within a cell. Is a quote left open?")
+    return frame
+
+
+def _patients(table: pd.DataFrame, slides: LabelTable | None) -> pd.Series:
+    """The GDC's clinical table has two IDs for a patient, and only one is in the slides' names."""
+    wanted = set() if slides is None else set(map(loose_key, slides.rows.case_id)) - {""}
+
+    def fit(names: pd.Series) -> tuple[int, int]:
+        return names.map(loose_key).isin(wanted).sum(), names.map(barcode_patient).notna().sum()
+
+    return max((column(table, (key,)) for key in _CASE_COLUMNS if _has(table, (key,))), key=fit)
+
+
+def _has(table: pd.DataFrame, keys: tuple[str, ...]) -> bool:
+    return not set(keys).isdisjoint(map(column_key, table.columns))
+
+
+def _require(
+    tables: list[pd.DataFrame], keys: tuple[str, ...], problem: str, kind: str = "--group-by"
+) -> None:
+    if not any(_has(table, keys) for table in tables):
+        names = dict.fromkeys(name for table in tables for name in table.columns if name)
+        raise TPMILError(f"{problem} Choose the {kind} column from: {listed(names, 12)}.")
