@@ -149,7 +149,7 @@ def _difference(by_fold: Floats, strata: Labels) -> Difference:
     of_patients, of_training = _variances(by_fold.mean(0), strata), 0.0
     if folds > 1:
         explained = np.mean([_variances(fold, strata).sum() for fold in by_fold])
-        of_training = max(0.0, by_fold[:, 0].var(ddof=1) - explained) / folds
+        of_training = max(0.0, float(by_fold[:, 0].var(ddof=1) - explained)) / folds
     error = float(np.sqrt(of_patients.sum() + of_training))
     if error < 1e-12:
         return Difference(value) if abs(value) > 1e-12 else Difference(0.0, p=1.0)
