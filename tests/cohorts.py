@@ -35,3 +35,18 @@ def write_cohort(folder, labels=("A", "B"), patients=6, seed=0):
 
 def load_cohort(folder, **options):
     return gather_cohort(folder / "features", read_sheet(folder / "labels.csv"), **options)
+
+
+def write_uncertain_cohort(folder, counts=(70, 30), seed=0):
+    """Classes A and B overlap, so that no model can be sure. Every tenth patient has two slides."""
+    rng, rows = np.random.default_rng(seed), []
+    (folder / "features").mkdir(parents=True)
+    for label, other, count in zip("AB", "BA", counts, strict=True):
+        for number, patient in enumerate([*range(count), *range(0, count, 10)]):
+            share = np.clip(rng.normal(0.7, 0.2), 0, 1)
+            tumour = share * patches(label, 8, rng) + (1 - share) * patches(other, 8, rng)
+            bag = torch.cat([tumour.float(), patches("normal", 8, rng)])
+            torch.save(bag, folder / "features" / f"{label}{number}.pt")
+            rows.append((f"{label}{number}", f"{label}-patient{patient}", label))
+    sheet = pd.DataFrame(rows, columns=["slide_id", "case_id", "label"])
+    sheet.to_csv(folder / "labels.csv", index=False)

@@ -18,7 +18,7 @@ def write_features(path, patches=200, seed=0):
 
 def write_model(path, favourite):
     """The demo model, with a classifier that always names class number `favourite`."""
-    model = replace(read_checkpoint(demo_model_path()), reference=None)
+    model = replace(read_checkpoint(demo_model_path()), reference=None, calibration=None)
     model.network.classifier.weight.data = torch.zeros_like(model.network.classifier.weight)
     model.network.classifier.weight[favourite] = 1
     write_checkpoint(model, path)

@@ -76,6 +76,19 @@ class Result:
         return pd.Series(self.shown.analysis.probabilities, self.shown.model.classes)
 
     @property
+    def calibrated(self) -> bool:
+        """False for a model that was imported, or trained by a release before 0.2."""
+        return self.shown.model.calibration is not None
+
+    @property
+    def not_ruled_out(self) -> tuple[str, ...]:
+        """The prediction, then each other class that is not ruled out.
+
+        It is empty for an unfamiliar slide or an uncalibrated model, where nothing is claimed.
+        """
+        return self.shown.analysis.not_ruled_out
+
+    @property
     def embedding(self) -> NDArray[np.float32]:
         """The slide as one vector [H]: the attention-weighted mean of its refined features."""
         return self.shown.analysis.embedding

@@ -85,10 +85,11 @@ def test_a_model_that_always_names_the_commonest_class_is_shown_up():
     assert found["commonest"] == idle | {"class": "A"}
     assert idle == {"auc": 0.5, "accuracy": 0.83, "balanced_accuracy": 0.5}
     assert found["predictive_value"]["B"]["value"] is None
-    rows = [line.split() for line in summary_lines(metrics)]
+    rows = [line.split() for line in "\n".join(summary_lines(metrics)).strip().splitlines()]
     assert rows[1] == ["The", "model", "Always", "answering", "A"]
     assert rows[3] == ["Balanced", "accuracy", "0.500", "0.500"]
     assert (rows[4][:2], rows[4][-1]) == (["Accuracy", "0.830"], "0.830")
+    assert rows[6] == ["Sensitivity", "Predictive", "value"]
     assert rows[8] == ["B", "0.000", "-"]
 
 

@@ -6,8 +6,9 @@ from html.parser import HTMLParser
 import pytest
 
 from tpmil.analysis.review import Review
-from tpmil.analysis.scoring import UNFAMILIAR
+from tpmil.analysis.scoring import UNCALIBRATED, UNFAMILIAR
 from tpmil.export.report import html_report
+from tpmil.model.calibration import Calibration
 from tpmil.render import wording
 
 REVIEW = Review(
@@ -56,12 +57,29 @@ def test_a_report_gives_the_verdict_its_evidence_and_its_limits(make_result):
         "For tests.",
         "resnet50.tv_in1k",
         wording.scope(result.model),
+        UNCALIBRATED,
         wording.AREA_CAVEAT,
         wording.SYNTHETIC,
         wording.DISCLAIMER,
     ):
         assert text in page.text
     assert {"Attention", "Nearest prototype", "Patch 1", "Patch A"} <= set(page.all("alt"))
+
+
+@pytest.mark.parametrize(
+    ("listed", "threshold", "said", "unsaid"),
+    [
+        (("LUAD", "LUSC"), 0.1, "Prediction LUAD LUSC is not ruled out. LUAD 83%", "too few"),
+        (("LUAD",), 0.2, "about 5% of such slides", "not ruled out"),
+        (("LUAD", "LUSC"), None, "too few patients to rule out LUSC", "not ruled out"),
+    ],
+)
+def test_a_report_says_what_is_not_ruled_out(make_result, listed, threshold, said, unsaid):
+    result = make_result(not_ruled_out=listed)
+    calibration = Calibration((1, 1), (0, 0), (0.5, threshold), (83, 17), 90)
+    text = Page(replace(result, model=replace(result.model, calibration=calibration))).text
+    assert said in text and "in these proportions: LUAD 83%, LUSC 17%" in text
+    assert unsaid not in text and "ncalibrated" not in text
 
 
 def test_an_unfamiliar_slide_gets_the_warning_and_the_maps_but_no_answer(make_result):

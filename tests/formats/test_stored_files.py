@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
 
 import tpmil
@@ -16,6 +17,7 @@ from tpmil.features.files import read_bag
 from tpmil.model.checkpoint import read_checkpoint
 from tpmil.model.model import Description
 from tpmil.model.run import load_model
+from tpmil.render.wording import provenance
 from tpmil.slides.slide import Corrections
 from tpmil.store.corrections import save_corrections, saved_corrections
 from tpmil.store.reviews import reviews_of
@@ -41,6 +43,18 @@ def test_a_checkpoint_and_features_of_version_1_give_the_answer_that_they_gave()
     assert analysis.status == "partial"
     assert analysis.probabilities == pytest.approx([0.32507, 0.42517, 0.24976], abs=1e-4)
     assert analysis.distances[0] == pytest.approx([0.45801, 0.54248, 0.53017], abs=1e-4)
+    assert (model.calibration, analysis.not_ruled_out) == (None, ())
+    assert provenance(model)["Probabilities"].startswith("Uncalibrated")
+
+
+def test_a_checkpoint_of_version_2_gives_the_calibrated_answer_that_it_gave():
+    """It has the weights of version 1's, with a made-up calibration and scores."""
+    model = read_checkpoint(HERE / "checkpoint-2.safetensors")
+    analysis = analyse_bag(read_bag(HERE / "features-1.h5"), model)
+    fitted = np.array([0.32507, 0.42517, 0.24976]) ** [2, 2, 1.5] * np.exp([1, 0, -1])
+    assert analysis.probabilities == pytest.approx(0.985 * fitted / fitted.sum() + 0.005, abs=1e-4)
+    assert analysis.not_ruled_out == ("A", model.classes[2])
+    assert model.description.predictive_values == (0.75, 0.5, None)
 
 
 def test_a_run_of_version_1_scores_its_patient_as_it_did_and_shows_its_results():
@@ -50,6 +64,7 @@ def test_a_run_of_version_1_scores_its_patient_as_it_did_and_shows_its_results()
     assert analysis.probabilities == pytest.approx([0.53188, 0.46812], abs=1e-4)
     evaluation = read_evaluation(HERE / "run-1")
     assert (len(evaluation.slides), evaluation.metrics["accuracy"]["mean"]) == (8, 0.75)
+    assert evaluation.metrics["by_slide"]["predictive_value"]["B"]["value"] == pytest.approx(4 / 6)
 
 
 def test_a_run_from_a_newer_release_asks_for_an_upgrade(tmp_path):

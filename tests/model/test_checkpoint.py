@@ -7,6 +7,7 @@ from safetensors.torch import save
 from tpmil.errors import TPMILError
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.model import checkpoint
+from tpmil.model.calibration import Calibration
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 from tpmil.model.model import Description, Model, Reference
 from tpmil.model.network import Network
@@ -23,8 +24,10 @@ def model():
     network.mean.normal_()
     recipe = replace(DEFAULT_RECIPE, mean=(0.1, 0.2, 0.3))
     reference = Reference(torch.randn(6, 7).T, network.std, 1.5)
-    about = Description("Lungs, µ.", 10, 9, 0.9, 0.8)
-    return Model(network, ("A", "normal", "007"), "tpmil", recipe, "normal", reference, about)
+    about = Description("Lungs, µ.", 10, 9, 0.9, 0.8, sensitivities=(0.5, None, 1))
+    model = Model(network, ("A", "normal", "007"), "tpmil", recipe, "normal", reference, about)
+    calibration = Calibration((1, 2, 3), (0.1, 0, -0.1), (0.2, None, 0.3), (30, 9, 40), 70)
+    return replace(model, calibration=calibration)
 
 
 def test_a_checkpoint_gives_back_the_whole_model(model, path):
@@ -53,6 +56,23 @@ def test_another_file_is_not_a_checkpoint(model, path, spoil):
 @pytest.mark.parametrize("change", [{"classes": "AB"}, {"normal_class": None}, {"method": "new"}])
 def test_a_header_that_does_not_fit_the_weights_is_refused(model, path, change):
     write_checkpoint(replace(model, **change), path)
+    with pytest.raises(TPMILError, match="not a TPMIL checkpoint"):
+        read_checkpoint(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"slopes": (1, 2)},
+        {"offsets": (0, float("nan"), 0)},
+        {"thresholds": ("high", 0, 0)},
+        {"patients": -2},
+        vars(Calibration((1, 1), (0, 0), (None, None), (5, 5), 10)),
+    ],
+)
+def test_a_calibration_that_cannot_be_used_is_refused(model, path, change):
+    vars(model.calibration).update(change)
+    write_checkpoint(model, path)
     with pytest.raises(TPMILError, match="not a TPMIL checkpoint"):
         read_checkpoint(path)
 

@@ -78,7 +78,8 @@ def test_a_real_slide_is_unfamiliar_to_the_demo_model_and_gets_all_its_files(
     outcome, table = predict(slide, "--export", "png,geojson,report")
     row, classes = table.loc[slide.stem], read_checkpoint(demo_model_path()).classes
     assert (outcome.status, row.status, row.prediction) == (0, "unfamiliar", "")
-    assert list(table) == ["status", "prediction", *(f"p_{c}" for c in classes), "message"]
+    chances = [f"p_{name}" for name in classes]
+    assert list(table) == ["status", "prediction", *chances, "message", "not_ruled_out"]
     assert row.filter(like="p_").sum() == pytest.approx(1) and UNFAMILIAR in row.message
     assert not any(name in outcome.said for name in classes)
     assert names(out / slide.stem) == FILES

@@ -6,6 +6,7 @@ import time
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from typer import Typer
 from typer.testing import CliRunner
 
@@ -52,10 +53,11 @@ def run(cohort):
 
 def test_a_run_holds_its_models_and_tables(cohort, run):
     tables = {"predictions.csv", "history.csv", "splits.csv", "metrics.json", "run.json"}
+    tables |= {"patients.csv"}
     models = {f"{name}.safetensors" for name in ("model", "fold_0", "fold_1", "fold_2")}
     assert set(contents(run)) == tables | models
     columns = ["slide_id", "case_id", "fold", "label", "prediction", "p_A", "p_B", "status"]
-    assert list(read_table(run / "predictions.csv")) == columns
+    assert list(read_table(run / "predictions.csv")) == [*columns, "not_ruled_out"]
     assert json.loads((run / "run.json").read_text())["features"] == str(cohort / "features")
     history, metrics = read_table(run / "history.csv"), json.loads(contents(run)["metrics.json"])
     assert len(history) == 6 and len(metrics["auc"]["folds"]) == 3
@@ -80,9 +82,9 @@ def test_a_fold_learns_nothing_from_its_test_slides(run, tmp_path):
         path = tmp_path / "features" / f"{slide}.pt"
         torch.save(torch.load(path) + 5, path)
     run_train(tmp_path, tmp_path / "run")
-    changed, original = contents(tmp_path / "run"), contents(run)
-    assert changed["fold_0.safetensors"] == original["fold_0.safetensors"]
-    assert changed["fold_1.safetensors"] != original["fold_1.safetensors"]
+    for fold, is_same in (0, True), (1, False):
+        one, other = (load_file(f / f"fold_{fold}.safetensors") for f in (tmp_path / "run", run))
+        assert all(torch.equal(one[name], other[name]) for name in one) == is_same
 
 
 def test_a_run_killed_on_two_cores_and_resumed_on_one_equals_an_unbroken_run(cohort, run, tmp_path):
@@ -103,7 +105,7 @@ def test_a_run_killed_on_two_cores_and_resumed_on_one_equals_an_unbroken_run(coh
 
 def test_a_finished_run_is_reported_again_and_not_touched(cohort, run):
     before = {path: path.stat().st_mtime_ns for path in run.iterdir()}
-    assert "Mean  1.000 ± 0.000" in run_train(cohort, run)
+    assert "AUC 1.000 0.500" in " ".join(run_train(cohort, run).split())
     assert {path: path.stat().st_mtime_ns for path in run.iterdir()} == before
 
 

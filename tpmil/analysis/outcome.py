@@ -25,6 +25,7 @@ class Outcome:
     version: str = ""
     skipped: bool = False
     hint: str = ""
+    not_ruled_out: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, analysis: Analysis) -> "Outcome":
@@ -38,6 +39,7 @@ class Outcome:
             analysis.precision,
             analysis.key,
             uuid4().hex,
+            not_ruled_out=list(analysis.not_ruled_out),
         )
 
     @classmethod

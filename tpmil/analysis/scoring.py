@@ -20,6 +20,10 @@ from tpmil.slides.grid import PatchGrid
 UNFAMILIAR = (
     "This slide is unlike those that the model was trained on, so its answer cannot be trusted."
 )
+UNCALIBRATED = (
+    "This model is uncalibrated: its probabilities may be too high or too low, and it rules no "
+    "class out."
+)
 FAST = "Analysed in fast mode (int8), which can move a probability by a point or two."
 # Scored all at once, a slide would need four times the memory of its features.
 _CHUNK = 1024
@@ -27,14 +31,18 @@ _CHUNK = 1024
 
 @dataclass(frozen=True)
 class Analysis:
-    """For M patches, K classes, P prototypes (0 for a model without them) and a hidden width H."""
+    """For M patches, K classes, P prototypes (0 for a model without them) and a hidden width H.
+
+    `not_ruled_out` starts with the prediction. It is empty where nothing can be claimed: under an
+    uncalibrated model, and for an unfamiliar slide.
+    """
 
     slide_id: str
     classes: tuple[str, ...]
     prototypes: tuple[str, ...]
     probabilities: NDArray[np.float32]  # [K]
     scores: NDArray[np.float32]  # [M], attention before the softmax
-    patch_logits: NDArray[np.float32]  # [M, K], whose attention-weighted mean is the slide's logits
+    patch_logits: NDArray[np.float32]  # [M, K], weighted by attention to the network's logits
     distances: NDArray[np.float32]  # [M, P]
     areas: NDArray[np.float32]  # [M], in patches: less than 1 where patches overlap
     embedding: NDArray[np.float32]  # [H], the attention-weighted mean of the refined features
@@ -46,6 +54,7 @@ class Analysis:
     precision: str = ""
     inked: int = 0
     key: str = ""  # What the store files it under.
+    not_ruled_out: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -111,15 +120,14 @@ def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis
     unfamiliar = reference is not None and (
         ood_score(bag.features, reference.features, reference.spread) > reference.limit
     )
+    # In doubles, or many small shares would not sum to 1.
+    raw = (scores.double().softmax(0) @ patch_logits.double()).softmax(0).float().numpy()
+    probabilities, not_ruled_out = calibrated(raw, model, unfamiliar)
     return Analysis(
         bag.slide_id,
         model.classes,
         model.prototypes,
-        # In doubles, or many small shares would not sum to 1.
-        probabilities=(scores.double().softmax(0) @ patch_logits.double())
-        .softmax(0)
-        .float()
-        .numpy(),
+        probabilities=probabilities,
         scores=scores.numpy(),
         patch_logits=patch_logits.numpy(),
         distances=distances.numpy(),
@@ -132,7 +140,18 @@ def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis
         notes=tuple(note for note in (*notes, FAST * (bag.precision == "int8")) if note),
         precision=bag.precision,
         inked=bag.inked,
+        not_ruled_out=not_ruled_out,
     )
+
+
+def calibrated(
+    raw: NDArray[np.float32], model: Model, unfamiliar: bool
+) -> tuple[NDArray[np.float32], tuple[str, ...]]:
+    """The probabilities that are reported for the network's own, and the classes not ruled out."""
+    if model.calibration is None:
+        return raw, ()
+    chances = model.calibration.apply(raw)
+    return chances, () if unfamiliar else model.calibration.not_ruled_out(chances, model.classes)
 
 
 def _score(network: Network, features: Tensor) -> tuple[Tensor, ...]:

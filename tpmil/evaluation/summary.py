@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tpmil.model.calibration import PATIENTS_TO_RULE_OUT
 from tpmil.phrases import counted
 
 OVERALL = {"auc": "AUC", "balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy"}
@@ -19,22 +20,24 @@ def summary_lines(metrics: dict[str, Any]) -> list[str]:
     slides, patients = counted(metrics["slides"], "slide"), counted(metrics["patients"], "patient")
     lines = [f"\n{slides} of {patients}, with 95% intervals:"]
     if metrics["slides"]:
-        commonest, margin = scores["commonest"], 2 + max(map(len, ["Balanced accuracy", *classes]))
-        rows = [["", "The model", f"Always answering {commonest['class']}"]]
-        rows += [
-            [title, with_interval(scores[key]), _figure(commonest[key])]
+        commonest, shown = scores["commonest"], scores_by_class(scores)
+        overall = [["", "The model", f"Always answering {commonest['class']}"]] + [
+            [title, with_interval(scores[key]), figure(commonest[key])]
             for key, title in OVERALL.items()
         ]
-        shown = [
-            key for key in BY_CLASS if any(v["value"] is not None for v in scores[key].values())
+        by_class = [["", *shown.values()]] + [
+            [name, *(with_interval(scores[key][name]) for key in shown)] for name in classes
         ]
-        rows += [[""], ["", *(BY_CLASS[key] for key in shown)]]
-        rows += [[name, *(with_interval(scores[key][name]) for key in shown)] for name in classes]
-        lines += [
-            (first.ljust(margin) + "".join(cell.ljust(_WIDTH) for cell in cells)).rstrip()
-            for first, *cells in rows
-        ]
-    return [*lines, "", *remarks(metrics)]
+        margin = 2 + max(len(row[0]) for row in overall + by_class)
+        lines += [_aligned(rows, margin) + "\n" for rows in (overall, by_class)]
+    return [*lines, *remarks(metrics)]
+
+
+def scores_by_class(scores: dict[str, Any]) -> dict[str, str]:
+    """Those of `BY_CLASS` to show. A model that rules nothing out earns nothing by never erring."""
+    kept = [each["value"] for each in scores["not_ruled_out"].values()]
+    rules_out = scores["one_class_left"]["value"] or not set(kept) <= {1, None}
+    return {key: title for key, title in BY_CLASS.items() if rules_out or key != "not_ruled_out"}
 
 
 def remarks(metrics: dict[str, Any]) -> list[str]:
@@ -42,8 +45,13 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
     scores, found = metrics["by_slide"], []
     if len(metrics.get("auc", {}).get("folds", ())) > 1:
         found.append("AUC is measured within each fold, and then averaged.")
-    if (alone := scores["one_class_left"]["value"]) is not None:
-        found.append(f"All other classes were ruled out on {alone:.0%} of slides.")
+    if alone := scores["one_class_left"]["value"]:
+        found.append(f"On {alone:.0%} of slides, every class but the prediction was ruled out.")
+    elif alone is not None:
+        found.append(
+            f"No slide was left with one class. Ruling a class out takes {PATIENTS_TO_RULE_OUT} "
+            "held-out patients of it, and a model that can tell it from the others."
+        )
     errors = scores["calibration_error"].items()
     if off := [name for name, error in errors if is_miscalibrated(error)]:
         found.append(
@@ -68,9 +76,16 @@ def is_miscalibrated(error: dict[str, Any]) -> bool:
 
 def with_interval(estimate: dict[str, float | None]) -> str:
     if estimate["low"] is None:
-        return _figure(estimate["value"])
+        return figure(estimate["value"])
     return f"{estimate['value']:.3f} ({estimate['low']:.3f} to {estimate['high']:.3f})"
 
 
-def _figure(value: float | None) -> str:
+def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
+
+
+def _aligned(rows: list[list[str]], margin: int) -> str:
+    return "\n".join(
+        (first.ljust(margin) + "".join(cell.ljust(_WIDTH) for cell in cells)).rstrip()
+        for first, *cells in rows
+    )

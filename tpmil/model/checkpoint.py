@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -13,10 +14,11 @@ from tpmil.errors import TPMILError, check_version
 from tpmil.features.recipe import Recipe
 from tpmil.files import replacing
 from tpmil.limits import check_size
+from tpmil.model.calibration import Calibration
 from tpmil.model.model import METHOD_TITLES, Description, Model, Reference
 from tpmil.model.network import Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 10**9
 
 
@@ -33,6 +35,7 @@ def write_checkpoint(model: Model, path: Path) -> None:
         "recipe": model.recipe.to_dict(),
         "description": asdict(model.description),
         "familiarity_limit": model.reference.limit if model.reference else None,
+        "calibration": asdict(model.calibration) if model.calibration else None,
     }
     with replacing(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {"tpmil": json.dumps(header)}))
@@ -62,6 +65,7 @@ def _read(path: Path) -> Model:
     if header["familiarity_limit"] is not None:
         features, spread = tensors.pop("reference.features"), tensors.pop("reference.spread")
         reference = Reference(features, spread, header["familiarity_limit"])
+    calibration = header.get("calibration")  # Version 1 has none.
     model = Model(
         network_from(tensors),
         tuple(header["classes"]),
@@ -69,14 +73,21 @@ def _read(path: Path) -> Model:
         Recipe.from_json(json.dumps(header["recipe"])),
         header["normal_class"],
         reference,
-        Description(**header["description"]),
+        Description(**_with_tuples(header["description"])),
         path.stem,
         hashlib.sha256(content).hexdigest()[:12],
+        Calibration(**_with_tuples(calibration)) if calibration else None,
     )
     sizes = model.network.classifier.out_features, len(model.network.prototypes)
     if sizes != (len(model.classes), len(model.prototypes)) or model.method not in METHOD_TITLES:
         raise ValueError("the header does not describe these weights")
+    if model.calibration and len(model.calibration.slopes) != len(model.classes):
+        raise ValueError("the calibration is for other classes")
     return model
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in dict(fields).items()}
 
 
 def network_from(tensors: dict[str, Tensor]) -> Network:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from tpmil.features.recipe import Recipe
+from tpmil.model.calibration import Calibration
 from tpmil.model.network import Network
 
 NEGATIVE = "negative"
@@ -32,7 +33,11 @@ class Reference:
 
 @dataclass(frozen=True)
 class Description:
-    """What a model is for, what it learnt from, and how it did on patients it had not seen."""
+    """What a model is for, what it learnt from, and how it did on patients it had not seen.
+
+    `sensitivities` and `predictive_values` are in class order. `commonest_share` is the accuracy of
+    always naming the `commonest` class.
+    """
 
     text: str = ""
     slides: int | None = None
@@ -40,6 +45,11 @@ class Description:
     auc: float | None = None
     accuracy: float | None = None
     synthetic: bool = False
+    balanced_accuracy: float | None = None
+    sensitivities: tuple[float | None, ...] = ()
+    predictive_values: tuple[float | None, ...] = ()
+    commonest: str | None = None
+    commonest_share: float | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,7 @@ class Model:
     """`network` is on the CPU in eval mode. `normal_class` has no prototype of its own.
 
     A model that was loaded has the `name` of its file or run, and a `key` made from every byte of
-    its checkpoint.
+    its checkpoint. Without a `calibration`, its probabilities are the network's own.
     """
 
     network: Network
@@ -59,6 +69,7 @@ class Model:
     description: Description = field(default_factory=Description)
     name: str = ""
     key: str = ""
+    calibration: Calibration | None = None
 
     @property
     def prototypes(self) -> tuple[str, ...]:

@@ -10,12 +10,16 @@ import pandas as pd
 
 from tpmil.analysis.finer_map import OVERLAPS
 from tpmil.analysis.outcome import Outcome
+from tpmil.analysis.scoring import UNCALIBRATED
 from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.cohort.sheets import read_sheet
 from tpmil.errors import TPMILError, check_option
+from tpmil.evaluation.patients import check_patients_file, write_patients
 from tpmil.features.files import find_feature_files, list_feature_files
 from tpmil.files import demo_model_path, output_folder
-from tpmil.model.run import METRICS, PREDICTIONS, SETTINGS, Run, load_model
+from tpmil.model.calibration import LIST_SEPARATOR
+from tpmil.model.run import METRICS, PATIENTS, PREDICTIONS, SETTINGS, Run, load_model
+from tpmil.names import barcode_patient
 from tpmil.pipeline.batch import Paths, absolute_paths, run_batch, table_row
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.predict_slide import EXPORTS, PATCHES, RESULTS, PredictJob
@@ -60,11 +64,12 @@ def predict(
     run = model if isinstance(model, Run) else load_model(model or demo_model_path())
     if (out / SETTINGS).exists():
         raise TPMILError(f"{out} is a training run, whose results would be lost. Choose another.")
+    check_patients_file(out)
     folder = Path(features).absolute() if features else None
     sheet = read_sheet(Path(labels), label_column) if labels else None
     files = find_feature_files(folder) if folder else None
     records = make_records(_find_inputs(inputs), files, sheet)
-    notes = [_DEMO] * (model is None)
+    notes = [_DEMO] * (model is None) + [f"Note: {UNCALIBRATED}"] * (not run.model.calibration)
     if sheet:
         records = check_labels(sheet, records, run.model.classes, notes)
     tasks = plan_tasks(run, records, options, slide_mpp, keep_ink)
@@ -78,6 +83,7 @@ def predict(
         table = _table(records, outcomes, run.model.classes, bool(sheet))
         say(report, _keep_earlier(table, out))
         write_table(table, out / PREDICTIONS)
+        write_patients(_with_patients(table), run.model.classes, run.model.normal_class, out)
         (out / METRICS).unlink(missing_ok=True)  # It describes the predictions that were replaced.
         if any(record.label for record in records):
             say(report, *write_validation(table, run, inputs, folder, out))
@@ -135,7 +141,15 @@ def _table(
     if labelled:  # As in training, a labelled slide with no known patient counts as its own.
         table["case_id"] = [r.case_id or (r.name if r.label else "") for r in records]
         table["label"] = [record.label for record in records]
+    table["not_ruled_out"] = [LIST_SEPARATOR.join(outcome.not_ruled_out) for outcome in outcomes]
     return table
+
+
+def _with_patients(table: pd.DataFrame) -> pd.DataFrame:
+    """Without a sheet, only a TCGA barcode names a slide's patient."""
+    if "case_id" in table:
+        return table
+    return table.assign(case_id=[barcode_patient(name) or "" for name in table.slide_id])
 
 
 def _keep_earlier(table: pd.DataFrame, out: Path) -> str:
@@ -147,8 +161,9 @@ def _keep_earlier(table: pd.DataFrame, out: Path) -> str:
     if len(kept) > len(last):
         return "The fuller table of an earlier run is still kept as predictions-earlier.csv."
     with suppress(OSError):
-        _earlier(out / METRICS).unlink(missing_ok=True)  # It describes the table that is replaced.
-        for path in filter(Path.exists, (out / PREDICTIONS, out / METRICS)):
+        for name in METRICS, PATIENTS:  # They describe the table that is replaced.
+            _earlier(out / name).unlink(missing_ok=True)
+        for path in filter(Path.exists, (out / PREDICTIONS, out / PATIENTS, out / METRICS)):
             shutil.copy(path, _earlier(path))
         return "The last run's files are kept, with its table as predictions-earlier.csv."
     return ""

@@ -11,6 +11,7 @@ from tpmil.cohort.split_files import read_splits
 from tpmil.cohort.splits import make_splits
 from tpmil.errors import BadOption, check_option
 from tpmil.evaluation.maps import describe_maps
+from tpmil.evaluation.summary import figure, summary_lines
 from tpmil.features.catalogue import given_recipe
 from tpmil.features.devices import choose_device, core_count
 from tpmil.files import output_folder
@@ -100,9 +101,7 @@ def _describe_plan(plan: RunPlan) -> Iterator[str]:
 
 
 def _describe_results(metrics: dict[str, Any]) -> Iterator[str]:
-    auc, accuracy = metrics["auc"], metrics["accuracy"]
-    yield f"\n{'Fold':<6}{'AUC':<16}{'Accuracy':<16}Best epoch"
-    for fold, epoch in enumerate(metrics["best_epochs"]):
-        yield f"{fold:<6}{auc['folds'][fold]:<16.3f}{accuracy['folds'][fold]:<16.3f}{epoch}"
-    means = (f"{measure['mean']:.3f} ± {measure['std']:.3f}" for measure in (auc, accuracy))
-    yield f"{'Mean':<6}{'   '.join(means)}\n"
+    yield f"\n{'Fold':<6}{'AUC':<8}Best epoch"
+    for fold, auc in enumerate(metrics["auc"]["folds"]):
+        yield f"{fold:<6}{figure(auc):<8}{metrics['best_epochs'][fold]}"
+    yield from summary_lines(metrics)

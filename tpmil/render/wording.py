@@ -1,15 +1,18 @@
 """What the app and the report say about a result, in a pathologist's words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tpmil.analysis import evidence
 from tpmil.analysis.review import Review
-from tpmil.analysis.scoring import Analysis
+from tpmil.analysis.scoring import UNCALIBRATED, Analysis
 from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW
 from tpmil.features.catalogue import CATALOGUE
 from tpmil.features.download import on_disk, supplied_path
 from tpmil.features.recipe import Recipe
+from tpmil.model.calibration import COVERAGE, PATIENTS_TO_RULE_OUT
 from tpmil.model.model import METHOD_TITLES, NEGATIVE, Model
+from tpmil.phrases import counted
 from tpmil.render.slide_result import SlideResult
 
 DISCLAIMER = "For research only. Not for diagnosis."
@@ -75,7 +78,7 @@ def areas(result: SlideResult) -> list[BarRow]:
 
 def scope(model: Model) -> str:
     """What the model can and cannot say."""
-    choices = f"{', '.join(model.classes[:-1])} and {model.classes[-1]}"
+    choices = _series(model.classes, "and")
     if len(model.classes) > 6:
         choices = f"its {len(model.classes)} classes"
     if model.normal_class is None:
@@ -83,12 +86,50 @@ def scope(model: Model) -> str:
     return f"This model chooses only between {choices}. It can name nothing else."
 
 
+def rivals(not_ruled_out: Sequence[str], model: Model) -> list[str]:
+    """The classes beside the prediction that this slide leaves open.
+
+    A class that the model can never rule out is on every list, which says nothing of the slide.
+    """
+    return [name for name in not_ruled_out[1:] if name not in never_ruled_out(model)]
+
+
+def never_ruled_out(model: Model) -> list[str]:
+    if model.calibration is None:
+        return list(model.classes)
+    pairs = zip(model.classes, model.calibration.thresholds, strict=True)
+    return [name for name, threshold in pairs if threshold is None]
+
+
+def not_ruled_out(names: Sequence[str]) -> str:
+    """The sentence that follows a verdict, for its `rivals`."""
+    if not names:
+        return ""
+    return f"{_series(names, 'and')} {'is' if len(names) == 1 else 'are'} not ruled out."
+
+
+def probability_note(analysis: Analysis, model: Model) -> str:
+    """How far the probabilities under a verdict can be taken at their word."""
+    if model.calibration is None:
+        return UNCALIBRATED
+    if analysis.unfamiliar:
+        return "The probabilities were calibrated on slides unlike this one."
+    note = "The probabilities hold for slides like the training cohort’s, in its proportions."
+    if few := [name for name in analysis.not_ruled_out[1:] if name in never_ruled_out(model)]:
+        note += f" It had too few patients to rule out {_series(few, 'or')}."
+    return note
+
+
 def notices(analysis: Analysis) -> list[str]:
     """What a reader should weigh before trusting the maps."""
     found = []
     # An unfamiliar slide has no prediction for its map to disagree with.
     favoured = None if analysis.unfamiliar else evidence.map_favours(analysis)
-    if favoured:
+    normal = next((name for name in analysis.classes if name not in analysis.prototypes), None)
+    shown = normal if favoured == NEGATIVE else favoured
+    if favoured and not shown:
+        found.append("No tissue resembles any subtype, so the prototype map shows no tumour.")
+    elif favoured and shown not in analysis.not_ruled_out:
         seen = "no tissue resembles any subtype"
         if favoured != NEGATIVE:
             seen = f"the map points to {favoured}"
@@ -130,8 +171,9 @@ def provenance(model: Model) -> dict[str, str]:
     if about.slides and about.patients:
         kind = "synthetic slides" if about.synthetic else f"slides of {about.patients:,} patients"
         facts["Trained on"] = f"{about.slides:,} {kind}"
-    if about.auc is not None and about.accuracy is not None and not about.synthetic:
-        facts["On held-out slides"] = f"AUC {about.auc:.3f}, accuracy {about.accuracy:.1%}"
+    if not about.synthetic:
+        facts |= _held_out_scores(model)
+    facts |= _calibration_facts(model)
     if about.patients and about.patients < FEW_PATIENTS:
         facts["Caution"] = TOO_FEW
     if model.reference is None:
@@ -158,3 +200,55 @@ def encoder_note(recipe: Recipe) -> str:
     if spec and "/" not in spec.repository:
         return f"{needs}. Save its weights as {supplied_path(spec.repository, spec.file)}."
     return f"{needs}, which is downloaded from Hugging Face the first time it is used."
+
+
+def _held_out_scores(model: Model) -> dict[str, str]:
+    about, facts = model.description, {}
+    scores = [] if about.auc is None else [f"AUC {about.auc:.3f}"]
+    if about.balanced_accuracy is not None:
+        scores.append(f"balanced accuracy {about.balanced_accuracy:.1%}")
+    elif about.accuracy is not None:  # All that a checkpoint of version 1 records.
+        scores.append(f"accuracy {about.accuracy:.1%}")
+    if scores:
+        facts["On held-out slides"] = ", ".join(scores)
+    for key, shares in (
+        ("Sensitivity", about.sensitivities),
+        ("Predictive value", about.predictive_values),
+    ):
+        if shares:
+            facts[key] = _by_class(model.classes, shares)
+    if about.commonest_share is not None:
+        facts["Accuracy"] = (
+            f"{about.accuracy:.1%}, where always answering {about.commonest} scores "
+            f"{about.commonest_share:.1%}"
+        )
+    return facts
+
+
+def _calibration_facts(model: Model) -> dict[str, str]:
+    calibration = model.calibration
+    if calibration is None:
+        return {"Probabilities": "Uncalibrated: they may be too high or too low"}
+    shares = [count / sum(calibration.slides) for count in calibration.slides]
+    few, ruling = never_ruled_out(model), []
+    if len(few) < len(model.classes):
+        ruling.append(f"The true class is ruled out on about {1 - COVERAGE:.0%} of such slides")
+    if few:
+        which = f"{_series(few, 'or')} is never" if ruling else "No class is"
+        ruling.append(f"{which} ruled out: that takes {PATIENTS_TO_RULE_OUT} patients of a class")
+    return {
+        "Probabilities": (
+            f"Calibrated on {counted(calibration.patients, 'held-out patient')}. They hold for "
+            f"slides like theirs, in these proportions: {_by_class(model.classes, shares)}"
+        ),
+        "Ruling out": ". ".join(ruling),
+    }
+
+
+def _by_class(classes: Sequence[str], shares: Sequence[float | None]) -> str:
+    texts = ("not measured" if share is None else percent(share) for share in shares)
+    return ", ".join(f"{name} {text}" for name, text in zip(classes, texts, strict=False))
+
+
+def _series(names: Sequence[str], word: str) -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

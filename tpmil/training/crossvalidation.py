@@ -1,6 +1,5 @@
 """A whole run: every fold, then the model that learns from the whole cohort."""
 
-import json
 import math
 import shutil
 import statistics
@@ -10,15 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from tpmil.analysis.scoring import Analysis, analyse_bag
+from tpmil.analysis.scoring import Analysis, analyse_bag, calibrated
 from tpmil.cohort.members import FeatureReader, LabelledSlide
+from tpmil.evaluation.calibration import fit_calibration
 from tpmil.evaluation.maps import judge_map, map_metrics
 from tpmil.evaluation.metrics import fold_metrics
+from tpmil.evaluation.patients import write_patients
+from tpmil.evaluation.results import read_metrics
 from tpmil.features.files import read_bag
 from tpmil.files import write_json
-from tpmil.model.checkpoint import write_checkpoint
+from tpmil.model.calibration import LIST_SEPARATOR
+from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 from tpmil.model.model import Description, Model
 from tpmil.model.run import FINAL_MODEL, HISTORY, METRICS, PREDICTIONS, ROLES, fold_path
 from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
@@ -28,7 +32,7 @@ from tpmil.training.parallel import Task, run_tasks
 from tpmil.training.plan import UNFINISHED, RunPlan, open_run_folder
 from tpmil.training.reference import make_reference
 
-_MAPS = "maps.csv"
+_MAPS, _UNCALIBRATED = "maps.csv", "uncalibrated.safetensors"
 _FINAL_STATE = Path(UNFINISHED, "final_state.pt")
 
 
@@ -50,28 +54,28 @@ def train_run(
     shutil.rmtree(plan.out / UNFINISHED, ignore_errors=True)
     for leftover in plan.out.glob(".*.part"):
         leftover.unlink()
-    return json.loads((plan.out / METRICS).read_bytes())
+    return read_metrics(plan.out)
 
 
 def cross_validate(
     plan: RunPlan, device: str, workers: int, progress: ProgressCallback, also: Sequence[Task] = ()
 ) -> dict[str, Any]:
-    """Train and test the folds that are not yet done, and write the run's tables.
+    """Train and test the folds that are not yet done, calibrate all, and write the run's tables.
 
     `also` is work for the workers that the last folds leave idle.
     """
     folds = range(len(plan.splits))
     write_table(_roles(plan), plan.out / ROLES)
-    due = [fold for fold in folds if not fold_path(plan.out, fold).exists()]
+    due = [fold for fold in folds if not _part(plan, fold, _UNCALIBRATED).exists()]
     tasks: list[Task] = [partial(_train_fold, plan, fold, device) for fold in due]
     tasks += also if len(tasks) > workers > 1 else ()
     start = Progress("", len(folds) - len(due), len(folds))
     run_tasks(tasks, workers, subtask(progress, start, len(due)))
-    history, predictions, maps = (
-        pd.concat((read_table(_part(plan, fold, name)) for fold in folds), ignore_index=True)
-        for name in (HISTORY, PREDICTIONS, _MAPS)
-    )
-    metrics = fold_metrics(predictions, plan.cohort.classes) | {
+    history, answers, maps = (_parts(plan, name) for name in (HISTORY, PREDICTIONS, _MAPS))
+    predictions = pd.concat((_calibrate_fold(plan, k, answers) for k in folds), ignore_index=True)
+    maps = predictions[["slide_id", "fold", "prediction"]].merge(maps)
+    classes, normal_class = plan.cohort.classes, plan.cohort.normal_class
+    metrics = fold_metrics(predictions, classes, normal_class) | {
         "method": plan.method.name,
         "maps": map_metrics(maps.drop_duplicates("slide_id")),
         "best_epochs": _best_epochs(plan),
@@ -79,6 +83,7 @@ def cross_validate(
     }
     write_table(history, plan.out / HISTORY)
     write_table(predictions, plan.out / PREDICTIONS)
+    write_patients(predictions, classes, normal_class, plan.out)
     write_json(metrics, plan.out / METRICS)
     return metrics
 
@@ -91,16 +96,42 @@ def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallbac
     model, history = _train_model(plan, config, state, progress)
     curves = pd.DataFrame({"fold": fold, **asdict(point)} for point in history)
     write_table(curves.assign(best=curves.epoch == best_epoch(history)), _part(plan, fold, HISTORY))
-    tested, maps = [], []
-    for member in cohort.select(split.test):
+    answers, maps = [], []
+    # Fixed splits may leave slides that no fold tests. Those that validate serve to calibrate.
+    untested = set(split.val).difference(*(each.test for each in plan.splits))
+    for member in cohort.select([*split.test, *sorted(untested)]):
         # From the slide's own file, so that this is the answer that the app will give.
         analysis = analyse_bag(read_bag(member.path), model)
-        tested.append(_prediction(member, analysis, fold))
-        maps.append({"slide_id": member.slide_id, **judge_map(analysis, member.label)})
-    write_table(pd.DataFrame(tested), _part(plan, fold, PREDICTIONS))
+        answers.append(_answer(member, analysis, fold))
+        maps += _judged_maps(member, analysis, fold)
+    write_table(pd.DataFrame(answers), _part(plan, fold, PREDICTIONS))
     write_table(pd.DataFrame(maps), _part(plan, fold, _MAPS))
-    write_checkpoint(model, fold_path(plan.out, fold))
+    write_checkpoint(model, _part(plan, fold, _UNCALIBRATED))
     state.unlink()
+
+
+def _calibrate_fold(plan: RunPlan, fold: int, answers: pd.DataFrame) -> pd.DataFrame:
+    """Write a fold's model, calibrated on other patients' answers, and return its predictions."""
+    model, test = read_checkpoint(_part(plan, fold, _UNCALIBRATED)), plan.splits[fold].test
+    tested = answers[(answers.fold == fold) & answers.slide_id.isin(test)]
+    others = answers[~answers.case_id.isin(tested.case_id)].drop_duplicates("slide_id")
+    model = replace(model, calibration=fit_calibration(others, model.classes))
+    write_checkpoint(model, fold_path(plan.out, fold))
+    return pd.DataFrame(_prediction(answer, model) for answer in tested.to_dict("records"))
+
+
+def _prediction(answer: dict[str, Any], model: Model) -> dict[str, Any]:
+    """A row of predictions.csv, from the network's uncalibrated answer."""
+    columns = [f"p_{name}" for name in model.classes]
+    raw = np.array([answer[column] for column in columns], np.float32)
+    probabilities, not_ruled_out = calibrated(raw, model, answer["status"] == "unfamiliar")
+    return {
+        **{name: answer[name] for name in ("slide_id", "case_id", "fold", "label")},
+        "prediction": model.classes[int(probabilities.argmax())],
+        **dict(zip(columns, probabilities.tolist(), strict=True)),
+        "status": answer["status"],
+        "not_ruled_out": LIST_SEPARATOR.join(not_ruled_out),
+    }
 
 
 def _best_epochs(plan: RunPlan) -> list[int]:
@@ -124,9 +155,11 @@ def _train_final(
     plan: RunPlan, metrics: dict[str, Any], device: str, progress: ProgressCallback
 ) -> None:
     model, _ = _train_model(plan, _final_config(plan, device), plan.out / _FINAL_STATE, progress)
-    auc, accuracy = metrics["auc"]["mean"], metrics["accuracy"]["mean"]
-    description = replace(model.description, auc=auc, accuracy=accuracy)
-    write_checkpoint(replace(model, description=description), plan.out / FINAL_MODEL)
+    answers = _parts(plan, PREDICTIONS).drop_duplicates("slide_id")
+    calibration = fit_calibration(answers, model.classes)
+    description = _described(model.description, metrics)
+    model = replace(model, description=description, calibration=calibration)
+    write_checkpoint(model, plan.out / FINAL_MODEL)
 
 
 def _train_model(
@@ -147,14 +180,37 @@ def _train_model(
     return model, result.history
 
 
-def _prediction(member: LabelledSlide, analysis: Analysis, fold: int) -> dict[str, Any]:
+def _described(description: Description, metrics: dict[str, Any]) -> Description:
+    scores = metrics["by_slide"]
+    return replace(
+        description,
+        auc=metrics["auc"]["mean"],
+        accuracy=scores["accuracy"]["value"],
+        balanced_accuracy=scores["balanced_accuracy"]["value"],
+        sensitivities=tuple(each["value"] for each in scores["sensitivity"].values()),
+        predictive_values=tuple(each["value"] for each in scores["predictive_value"].values()),
+        commonest=scores["commonest"]["class"],
+        commonest_share=scores["commonest"]["accuracy"],
+    )
+
+
+def _judged_maps(member: LabelledSlide, analysis: Analysis, fold: int) -> list[dict[str, Any]]:
+    """The map beside each possible prediction, since calibration has yet to decide which it is."""
+    certainties = np.eye(len(analysis.classes), dtype=np.float32)
+    return [
+        {"slide_id": member.slide_id, "fold": fold, "prediction": name}
+        | judge_map(replace(analysis, probabilities=certain), member.label)
+        for name, certain in zip(analysis.classes, certainties, strict=True)
+    ]
+
+
+def _answer(member: LabelledSlide, analysis: Analysis, fold: int) -> dict[str, Any]:
     probabilities = zip(analysis.classes, analysis.probabilities.tolist(), strict=True)
     return {
         "slide_id": member.slide_id,
         "case_id": member.case_id,
         "fold": fold,
         "label": member.label,
-        "prediction": analysis.likeliest,
         **{f"p_{name}": probability for name, probability in probabilities},
         "status": analysis.status,
     }
@@ -173,6 +229,11 @@ def _roles(plan: RunPlan) -> pd.DataFrame:
             rows.assign(fold=fold, role=[role_of.get(s, "unused") for s in rows.slide_id])
         )
     return pd.concat(tables)
+
+
+def _parts(plan: RunPlan, name: str) -> pd.DataFrame:
+    paths = (_part(plan, fold, name) for fold in range(len(plan.splits)))
+    return pd.concat(map(read_table, paths), ignore_index=True)
 
 
 def _part(plan: RunPlan, fold: int, name: str) -> Path:

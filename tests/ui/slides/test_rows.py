@@ -6,13 +6,17 @@ import pytest
 
 from tpmil.analysis.outcome import Outcome
 from tpmil.cohort.records import SlideRecord
+from tpmil.model.calibration import Calibration
 from tpmil.ui.slides.rows import Row, select
+
+CALIBRATION = Calibration((1, 1), (0, 0), (0.2, 0.2), (50, 50), 100)
 
 
 def row(name, summary, label=""):
     return Row(
         SimpleNamespace(
-            model=SimpleNamespace(key="this"), record=SlideRecord(Path(name), label=label)
+            model=SimpleNamespace(key="this", classes="XY", calibration=CALIBRATION),
+            record=SlideRecord(Path(name), label=label),
         ),
         summary,
         None,
@@ -21,8 +25,8 @@ def row(name, summary, label=""):
 
 ROWS = [
     row("a", Outcome("new")),
-    row("b", Outcome("ok", "X", {"X": 0.9, "Y": 0.1}), label="x"),
-    row("C", Outcome("ok", "Y", {"X": 0.45, "Y": 0.55}), label="X"),
+    row("b", Outcome("ok", "X", {"X": 0.9, "Y": 0.1}, not_ruled_out=["X"]), label="x"),
+    row("C", Outcome("ok", "Y", {"X": 0.45, "Y": 0.55}, not_ruled_out=["Y", "X"]), label="X"),
     row("d", Outcome("unfamiliar", None, {"X": 0.5, "Y": 0.5})),
 ]
 
@@ -38,6 +42,7 @@ ROWS = [
         ({"predictions": ["X"]}, "b"),
         ({"statuses": ["new", "unfamiliar"]}, "ad"),
         ({"below": 0.6}, "C"),
+        ({"undecided": True}, "C"),
         ({"verdicts": ["agree"]}, ""),
     ],
 )

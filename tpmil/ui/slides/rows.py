@@ -10,8 +10,10 @@ from tpmil.analysis.review import Review, verdict_on
 from tpmil.cohort.records import SlideRecord
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue
+from tpmil.model.calibration import LIST_SEPARATOR
 from tpmil.names import natural_order
 from tpmil.pipeline.task import SlideTask
+from tpmil.render.wording import rivals
 from tpmil.store.reviews import latest_reviews
 
 STATUSES = {
@@ -50,6 +52,12 @@ class Row:
     def confidence(self) -> float | None:
         prediction = self.outcome.prediction
         return self.outcome.probabilities[prediction] if prediction else None
+
+    @property
+    def rivals(self) -> list[str]:
+        """The other classes that this slide does not rule out."""
+        listed = self.outcome.not_ruled_out
+        return rivals(listed, self.task.model) if listed else []
 
     @property
     def verdict(self) -> str:
@@ -96,6 +104,7 @@ def select(
     below: float | None = None,
     mistaken: bool = False,
     order: str = "Name",
+    undecided: bool = False,
 ) -> list[Row]:
     """The rows that pass every filter that is set. `text` is sought in names, labels and notes."""
 
@@ -108,6 +117,7 @@ def select(
             and (not statuses or row.outcome.status in statuses)
             and (not verdicts or row.verdict in verdicts)
             and (not mistaken or row.mistaken)
+            and (not undecided or bool(row.rivals))
             and (below is None or (row.confidence or 1) < below)
         )
 
@@ -127,6 +137,7 @@ def row_table(rows: list[Row], classes: Sequence[str]) -> pd.DataFrame:
             "review": REVIEWS[row.verdict],
             "review_label": row.review and row.review.label,
             "message": row.outcome.message,
+            "not_ruled_out": LIST_SEPARATOR.join(row.outcome.not_ruled_out),
         }
         for row in rows
     )

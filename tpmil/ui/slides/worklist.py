@@ -12,7 +12,7 @@ from tpmil.phrases import counted
 from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.space import space_note
 from tpmil.render.colours import class_colours
-from tpmil.render.wording import probability
+from tpmil.render.wording import never_ruled_out, probability
 from tpmil.tables import download_bytes
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup
@@ -63,6 +63,8 @@ def filters(model: Model, labelled: bool) -> dict[str, Any]:
             lambda name: f"Sort: {name.lower()}",
             **kept("sort", "Name", orders),
         ),
+        "undecided": len(never_ruled_out(model)) < len(model.classes)
+        and row.checkbox("Another class not ruled out", **address.widget("undecided", False)),
         "mistaken": labelled
         and row.checkbox("Differs from label", **address.widget("differs", False)),
     }
@@ -144,7 +146,8 @@ def table(rows: list[Row], model: Model, labelled: bool) -> None:
         )
         for row in rows[:_MOST_ROWS]
     ]
-    clicked = components.clickable("worklist", "worklist", items, template.head(labelled))
+    head = template.head(labelled, model.calibration is not None)
+    clicked = components.clickable("worklist", "worklist", items, head)
     if len(rows) > _MOST_ROWS:
         st.caption(f"The first {_MOST_ROWS:,} are shown. Search or filter to reach the others.")
     if clicked:

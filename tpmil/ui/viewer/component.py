@@ -9,7 +9,7 @@ from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import Analysis
 from tpmil.cohort.records import SlideRecord
 from tpmil.pipeline.task import SlideTask
-from tpmil.render.wording import probability
+from tpmil.render.wording import not_ruled_out, probability, rivals
 from tpmil.slides.coordinates import to_scan
 from tpmil.slides.slide import Slide
 from tpmil.store.keys import content_of
@@ -38,6 +38,8 @@ def slide_viewer(
     verdict = STATUSES[outcome.status if outcome else "new"]
     if outcome and outcome.prediction:
         verdict = f"{outcome.prediction}, {probability(outcome.probabilities[outcome.prediction])}"
+        if others := rivals(outcome.not_ruled_out, task.model):
+            verdict += f". {not_ruled_out(others)}"
     data = {
         "slide": {
             "key": record.key,

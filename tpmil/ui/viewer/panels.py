@@ -43,6 +43,10 @@ def evidence(result: SlideResult, task: SlideTask) -> None:
             probabilities=wording.probabilities(result),
             areas=wording.areas(result),
             scope=wording.scope(result.model),
+            not_ruled_out=wording.not_ruled_out(
+                wording.rivals(analysis.not_ruled_out, result.model)
+            ),
+            probability_note=wording.probability_note(analysis, result.model),
             warnings=wording.notices(analysis),
             caveat=wording.AREA_CAVEAT if analysis.prototypes else wording.NO_PROTOTYPES,
         )
