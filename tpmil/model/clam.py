@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tpmil.errors import TPMILError
 from tpmil.features.recipe import DEFAULT_ENCODER, Recipe
+from tpmil.features.torch_files import load_saved
 from tpmil.limits import check_size
 from tpmil.model.checkpoint import MAX_BYTES, network_from
 from tpmil.model.model import Description, Model
@@ -29,7 +30,7 @@ def import_clam(path: Path, classes: tuple[str, ...], recipe: Recipe, text: str 
     not_clam = f"{path.name} is not a checkpoint of CLAM's single-branch model with gated attention"
     check_size(path, MAX_BYTES, "checkpoint")
     try:
-        saved = torch.load(path, "cpu", weights_only=True)
+        saved = load_saved(path)
         saved = {name.replace("module.", ""): tensor for name, tensor in saved.items()}
     except Exception as error:  # Unpickling raises errors of every type.
         raise TPMILError(f"{not_clam}, or it holds code, which is never run.") from error
