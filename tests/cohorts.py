@@ -50,3 +50,18 @@ def write_uncertain_cohort(folder, counts=(70, 30), seed=0):
             rows.append((f"{label}{number}", f"{label}-patient{patient}", label))
     sheet = pd.DataFrame(rows, columns=["slide_id", "case_id", "label"])
     sheet.to_csv(folder / "labels.csv", index=False)
+
+
+def write_site_cohort(folder, sites=20, patients=4):
+    """Each site has one class and a look of its own. Nothing else tells the classes apart."""
+    rng, rows = np.random.default_rng(0), []
+    (folder / "features").mkdir(parents=True)
+    for site in range(sites):
+        look = torch.tensor(rng.normal(size=4 * WIDTH), dtype=torch.float32)
+        for patient in range(patients):
+            name = f"s{site}-{patient}"
+            rows.append((name, f"p{site}-{patient}", "AB"[site % 2], f"{site:02}"))
+            noise = torch.cat([patches("normal", 4, rng) for _ in range(4)], 1)
+            torch.save(noise + look, folder / "features" / f"{name}.pt")
+    sheet = pd.DataFrame(rows, columns=["slide_id", "case_id", "label", "Hospital"])
+    sheet.to_csv(folder / "labels.csv", index=False)

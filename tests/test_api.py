@@ -84,7 +84,8 @@ def test_python_has_every_option_of_its_command_with_the_same_default(name):
     ours = inspect.signature(getattr(tpmil, name)).parameters
     theirs = inspect.signature(getattr(commands, name)).parameters
     assert {*theirs, "progress"} == {*ours}
-    assert all((ours[key].default or None) == (theirs[key].default or None) for key in theirs)
+    optional = [key for key in theirs if theirs[key].default is not inspect.Parameter.empty]
+    assert all((ours[key].default or None) == (theirs[key].default or None) for key in optional)
 
 
 def test_a_script_without_a_main_guard_can_train_on_several_cores(tmp_path):

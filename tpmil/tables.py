@@ -12,7 +12,7 @@ from tpmil.files import replacing
 # Names stay text even where they look like numbers, as "007" and "1e5" do.
 _TEXT_COLUMNS = (
     *("slide_id", "case_id", "label", "prediction", "not_ruled_out"),
-    *("prototype", "status", "message"),
+    *("prototype", "status", "message", "site", "group", "checksum", "left_out"),
 )
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.

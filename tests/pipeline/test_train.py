@@ -38,6 +38,11 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def undated(folder):
+    """Two files say when, and by which command, a run was made."""
+    return contents(folder) | dict.fromkeys(["run.json", "report.html"])
+
+
 @pytest.fixture(scope="module")
 def cohort(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cohort")
@@ -55,7 +60,7 @@ def test_a_run_holds_its_models_and_tables(cohort, run):
     tables = {"predictions.csv", "history.csv", "splits.csv", "metrics.json", "run.json"}
     tables |= {"patients.csv"}
     models = {f"{name}.safetensors" for name in ("model", "fold_0", "fold_1", "fold_2")}
-    assert set(contents(run)) == tables | models
+    assert set(contents(run)) == tables | models | {"cohort.csv", "report.html"}
     columns = ["slide_id", "case_id", "fold", "label", "prediction", "p_A", "p_B", "status"]
     assert list(read_table(run / "predictions.csv")) == [*columns, "not_ruled_out"]
     assert json.loads((run / "run.json").read_text())["features"] == str(cohort / "features")
@@ -100,7 +105,9 @@ def test_a_run_killed_on_two_cores_and_resumed_on_one_equals_an_unbroken_run(coh
         process.communicate(timeout=60)  # The pipe stays open for as long as any worker lives.
     assert not (out / "model.safetensors").exists()
     assert "already holds this run" in run_train(cohort, out)
-    assert contents(out) == contents(run)
+    assert undated(out) == undated(run)
+    made = json.loads((out / "run.json").read_text())["provenance"]
+    assert (made["options"]["workers"], made["resumed"][0]["options"]["workers"]) == (2, 1)
 
 
 def test_a_finished_run_is_reported_again_and_not_touched(cohort, run):

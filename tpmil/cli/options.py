@@ -6,6 +6,19 @@ from typing import Annotated, Literal
 from typer import Option
 
 Out = Annotated[Path, Option("--out", help="The folder to write to.", file_okay=False)]
+Labels = Annotated[
+    list[Path] | None,
+    Option(
+        "--labels",
+        help="A CSV or Excel sheet of slide_id, case_id and label. Give it twice for a table of "
+        "patients and a table of their slides.",
+    ),
+]
+LabelColumn = Annotated[str | None, Option("--label-column", help="The sheet's column of classes.")]
+Classes = Annotated[
+    str | None,
+    Option("--classes", help="The labels to keep, as A,B. Tumour=LUAD+LUSC,Normal merges two."),
+]
 Device = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[
     Literal["auto", "fp32", "int8"],

@@ -19,8 +19,9 @@ def predict(
     overlap: Annotated[
         float, Option(help="0.5 or 0.75, for finer PNG maps and cells.csv. It changes no answer.")
     ] = 0,
-    labels: Annotated[Path | None, Option(help="A label sheet, to write metrics.json.")] = None,
-    label_column: Annotated[str | None, Option(help="The sheet's column of classes.")] = None,
+    labels: options.Labels = None,
+    label_column: options.LabelColumn = None,
+    classes: options.Classes = None,
     features: Annotated[
         Path | None, Option(help="A folder of the slides' features, to encode nothing.")
     ] = None,
@@ -31,7 +32,10 @@ def predict(
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Classify slides, and write each patch's attention and nearest prototype."""
+    """Classify slides, and write each patch's attention and nearest prototype.
+
+    With --labels, also write the model's scores as metrics.json and report.html.
+    """
     arguments = dict(locals())
     with lasting_imports():
         from tpmil.pipeline.predict import predict

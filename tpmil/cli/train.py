@@ -5,27 +5,58 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from tpmil.cli.options import Device, EncoderName, InputSize, Mpp, Out, PatchSize
+from tpmil.cli.options import (
+    Classes,
+    Device,
+    EncoderName,
+    InputSize,
+    LabelColumn,
+    Labels,
+    Mpp,
+    Out,
+    PatchSize,
+)
 from tpmil.cli.startup import lasting_imports
 
 
 def train(
-    features: Annotated[Path, Option(help="The folder of feature files, one per slide.")],
-    labels: Annotated[Path, Option(help="A CSV or Excel sheet of slide_id, case_id and label.")],
     out: Out,
+    features: Annotated[
+        Path | None, Option(help="The folder of feature files, one per slide.")
+    ] = None,
+    labels: Labels = None,
+    like: Annotated[
+        Path | None,
+        Option(help="A run whose cohort, labels, folds and settings to repeat. Options override."),
+    ] = None,
     method: Annotated[
-        Literal["tpmil", "paper", "abmil", "clam"],
-        Option(help="Our recipe, the paper's, or one of its two baselines."),
-    ] = "tpmil",
-    folds: Annotated[int, Option(min=2, help="Folds of cross-validation, by patient.")] = 5,
+        Literal["tpmil", "paper", "abmil", "clam", "mean"] | None,
+        Option(
+            help="By default our recipe. The others are the paper's, its two baselines, and "
+            "logistic regression on each slide's mean feature."
+        ),
+    ] = None,
+    folds: Annotated[
+        int | None, Option(min=2, help="Folds of cross-validation, by patient. By default 5.")
+    ] = None,
     epochs: Annotated[int | None, Option(min=1, help="By default 20, and 200 for paper.")] = None,
-    seed: Annotated[int, Option(min=0, help="Decides the folds and the training.")] = 0,
-    label_column: Annotated[str | None, Option(help="The sheet's column of classes.")] = None,
+    seed: Annotated[
+        int | None, Option(min=0, help="Decides the folds and the training. By default 0.")
+    ] = None,
+    label_column: LabelColumn = None,
+    classes: Classes = None,
+    group_by: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="No value of this column is in two folds. site also reads TCGA barcodes.",
+        ),
+    ] = None,
     normal_class: Annotated[str | None, Option(help="The class that holds no tumour.")] = None,
     splits: Annotated[
         Path | None, Option(help="A split file, or a folder of them, in place of --folds.")
     ] = None,
-    description: Annotated[str, Option(help="What the model is for; shown with it.")] = "",
+    description: Annotated[str | None, Option(help="What the model is for; shown with it.")] = None,
     device: Device = "auto",
     workers: Annotated[
         int | None,

@@ -15,6 +15,14 @@ def label_key(label: str) -> str:
     return name_key(without_decimals(label.strip())).rstrip(".") or label
 
 
+def classes_text(choice: ClassChoice) -> str:
+    """The choice as the command line has it."""
+    if isinstance(choice, Mapping):
+        merged = {k: v if isinstance(v, str) else "+".join(map(str, v)) for k, v in choice.items()}
+        choice = [name if name == labels else f"{name}={labels}" for name, labels in merged.items()]
+    return choice if isinstance(choice, str) else ",".join(map(str, choice))
+
+
 def resolve_classes(choice: ClassChoice, labels: Iterable[str]) -> dict[str, list[str]]:
     """Each class with its labels, spelt as in `labels`.
 
@@ -32,13 +40,9 @@ def resolve_classes(choice: ClassChoice, labels: Iterable[str]) -> dict[str, lis
             return known.get(label_key(part), part), _cut(part, "+", is_known)
         return name, _cut(merged, "+", is_known)
 
-    if isinstance(choice, str):
-        parts = _cut(choice, ",", lambda part: all(map(is_known, parse(part)[1])))
-        choice = [part for part in parts if part.strip()]
-    pairs = choice.items() if isinstance(choice, Mapping) else map(parse, map(str, choice))
+    parts = _cut(classes_text(choice), ",", lambda part: all(map(is_known, parse(part)[1])))
     classes: dict[str, list[str]] = {}
-    for name, members in pairs:
-        given = [members] if isinstance(members, str) else list(map(str, members))
+    for name, given in map(parse, filter(str.strip, parts)):
         if unknown := [f"“{label.strip()}”" for label in given if not is_known(label)]:
             raise BadOption(
                 f"--classes names {listed(unknown)}, and the labels are "

@@ -29,6 +29,8 @@ class Cohort:
     """`members` are in the order of their IDs, so the order of a sheet's rows changes nothing.
 
     `other_slides` maps the sheet's remaining slides of these patients to their patient.
+    `sites`, `groups`, `left_out` and `labels` are the `Sheet`'s. A slide may also be left out for
+    no_features, or as a feature file that is not_in_sheet.
     """
 
     folder: Path
@@ -39,6 +41,10 @@ class Cohort:
     synthetic: bool = False
     notes: tuple[str, ...] = ()
     other_slides: dict[str, str] = field(default_factory=dict)
+    sites: dict[str, str] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -64,7 +70,7 @@ def gather_cohort(
     """
     files = find_feature_files(folder)
     sheet = sheet.matched_to(files)
-    rows, notes = _match(sheet.rows, files, folder)
+    rows, notes = _match(sheet, files, folder)
     classes = tuple(sorted(set(rows.label)))
     normal_class = _check_classes(classes, normal_class)
     members = _read_members(rows, files, scratch, progress)
@@ -82,9 +88,21 @@ def gather_cohort(
             f"TRIDENT does not record the encoder's input size, so its usual {side} px is assumed. "
             "If it was another, pass --input-size."
         )
-    all_notes = *sheet.notes, *notes
+    left_out = dict.fromkeys(files.keys() - used, "not_in_sheet") | sheet.left_out
+    left_out |= dict.fromkeys(set(sheet.rows.slide_id) - used, "no_features")
     return Cohort(
-        folder, tuple(members), classes, normal_class, recipe, synthetic, all_notes, others
+        folder,
+        tuple(members),
+        classes,
+        normal_class,
+        recipe,
+        synthetic,
+        (*sheet.notes, *notes),
+        others,
+        sheet.sites,
+        sheet.groups,
+        {slide: left_out[slide] for slide in sorted(left_out.keys() - used)},
+        sheet.labels,
     )
 
 
@@ -113,18 +131,22 @@ def _read_members(
     return members
 
 
-def _match(
-    rows: pd.DataFrame, files: dict[str, Path], folder: Path
-) -> tuple[pd.DataFrame, list[str]]:
+def _match(sheet: Sheet, files: dict[str, Path], folder: Path) -> tuple[pd.DataFrame, list[str]]:
+    rows = sheet.rows
+    if not files:
+        raise TPMILError(f"There are no feature files in {folder}.")
     if rows.empty:
-        raise TPMILError("No row of the sheet has both a slide and a label.")
+        raise TPMILError(
+            " ".join(["No row of the sheet has both a slide and a label.", *sheet.notes])
+        )
     found = rows.slide_id.isin(files)
     if not found.any():
         raise TPMILError(
             f"No slide of the sheet ({listed(rows.slide_id, 2)}) has a feature file in {folder}, "
-            f"which holds {listed(files, 2) or 'none'}."
+            f"which holds {listed(files, 2)}."
         )
-    missing, unlabelled = rows.slide_id[~found], sorted(set(files) - set(rows.slide_id))
+    labelled = {*rows.slide_id, *(s for s, why in sheet.left_out.items() if why != "no_label")}
+    missing, unlabelled = rows.slide_id[~found], sorted(files.keys() - labelled)
     notes = [
         f"Left out {counted(len(names), noun)} {reason}: {listed(names)}."
         for names, noun, reason in (

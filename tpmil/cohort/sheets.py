@@ -30,7 +30,7 @@ class Sheet:
 
     By slide, `sites` and `groups` have its site and its value of `group_by` where they are known,
     and `left_out` has why it is not in `rows`: no_label, normal_tissue or other_class.
-    `classes` has the labels of each class, if the user chose them.
+    `labels` has the sheet's labels that make up each class, if the user chose the classes.
     """
 
     rows: pd.DataFrame
@@ -39,7 +39,7 @@ class Sheet:
     sites: dict[str, str] = field(default_factory=dict)
     groups: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    classes: dict[str, list[str]] = field(default_factory=dict)
+    labels: dict[str, list[str]] = field(default_factory=dict)
 
     def matched_to(self, slide_ids: Iterable[str]) -> "Sheet":
         """The sheet with its IDs spelt like these, wherever only one of them can be meant."""
@@ -60,7 +60,7 @@ class Sheet:
             respelt(self.sites),
             respelt(self.groups),
             respelt(self.left_out),
-            self.classes,
+            self.labels,
         )
 
 

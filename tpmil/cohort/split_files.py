@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tpmil.cohort.groups import with_group_validation
 from tpmil.cohort.label_tables import SLIDE_COLUMNS, column
 from tpmil.cohort.sheets import spelling_notes
 from tpmil.cohort.splits import Split, check_splits, with_validation
@@ -24,14 +25,18 @@ _ROLE_COLUMNS = "split", "role", "set"
 
 
 def read_splits(path: Path, rows: pd.DataFrame, seed: int) -> tuple[list[Split], list[str]]:
-    """The folds in a file or a folder of files, and notes on whatever had to be left out."""
+    """The folds in a file or a folder of files, and notes on whatever had to be left out.
+
+    If `rows` has a group, a validation set that a file lacks is made of whole groups.
+    """
     rng = np.random.default_rng(seed)
+    set_aside = with_group_validation if "group" in rows else with_validation
     splits: list[Split] = []
     notes: list[str] = []
-    for file in _split_files(path):
+    for file in split_files(path):
         train, val, test = _apart(_parts(file, rows, notes), file, notes)
         if val.empty:
-            splits.append(with_validation(train, test, rng))
+            splits.append(set_aside(train, test, rng))
         else:
             splits.append(Split(tuple(train.slide_id), tuple(val.slide_id), tuple(test.slide_id)))
     used = {slide for split in splits for slide in (*split.train, *split.val, *split.test)}
@@ -44,7 +49,7 @@ def read_splits(path: Path, rows: pd.DataFrame, seed: int) -> tuple[list[Split],
     return splits, notes
 
 
-def _split_files(path: Path) -> list[Path]:
+def split_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     # Beside each of these, CLAM writes a _bool and a _descriptor file about the same fold.

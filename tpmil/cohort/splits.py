@@ -9,6 +9,7 @@ import pandas as pd
 from tpmil.errors import TPMILError
 from tpmil.phrases import counted, listed
 
+FOLDS = 5
 VALIDATION_SHARE = 0.2
 
 
@@ -32,7 +33,7 @@ def make_splits(rows: pd.DataFrame, folds: int, seed: int) -> list[Split]:
             "Use fewer --folds, add patients, or leave the class out."
         )
     rng = np.random.default_rng(seed)
-    fold_of = rows.case_id.map(_deal(rows, folds, rng))
+    fold_of = rows.case_id.map(deal_patients(rows, folds, rng))
     splits = [with_validation(rows[fold_of != k], rows[fold_of == k], rng) for k in range(folds)]
     check_splits(splits, rows)
     return splits
@@ -65,7 +66,7 @@ def check_splits(splits: list[Split], rows: pd.DataFrame) -> None:
             raise TPMILError(f"Fold {fold} has too few patients to set any aside for validation.")
 
 
-def _deal(rows: pd.DataFrame, folds: int, rng: np.random.Generator) -> dict[str, int]:
+def deal_patients(rows: pd.DataFrame, folds: int, rng: np.random.Generator) -> dict[str, int]:
     """Give each patient to the fold with the fewest of their class, and then the fewest in all."""
     fold_of: dict[str, int] = {}
     sizes = Counter[int]()

@@ -15,6 +15,7 @@ METHOD_TITLES = {
     "paper": "TPMIL (as published)",
     "abmil": "ABMIL",
     "clam": "CLAM",
+    "mean": "Mean-feature baseline",
 }
 
 

@@ -11,10 +11,12 @@ import pandas as pd
 from tpmil.analysis.finer_map import OVERLAPS
 from tpmil.analysis.outcome import Outcome
 from tpmil.analysis.scoring import UNCALIBRATED
+from tpmil.cohort.classes import ClassChoice, classes_text
 from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.cohort.sheets import read_sheet
-from tpmil.errors import TPMILError, check_option
+from tpmil.errors import BadOption, TPMILError, check_option
 from tpmil.evaluation.patients import check_patients_file, write_patients
+from tpmil.export.run_report import REPORT
 from tpmil.features.files import find_feature_files, list_feature_files
 from tpmil.files import demo_model_path, output_folder
 from tpmil.model.calibration import LIST_SEPARATOR
@@ -23,6 +25,7 @@ from tpmil.names import barcode_patient
 from tpmil.pipeline.batch import Paths, absolute_paths, run_batch, table_row
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.predict_slide import EXPORTS, PATCHES, RESULTS, PredictJob
+from tpmil.pipeline.provenance import command_line, provenance
 from tpmil.pipeline.space import space_note
 from tpmil.pipeline.task import SlideTask, plan_tasks
 from tpmil.pipeline.validation import check_labels, write_validation
@@ -43,8 +46,9 @@ def predict(
     model: Run | Path | str | None = None,
     export: str | Iterable[str] = (),
     overlap: float = 0,
-    labels: Path | str | None = None,
+    labels: Paths | None = None,
     label_column: str | None = None,
+    classes: ClassChoice | None = None,
     features: Path | str | None = None,
     weights: Path | str | None = None,
     slide_mpp: float | None = None,
@@ -66,7 +70,29 @@ def predict(
         raise TPMILError(f"{out} is a training run, whose results would be lost. Choose another.")
     check_patients_file(out)
     folder = Path(features).absolute() if features else None
-    sheet = read_sheet(Path(labels), label_column) if labels else None
+    sheets = absolute_paths(labels) if labels else []
+    if classes and not sheets:
+        raise BadOption("--classes chooses among the labels of a sheet. Give it with --labels.")
+    sheet = read_sheet(sheets, label_column, classes) if sheets else None
+    settings = {
+        "out": out,
+        "model": run.path,
+        "labels": sheets,
+        "label_column": label_column,
+        "classes": classes_text(classes) if classes else None,
+        "features": folder,
+        "weights": options.weights,
+        "slide_mpp": slide_mpp,
+        "keep_ink": keep_ink,
+        "precision": precision,
+        "device": device,
+    }
+    sources = {
+        "inputs": [path.resolve() for path in inputs],
+        "features": folder and folder.resolve(),
+        "provenance": sheet
+        and provenance(command_line("predict", settings, inputs), settings, sheets),
+    }
     files = find_feature_files(folder) if folder else None
     records = make_records(_find_inputs(inputs), files, sheet)
     notes = [_DEMO] * (model is None) + [f"Note: {UNCALIBRATED}"] * (not run.model.calibration)
@@ -84,9 +110,11 @@ def predict(
         say(report, _keep_earlier(table, out))
         write_table(table, out / PREDICTIONS)
         write_patients(_with_patients(table), run.model.classes, run.model.normal_class, out)
-        (out / METRICS).unlink(missing_ok=True)  # It describes the predictions that were replaced.
-        if any(record.label for record in records):
-            say(report, *write_validation(table, run, inputs, folder, out))
+        if (out / METRICS).exists():  # These describe the predictions that were replaced.
+            (out / REPORT).unlink(missing_ok=True)
+            (out / METRICS).unlink()
+        if sheet and any(record.label for record in records):
+            say(report, *write_validation(table, run, tasks, sheet, sources, out))
         say(report, f"Results are in {out}.")
     return table
 
@@ -161,9 +189,11 @@ def _keep_earlier(table: pd.DataFrame, out: Path) -> str:
     if len(kept) > len(last):
         return "The fuller table of an earlier run is still kept as predictions-earlier.csv."
     with suppress(OSError):
-        for name in METRICS, PATIENTS:  # They describe the table that is replaced.
+        for name in METRICS, PATIENTS, REPORT:  # They describe the table that is replaced.
             _earlier(out / name).unlink(missing_ok=True)
-        for path in filter(Path.exists, (out / PREDICTIONS, out / PATIENTS, out / METRICS)):
+        for path in filter(
+            Path.exists, (out / name for name in (PREDICTIONS, PATIENTS, METRICS, REPORT))
+        ):
             shutil.copy(path, _earlier(path))
         return "The last run's files are kept, with its table as predictions-earlier.csv."
     return ""

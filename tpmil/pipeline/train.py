@@ -1,45 +1,53 @@
 """From feature files and a label sheet to a cross-validated run."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW, gather_cohort
+from tpmil.cohort.classes import ClassChoice
+from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW, Cohort, gather_cohort
+from tpmil.cohort.groups import check_groups, make_group_splits, with_groups
 from tpmil.cohort.sheets import read_sheet
-from tpmil.cohort.split_files import read_splits
-from tpmil.cohort.splits import make_splits
-from tpmil.errors import BadOption, check_option
+from tpmil.cohort.split_files import read_splits, split_files
+from tpmil.cohort.splits import FOLDS, Split, make_splits
 from tpmil.evaluation.maps import describe_maps
+from tpmil.evaluation.sites import describe_sites, holds_sites_out, site_alone, site_caution
 from tpmil.evaluation.summary import figure, summary_lines
-from tpmil.features.catalogue import given_recipe
+from tpmil.export.run_report import REPORT, write_run_report
 from tpmil.features.devices import choose_device, core_count
 from tpmil.files import output_folder
 from tpmil.model.model import METHOD_TITLES
-from tpmil.model.run import Run, load_model
+from tpmil.model.run import ROLES, SETTINGS, Run, load_model
 from tpmil.names import name_key
 from tpmil.phrases import counted
+from tpmil.pipeline.batch import Paths
+from tpmil.pipeline.like import EarlierRun
+from tpmil.pipeline.provenance import command_line, provenance
+from tpmil.pipeline.train_options import TrainOptions, tidied
 from tpmil.progress import ProgressCallback, say
 from tpmil.progress_bar import progress_bar
 from tpmil.training.crossvalidation import train_run
-from tpmil.training.methods import METHODS
 from tpmil.training.parallel import workers_for
 from tpmil.training.plan import RunPlan, open_run_folder, scratch_folder
 
 
 def train(
-    features: Path | str,
-    labels: Path | str,
-    out: Path | str,
+    features: Path | str | None = None,
+    labels: Paths | None = None,
+    out: Path | str | None = None,
     *,
-    method: str = "tpmil",
-    folds: int = 5,
+    like: Run | Path | str | None = None,
+    method: str | None = None,
+    folds: int | None = None,
     epochs: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     label_column: str | None = None,
+    classes: ClassChoice | None = None,
+    group_by: str | None = None,
     normal_class: str | None = None,
     splits: Path | str | None = None,
-    description: str = "",
+    description: str | None = None,
     device: str = "auto",
     workers: int | None = None,
     encoder: str | None = None,
@@ -50,36 +58,73 @@ def train(
 ) -> Run:
     """Cross-validate a method and train it on the whole cohort, as `tpmil train` does.
 
+    An option that is None is that of the run that this is `like`, or else the command's default.
     Calling it again resumes the run in `out`. `progress` is called in place of printing.
     """
-    check_option("method", method, METHODS)
-    for name, value, least in ("folds", folds, 2), ("epochs", epochs, 1), ("seed", seed, 0):
-        if value is not None and value < least:
-            raise BadOption(f"The {name} must be {least} or more, not {value}.")
-    chosen, recipe = choose_device(device), given_recipe(encoder, mpp, patch_size, input_size)
-    settings = replace(METHODS[method], epochs=epochs or METHODS[method].epochs)
-    sheet, out = read_sheet(Path(labels), label_column), Path(out)
+    given = tidied(locals())
+    earlier = EarlierRun.read(given) if like else None
+    options = TrainOptions.of(earlier.inherited() | given if earlier else given)
+    chosen, folder = choose_device(options.device), options.out
+    sheet = earlier and earlier.sheet(options)
+    sources = [earlier.path / SETTINGS, earlier.path / ROLES] if earlier else []
+    if not sheet:
+        sheet = read_sheet(options.labels, options.label_column, options.classes, options.group_by)
+        sources += options.labels
     with (
         progress_bar(progress, logged_stage="Training") as report,
-        output_folder(out),
-        scratch_folder(out) as scratch,
+        output_folder(folder),
+        scratch_folder(folder) as scratch,
     ):
-        cohort = gather_cohort(Path(features), sheet, normal_class, recipe, report, scratch)
+        cohort = gather_cohort(
+            options.features, sheet, options.normal_class, options.recipe, report, scratch
+        )
+        cohort = earlier.matched(cohort) if earlier else cohort
         say(report, *(f"Note: {note}" for note in cohort.notes))
-        if splits:
-            parts, notes = read_splits(Path(splits), cohort.rows, seed)
-        else:
-            parts, notes = make_splits(cohort.rows, folds, seed), []
+        parts, notes = _splits(cohort, options, earlier, sources)
+        held_out = holds_sites_out(parts, cohort.sites)
+        caution = site_caution(site_alone(cohort.rows, cohort.sites), held_out)
         say(report, *(f"Note: {note}" for note in notes))
+        record = provenance(command_line("train", given), asdict(options), sources)
         plan = RunPlan(
-            out, cohort, tuple(parts), settings, seed, description, (*cohort.notes, *notes)
+            folder,
+            cohort,
+            tuple(parts),
+            options.settings,
+            options.seed,
+            options.description,
+            (*cohort.notes, *notes, *filter(None, [caution])),
+            options.group_by,
+            record | {"device": str(chosen)},
         )
         workers = workers or (workers_for(len(parts), core_count()) if chosen.type == "cpu" else 1)
-        say(report, open_run_folder(plan), *_describe_plan(plan))
+        warning = caution and f"{'Note' if held_out else 'Warning'}: {caution}"
+        say(report, open_run_folder(plan), *_describe_plan(plan), warning)
         metrics = train_run(plan, str(chosen), workers, report)
         say(report, *_describe_results(metrics), *describe_maps(metrics))
-        say(report, f"The run is in {out}. Use it as the model.")
-    return load_model(out)
+        say(report, *describe_sites(metrics), warning)
+        run = load_model(folder)
+        if not (folder / REPORT).exists():
+            write_run_report(folder, run)
+        say(report, f"\nThe run is in {out}, with its {REPORT}. Use the folder as the model.")
+    return run
+
+
+def _splits(
+    cohort: Cohort, options: TrainOptions, earlier: EarlierRun | None, sources: list[Path]
+) -> tuple[list[Split], list[str]]:
+    """The folds, and notes on them. Any file that they come from is added to `sources`."""
+    column, notes = options.group_by, list[str]()
+    rows = with_groups(cohort.rows, cohort.groups, column) if column else cohort.rows
+    if parts := earlier and earlier.splits(rows, notes):
+        more = list[str]()
+    elif options.splits:
+        parts, more = read_splits(options.splits, rows, options.seed)
+        sources += split_files(options.splits)
+    elif column:
+        parts, more = make_group_splits(rows, options.folds, options.seed, column)
+    else:
+        parts, more = make_splits(rows, options.folds or FOLDS, options.seed), []
+    return parts, [*notes, *more, *(check_groups(parts, rows, column) if column else ())]
 
 
 def _describe_plan(plan: RunPlan) -> Iterator[str]:
@@ -97,7 +142,8 @@ def _describe_plan(plan: RunPlan) -> Iterator[str]:
             "take feature files but not slides. See --encoder, --mpp, --patch-size, --input-size."
         )
     folds, epochs = counted(len(plan.splits), "fold"), counted(plan.method.epochs, "epoch")
-    yield f"{METHOD_TITLES[plan.method.name]}: {folds} of {epochs}, then the whole cohort."
+    work = folds if plan.method.name == "mean" else f"{folds} of {epochs}"
+    yield f"{METHOD_TITLES[plan.method.name]}: {work}, then the whole cohort."
 
 
 def _describe_results(metrics: dict[str, Any]) -> Iterator[str]:

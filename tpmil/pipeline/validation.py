@@ -1,8 +1,11 @@
 """`predict` with labels: how a model does on slides whose classes are known."""
 
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -10,11 +13,16 @@ from tpmil.cohort.records import SlideRecord
 from tpmil.cohort.sheets import Sheet
 from tpmil.errors import TPMILError
 from tpmil.evaluation.metrics import validation_metrics
+from tpmil.evaluation.sites import describe_sites, site_caution, site_metrics
 from tpmil.evaluation.summary import summary_lines
+from tpmil.export.run_report import write_run_report
 from tpmil.files import write_json
 from tpmil.model.run import METRICS, Run
 from tpmil.names import match_names
 from tpmil.phrases import counted, listed
+from tpmil.pipeline.task import SlideTask
+from tpmil.render.methods_paragraph import training_overlap
+from tpmil.store.keys import content_of, key_of
 
 
 def check_labels(
@@ -24,6 +32,8 @@ def check_labels(
     names = [record.name for record in records]
     sheet = sheet.matched_to(names)
     if not any(record.label or record.case_id for record in records):
+        if sheet.rows.empty and sheet.notes:
+            raise TPMILError(" ".join(["The sheet labels none of the inputs.", *sheet.notes]))
         raise TPMILError(
             f"The sheet names none of the inputs: it has {listed(sheet.rows.slide_id, 2)}, "
             f"and they are {listed(sorted(names), 2)}."
@@ -49,16 +59,50 @@ def check_labels(
 
 
 def write_validation(
-    predictions: pd.DataFrame, run: Run, inputs: Sequence[Path], features: Path | None, out: Path
+    predictions: pd.DataFrame,
+    run: Run,
+    tasks: Sequence[SlideTask],
+    sheet: Sheet,
+    sources: dict[str, Any],
+    out: Path,
 ) -> list[str]:
-    """Write metrics.json, and return the lines that sum it up."""
-    metrics = validation_metrics(predictions, run.model.classes, run.model.normal_class)
-    sources = {
-        "model": str(run.path.resolve()),
+    """Write metrics.json and the report, and return the lines that sum them up.
+
+    `sources` says where the inputs were and how the command was run.
+    """
+    model, sheet = run.model, sheet.matched_to(task.record.name for task in tasks)
+    labelled = [task for task in tasks if task.record.label in model.classes]
+    names = {task.record.name for task in tasks}
+    unlabelled = [task.record.name for task in tasks if not task.record.label]
+    left_out = Counter(sheet.left_out.get(name, "not_in_sheet") for name in unlabelled)
+    left_out["not_an_input"] = len(set(sheet.rows.slide_id) - names)
+    metrics: dict[str, Any] = validation_metrics(predictions, model.classes, model.normal_class) | {
+        **site_metrics(predictions, sheet.sites, model.classes),
+        "training_patients": {
+            "held_out": sum(task.scorer.fold is not None for task in labelled),
+            "seen": sum(task.scorer.saw_patient for task in labelled),
+        },
+        "labels": sheet.labels,
+        "left_out": +left_out,
+        "cohort": key_of(*sorted(_identity(task.record) for task in labelled)),
+        "model": run.path.resolve(),
         "model_key": run.key,
-        "normal_class": run.model.normal_class,
-        "inputs": [str(path.resolve()) for path in inputs],
-        "features": features and str(features.resolve()),
+        "normal_class": model.normal_class,
     }
     write_json(metrics | sources, out / METRICS)
-    return summary_lines(metrics)
+    if metrics["slides"]:
+        write_run_report(out, run)
+    cautions = training_overlap(metrics), site_caution(metrics.get("site_alone"))
+    return [*summary_lines(metrics), *describe_sites(metrics), *cautions]
+
+
+def _identity(record: SlideRecord) -> tuple[str, ...]:
+    """The same wherever the slide is copied. A file that cannot be read has only its name."""
+    with suppress(OSError, TPMILError):
+        return (
+            record.name,
+            record.case_id,
+            record.label,
+            content_of(record.features or record.source),
+        )
+    return record.name, record.case_id, record.label

@@ -19,6 +19,7 @@ from tpmil.evaluation.maps import judge_map, map_metrics
 from tpmil.evaluation.metrics import fold_metrics
 from tpmil.evaluation.patients import write_patients
 from tpmil.evaluation.results import read_metrics
+from tpmil.evaluation.sites import site_metrics
 from tpmil.features.files import read_bag
 from tpmil.files import write_json
 from tpmil.model.calibration import LIST_SEPARATOR
@@ -28,6 +29,7 @@ from tpmil.model.run import FINAL_MODEL, HISTORY, METRICS, PREDICTIONS, ROLES, f
 from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
 from tpmil.tables import read_table, write_table
 from tpmil.training.loop import Epoch, TrainingConfig, best_epoch, fit
+from tpmil.training.mean import fit_mean
 from tpmil.training.parallel import Task, run_tasks
 from tpmil.training.plan import UNFINISHED, RunPlan, open_run_folder
 from tpmil.training.reference import make_reference
@@ -80,6 +82,7 @@ def cross_validate(
         "maps": map_metrics(maps.drop_duplicates("slide_id")),
         "best_epochs": _best_epochs(plan),
         "final_epochs": _final_config(plan, device).method.epochs,
+        **site_metrics(predictions, plan.cohort.sites, classes),
     }
     write_table(history, plan.out / HISTORY)
     write_table(predictions, plan.out / PREDICTIONS)
@@ -107,7 +110,7 @@ def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallbac
     write_table(pd.DataFrame(answers), _part(plan, fold, PREDICTIONS))
     write_table(pd.DataFrame(maps), _part(plan, fold, _MAPS))
     write_checkpoint(model, _part(plan, fold, _UNCALIBRATED))
-    state.unlink()
+    state.unlink(missing_ok=True)
 
 
 def _calibrate_fold(plan: RunPlan, fold: int, answers: pd.DataFrame) -> pd.DataFrame:
@@ -148,7 +151,8 @@ def _final_config(plan: RunPlan, device: str) -> TrainingConfig:
 
 def _begin_final(plan: RunPlan, device: str, progress: ProgressCallback) -> None:
     """Train the final model for the epochs that it needs whatever the remaining folds find."""
-    fit(_final_config(plan, device), FeatureReader(), plan.out / _FINAL_STATE, progress)
+    if plan.method.name != "mean":
+        fit(_final_config(plan, device), FeatureReader(), plan.out / _FINAL_STATE, progress)
 
 
 def _train_final(
@@ -166,7 +170,8 @@ def _train_model(
     plan: RunPlan, config: TrainingConfig, state: Path, progress: ProgressCallback
 ) -> tuple[Model, tuple[Epoch, ...]]:
     cohort, read, seen = plan.cohort, FeatureReader(), config.train + config.val
-    result = fit(config, read, state, progress)
+    is_mean = plan.method.name == "mean"
+    result = fit_mean(config, progress) if is_mean else fit(config, read, state, progress)
     patients = len({member.case_id for member in seen})
     model = Model(
         result.network,

@@ -41,4 +41,5 @@ METHODS = {
     "paper": Method("paper", epochs=200),
     "abmil": Method("abmil"),
     "clam": Method("clam"),
+    "mean": Method("mean", epochs=11),  # It has a loop of its own, in mean.py.
 }

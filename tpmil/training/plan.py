@@ -3,25 +3,31 @@
 import hashlib
 import json
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from tpmil.cohort.cohort import Cohort
 from tpmil.cohort.splits import Split
 from tpmil.errors import TPMILError
+from tpmil.evaluation.sites import holds_sites_out
 from tpmil.files import write_json
 from tpmil.model.run import FINAL_MODEL, FORMAT_VERSION, SETTINGS, fold_path, read_settings
+from tpmil.tables import write_table
 from tpmil.training.methods import Method
 from tpmil.versions import TRAINING
 
+COHORT = "cohort.csv"
 UNFINISHED = ".unfinished"  # Hidden, so that no folder search takes its .pt files for features.
 _SCRATCH = ".tpmil-scratch"
 
 # A run may go on after its features have moved, or with more unlabelled files beside them.
-_MAY_CHANGE = "features", "notes"
+_MAY_CHANGE = "features", "notes", "left_out", "labels", "sites_held_out", "provenance"
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class RunPlan:
     seed: int = 0
     description: str = ""
     notes: tuple[str, ...] = ()
+    group_by: str | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
 
 
 @contextmanager
@@ -48,11 +56,12 @@ def scratch_folder(out: Path) -> Iterator[Path | None]:
 
 def open_run_folder(plan: RunPlan) -> str:
     """Take an empty folder for this plan, or one that holds this very run, and say what it held."""
-    settings, path = json.loads(json.dumps(_settings(plan))), plan.out / SETTINGS
+    settings, path = json.loads(json.dumps(_settings(plan), default=str)), plan.out / SETTINGS
     if not path.exists():
         if any(plan.out.glob("[!.]*")):
             raise TPMILError(f"{plan.out} is already in use. Choose a new folder with --out.")
         write_json(settings, path)
+        write_table(_cohort_table(plan.cohort), plan.out / COHORT)
         return ""
     earlier = read_settings(plan.out)
     is_outdated = earlier.get("training_version", 1) != TRAINING
@@ -63,6 +72,9 @@ def open_run_folder(plan: RunPlan) -> str:
             f"{plan.out} holds another run, which differs in: {', '.join(changed)}. "
             "Choose a new folder with --out."
         )
+    if not (plan.out / FINAL_MODEL).exists():
+        write_table(_cohort_table(plan.cohort), plan.out / COHORT)
+        write_json(_resumed(earlier, settings), path)
     if not is_outdated:
         return f"{plan.out} already holds this run. Whatever is finished is kept."
     if (plan.out / FINAL_MODEL).exists():
@@ -90,15 +102,47 @@ def _settings(plan: RunPlan) -> dict[str, Any]:
         "training_version": TRAINING,
         "seed": plan.seed,
         "folds": len(plan.splits),
+        "group_by": plan.group_by,
+        "sites_held_out": holds_sites_out(plan.splits, cohort.sites),
         "classes": cohort.classes,
+        "labels": cohort.labels,
         "normal_class": cohort.normal_class,
         "recipe": cohort.recipe.to_dict(),
         "description": plan.description,
         "features": str(cohort.folder.resolve()),
-        "cohort": _digest([(m.slide_id, m.case_id, m.label, m.checksum) for m in cohort.members]),
+        "cohort": cohort_digest(cohort),
         "splits": _digest([asdict(split) for split in plan.splits]),
+        "left_out": Counter(cohort.left_out.values()),
         "notes": plan.notes,
+        "provenance": plan.provenance,
     }
+
+
+def cohort_digest(cohort: Cohort) -> str:
+    """Of every slide's ID, patient, label and features."""
+    return _digest([(m.slide_id, m.case_id, m.label, m.checksum) for m in cohort.members])
+
+
+def _resumed(earlier: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """The run keeps the record of how it began, and gains one of each time that it went on."""
+    begun, now = earlier.get("provenance") or {}, settings["provenance"]
+    records = [begun, *begun.get("resumed", ())]
+    if now and not any(now == {key: record.get(key) for key in now} for record in records):
+        begun = begun | {"resumed": [*records[1:], now]} if begun else now
+    return earlier | {key: settings[key] for key in _MAY_CHANGE} | {"provenance": begun}
+
+
+def _cohort_table(cohort: Cohort) -> pd.DataFrame:
+    """A row for each slide that is used, and then for each that is `left_out`, with the reason."""
+    rows = cohort.rows
+    used = rows.assign(
+        site=rows.slide_id.map(cohort.sites),
+        group=rows.slide_id.map(cohort.groups),
+        checksum=[f"{member.checksum:08x}" for member in cohort.members],
+    )
+    return pd.concat(
+        [used, pd.DataFrame(cohort.left_out.items(), columns=["slide_id", "left_out"])]
+    )
 
 
 def _digest(content: object) -> str:

@@ -1,0 +1,88 @@
+"""The report of a run or a validation: one HTML file, whose figures are SVG.
+
+It names no slide and no patient, unless its command does, so it can go to a co-author.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW
+from tpmil.evaluation import summary
+from tpmil.evaluation.flow import REASONS, slide_flow
+from tpmil.evaluation.results import Evaluation, read_evaluation
+from tpmil.evaluation.roc_band import class_auc, roc_band
+from tpmil.evaluation.sites import site_caution
+from tpmil.export.templating import logo_url, svg_url, templates
+from tpmil.files import replacing
+from tpmil.model.model import METHOD_TITLES
+from tpmil.model.run import Run, read_settings
+from tpmil.phrases import counted
+from tpmil.render import wording
+from tpmil.render.colours import class_colours
+from tpmil.render.methods_paragraph import methods_paragraph, training_overlap
+
+REPORT = "report.html"
+_SYNTHETIC = "The model was trained on synthetic slides, drawn by a program."
+
+
+@dataclass(frozen=True)
+class Roc:
+    label: str
+    curve: pd.DataFrame
+    band: pd.DataFrame
+    auc: dict[str, float | None]
+
+
+def write_run_report(folder: Path, run: Run) -> None:
+    """`run` is the one in the folder or, for a validation, the one that was validated."""
+    evaluation = read_evaluation(folder)
+    is_run, metrics = evaluation.model == evaluation.path, evaluation.metrics
+    record = read_settings(folder) if is_run else metrics
+    sites = site_caution(metrics.get("site_alone"), record.get("sites_held_out"))
+    cautions = [
+        _SYNTHETIC * run.model.description.synthetic,
+        TOO_FEW * (is_run and metrics["patients"] < FEW_PATIENTS),
+        training_overlap(metrics),
+        sites,
+    ]
+    page = (
+        templates()
+        .get_template("run_report.html")
+        .render(
+            evaluation=evaluation,
+            metrics=metrics,
+            model=run.model,
+            record=record,
+            is_run=is_run,
+            name=folder.resolve().name,
+            method=METHOD_TITLES[run.model.method],
+            cautions=list(filter(None, cautions)),
+            rocs=_rocs(evaluation),
+            flow=slide_flow(evaluation, record),
+            methods=methods_paragraph(evaluation, run, record),
+            colours=class_colours(evaluation.classes, evaluation.normal_class),
+            logo=logo_url(),
+            reasons=REASONS,
+            summary=summary,
+            wording=wording,
+            counted=counted,
+            svg_url=svg_url,
+        )
+    )
+    with replacing(folder / REPORT) as draft:
+        draft.write_bytes(page.encode(errors="replace"))  # A path need not be valid Unicode.
+
+
+def _rocs(evaluation: Evaluation) -> list[Roc]:
+    """Each class against the rest. With two classes, one curve says it all."""
+    classes, rows = evaluation.classes, evaluation.tested
+    if is_binary := len(classes) == 2:
+        classes = classes[:1] if classes[1] == evaluation.normal_class else classes[1:]
+    overall = evaluation.metrics["by_slide"]["auc"]
+    return [
+        Roc(label, curve, roc_band(rows, label), overall if is_binary else class_auc(rows, label))
+        for label in classes
+        if len(curve := evaluation.roc(label))
+    ]
