@@ -14,6 +14,7 @@ if not evaluations:
     )
 
 sections.scores(evaluations)
+sections.classes(evaluations)
 
 plots = {"ROC": charts.roc_figure, "Calibration": charts.calibration_figure}
 if any(each.history is not None for each in evaluations.values()):
@@ -22,6 +23,8 @@ for column, (title, plot) in zip(st.columns(len(plots)), plots.items(), strict=T
     with column:
         st.subheader(title)
         markup.chart(plot(evaluations))
+
+sections.maps(evaluations)
 
 left, right = st.columns([2, 3], gap="large")
 with left:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def counted(number: int, noun: str) -> str:
-    ending = "" if number == 1 else "es" if noun.endswith(("ch", "s")) else "s"
+    ending = "" if number == 1 else "es" if noun.endswith(("tch", "s")) else "s"
     return f"{number:,} {noun}{ending}"
 
 

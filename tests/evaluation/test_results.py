@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tpmil.errors import TPMILError
-from tpmil.evaluation.results import difference, find_evaluations, read_evaluation
+from tpmil.evaluation.results import find_evaluations, read_evaluation
 from tpmil.files import write_json
 from tpmil.tables import write_table
 
@@ -44,14 +44,9 @@ def test_the_area_under_a_runs_curve_is_the_auc_within_its_folds(tmp_path):
     assert within > roc_auc_score(LABELS, chances) + 0.1
 
 
-def test_a_difference_is_paired_by_slide_whatever_the_order(tmp_path):
-    better = validation(tmp_path / "better", [0.1] * 10 + [0.9] * 10 + [0.9], [*LABELS, "A"])
-    worse = validation(tmp_path / "worse", [0.1] * 10 + [0.9] * 5 + [0.05] * 5, classes=("B", "A"))
-    gap = difference(better, worse)
-    assert (gap.slides, gap.accuracy["value"], gap.auc["value"]) == (20, 0.25, 0.5)
-    assert 0 < gap.accuracy["low"] < 0.25 < gap.accuracy["high"]
-    assert difference(worse, worse).auc == {"value": 0, "low": 0, "high": 0}
-    assert find_evaluations(tmp_path) == [tmp_path / "better", tmp_path / "worse"]
+def test_every_evaluation_in_a_folder_is_found(tmp_path):
+    folders = [validation(tmp_path / name, [0.5] * 20).path for name in ("a", "b")]
+    assert find_evaluations(tmp_path) == folders
 
 
 def test_unscored_and_unlabelled_slides_are_left_out(tmp_path):

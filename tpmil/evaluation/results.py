@@ -11,7 +11,7 @@ import pandas as pd
 
 from tpmil.errors import TPMILError
 from tpmil.evaluation.calibration import reliability
-from tpmil.evaluation.metrics import estimate, fold_metrics, resampled, validation_metrics
+from tpmil.evaluation.metrics import fold_metrics, validation_metrics
 from tpmil.model.run import HISTORY, METRICS, PREDICTIONS, SETTINGS, read_settings
 from tpmil.slides.finding import find_files
 from tpmil.tables import read_table
@@ -83,15 +83,6 @@ class Evaluation:
         return wrong.sort_values("confidence", ascending=False)
 
 
-@dataclass(frozen=True)
-class Difference:
-    """One evaluation less another on the slides that they share, each with value, low and high."""
-
-    slides: int
-    auc: dict[str, float | None]
-    accuracy: dict[str, float | None]
-
-
 def find_evaluations(folder: Path) -> list[Path]:
     found = (path for path in find_files([folder], [METRICS]) if path.name == METRICS)
     return [path.parent for path in found if (path.parent / PREDICTIONS).is_file()]
@@ -141,17 +132,3 @@ def _read(folder: Path) -> Evaluation:
         Path(sources["features"]) if sources["features"] else None,
         sources.get("normal_class"),
     )
-
-
-def difference(one: Evaluation, other: Evaluation) -> Difference | None:
-    """Both are measured on the same resamples of patients, so that what they share cancels."""
-    if set(one.classes) != set(other.classes):
-        return None
-    columns = [f"p_{name}" for name in one.classes]
-    keys = ["slide_id", "label"]
-    theirs = one.slides[[*keys, "case_id", "truth"]].merge(other.slides[keys + columns], on=keys)
-    if theirs.empty:
-        return None
-    ours = theirs[keys].merge(one.slides, on=keys)
-    gaps = resampled(ours, one.classes) - resampled(theirs, one.classes)
-    return Difference(len(ours), estimate(gaps[:, 0]), estimate(gaps[:, 1]))

@@ -1,5 +1,7 @@
 """The worklist in a browser: its labels, its filters, and the slides that it cannot use."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
@@ -19,6 +21,10 @@ from tests.browsing import (
 from tests.drawing import draw, write_slide
 from tests.models import write_features, write_model
 from tests.tasks import ALL_TISSUE
+from tpmil.analysis.scoring import analyse_bag
+from tpmil.features.files import read_bag
+from tpmil.model.calibration import Calibration
+from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 
 
 @pytest.fixture
@@ -55,6 +61,40 @@ def test_labels_are_mapped_to_classes_and_the_list_downloads_as_it_is_filtered(l
     expect(page.locator(".worklist .name")).to_have_text(["S2"])
     table = pd.read_csv(downloaded(page, "This list"))[["slide_id", "prediction", "label"]]
     assert table.to_numpy().tolist() == [["S2", "Adenocarcinoma", "Squamous"]]
+
+
+def test_a_class_that_is_not_ruled_out_is_listed_filtered_downloaded_and_reported(listed, tmp_path):
+    page, model = listed, read_checkpoint(tmp_path / "first.safetensors")
+    expect(page.locator(".worklist .head")).to_contain_text("Confidence (uncalibrated)")
+    expect(page.get_by_text("Another class not ruled out")).to_have_count(0)
+    # A threshold for the second class that only one of the three slides reaches.
+    model.network.classifier.weight.data /= 1000
+    calibration = Calibration((1, 1, 1), (0, 0, 0), (1, 1, 1), (30, 30, 30), 90)
+    bags = [read_bag(path) for path in (tmp_path / "bare").iterdir()]
+    found = [analyse_bag(bag, replace(model, calibration=calibration)) for bag in bags]
+    _, second, first = sorted(found, key=lambda analysis: analysis.probabilities[1])
+    threshold = float(first.probabilities[1] + second.probabilities[1]) / 2
+    calibration = replace(calibration, thresholds=(1, threshold, 1))
+    write_checkpoint(replace(model, calibration=calibration), tmp_path / "calibrated.safetensors")
+    browse_for_model(page, tmp_path / "calibrated.safetensors")
+    expect(page.get_by_role("dialog")).to_contain_text("Calibrated on 90 held-out patients")
+    page.get_by_role("button", name="Use this model").click()
+    expect(page.locator(".worklist .head")).not_to_contain_text("uncalibrated")
+    page.get_by_role("button", name="Analyse all").click()
+    expect(page.locator(".prediction")).to_have_count(3)
+    expect(page.locator(".worklist .rivals")).to_have_text([f"{model.classes[1]} not ruled out"])
+
+    page.get_by_text("Another class not ruled out").click()
+    wait_until(lambda: "undecided" in address(page))
+    page.reload()
+    expect(page.locator(".worklist .name")).to_have_text([first.slide_id])
+    table = pd.read_csv(downloaded(page, "This list"))
+    assert table.not_ruled_out.tolist() == [";".join(model.classes[:2])]
+    page.locator(".worklist button").click()
+    sentence = f"{model.classes[1]} is not ruled out."
+    expect(page.locator(".verdict")).to_contain_text(sentence)
+    page.get_by_role("tab", name="Export").click()
+    assert sentence in downloaded(page, "Case report").read_text()
 
 
 def test_the_address_holds_the_view_through_a_reload_back_and_another_tab(

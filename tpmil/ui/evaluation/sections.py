@@ -7,11 +7,10 @@ from pathlib import Path
 import streamlit as st
 
 from tpmil.errors import TPMILError
-from tpmil.evaluation.results import (
-    Difference,
-    Evaluation,
-    difference,
-)
+from tpmil.evaluation import summary
+from tpmil.evaluation.comparison import Comparison, compare_evaluations
+from tpmil.evaluation.maps import describe_maps
+from tpmil.evaluation.results import Evaluation
 from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import HISTORY, METRICS, PREDICTIONS
 from tpmil.phrases import counted
@@ -62,14 +61,43 @@ def picker() -> Named:
 
 def scores(evaluations: Named) -> None:
     (first_name, first), *others = evaluations.items()
+    metrics = [each.metrics for each in evaluations.values()]
+    constant = [(each["slides"], each["by_slide"]["commonest"]) for each in metrics]
     markup.show(
         "evaluation/scores.html",
         evaluations=evaluations,
         colours=run_colours(evaluations),
         methods=METHOD_TITLES,
+        overall=summary.OVERALL,
+        counted=counted,
+        by_patient=any(each["patients"] < each["slides"] for each in metrics),
+        constant_answers=[each for n, each in enumerate(constant) if each not in constant[:n]],
         first=first_name,
-        differences={name: _difference(other.path, first.path) for name, other in others},
+        comparisons={name: _comparison(other.path, first.path) for name, other in others},
     )
+
+
+def classes(evaluations: Named) -> None:
+    columns: dict[str, str] = {}
+    for evaluation in evaluations.values():
+        columns |= summary.scores_by_class(evaluation.metrics["by_slide"])
+    markup.show(
+        "evaluation/classes.html",
+        evaluations=evaluations,
+        colours=run_colours(evaluations),
+        columns=columns,
+        scores_by_class=summary.scores_by_class,
+        is_miscalibrated=summary.is_miscalibrated,
+    )
+    remarks = {name: summary.remarks(each.metrics) for name, each in evaluations.items()}
+    markup.show("evaluation/sentences.html", by_name=remarks)
+
+
+def maps(evaluations: Named) -> None:
+    sentences = {name: list(describe_maps(each.metrics)) for name, each in evaluations.items()}
+    if any(sentences.values()):
+        st.subheader("How far the prototype maps can be trusted")
+        markup.show("evaluation/sentences.html", by_name=sentences)
 
 
 def mistakes(evaluations: Named) -> None:
@@ -139,5 +167,9 @@ def _holds_cohort(folder: Path, evaluation: Evaluation) -> bool:
 
 
 @until_changed(64, lambda folder: [folder / METRICS])
-def _difference(one: Path, other: Path) -> Difference | None:
-    return difference(library().evaluation(one), library().evaluation(other))
+def _comparison(one: Path, other: Path) -> Comparison | str:
+    """Or the reason why there can be none."""
+    try:
+        return compare_evaluations(library().evaluation(one), library().evaluation(other))
+    except TPMILError as error:
+        return error.message

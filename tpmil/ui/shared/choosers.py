@@ -94,7 +94,7 @@ def choose_model() -> None:
 @st.dialog("Choose a label sheet", width="medium")
 def choose_sheet() -> None:
     project = session.project()
-    st.caption("A CSV or Excel sheet with a slide_id and a label for each slide.")
+    st.caption("A CSV or Excel sheet with a label for each slide, or for each patient.")
     path = browse("sheet-path", _start(project), [".csv", ".tsv", ".txt", ".xlsx"])
     column = st.text_input("Column of labels", project.label_column or "", placeholder="label")
     new = None
@@ -116,6 +116,8 @@ def _with_sheet(project: Project) -> Project:
     records = library().listing(replace(project, label_map=())).records
     names, classes = [record.name for record in records], session.run().model.classes
     sheet = library().sheet(project.sheet, project.label_column).matched_to(names)
+    if sheet.rows.empty and sheet.notes:  # It is by patient, and has none of these.
+        raise TPMILError(sheet.notes[0])
     if not any(record.label or record.case_id for record in records):
         raise TPMILError(
             f"The sheet names none of these slides. It has {listed(sheet.rows.slide_id, 2)}, and "
