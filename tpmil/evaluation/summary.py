@@ -52,6 +52,8 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
             f"No slide was left with one class. Ruling a class out takes {PATIENTS_TO_RULE_OUT} "
             "held-out patients of it, and a model that can tell it from the others."
         )
+    elif metrics["slides"] > metrics["unfamiliar"]:  # Only a calibrated model makes lists.
+        found.append("The model is uncalibrated.")
     errors = scores["calibration_error"].items()
     if off := [name for name, error in errors if is_miscalibrated(error)]:
         found.append(

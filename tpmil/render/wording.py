@@ -114,9 +114,9 @@ def probability_note(analysis: Analysis, model: Model) -> str:
         return UNCALIBRATED
     if analysis.unfamiliar:
         return "The probabilities were calibrated on slides unlike this one."
-    note = "The probabilities hold for slides like the training cohort’s, in its proportions."
+    note = "Its probabilities are calibrated for slides like its cohort’s, in the same proportions."
     if few := [name for name in analysis.not_ruled_out[1:] if name in never_ruled_out(model)]:
-        note += f" It had too few patients to rule out {_series(few, 'or')}."
+        note += f" It learnt from too few patients to rule out {_series(few, 'or')}."
     return note
 
 

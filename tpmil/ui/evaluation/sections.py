@@ -11,6 +11,7 @@ from tpmil.evaluation import summary
 from tpmil.evaluation.comparison import Comparison, compare_evaluations
 from tpmil.evaluation.maps import describe_maps
 from tpmil.evaluation.results import Evaluation
+from tpmil.model.calibration import is_listed
 from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import HISTORY, METRICS, PREDICTIONS
 from tpmil.phrases import counted
@@ -112,7 +113,12 @@ def mistakes(evaluations: Named) -> None:
         return
     template = markup.macros("evaluation/mistakes.html")
     items = [
-        template.row(slide, evaluation.classes[slide.answer], probability(slide.confidence))
+        template.row(
+            slide,
+            evaluation.classes[slide.answer],
+            probability(slide.confidence),
+            is_listed(slide.label, getattr(slide, "not_ruled_out", "")),
+        )
         for slide in wrong.itertuples()
     ]
     clicked = components.clickable("mistakes", "worklist mistakes", items, template.head())
