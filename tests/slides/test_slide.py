@@ -1,8 +1,11 @@
+import os
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 import tifffile
 
@@ -106,3 +109,26 @@ def test_damage_in_a_coarse_level_is_drawn_from_a_finer_one(tmp_path, pixels, di
             slide.read(slide.bounds, (384, 256))
         whole = cv2.resize(pixels, (384, 256), interpolation=cv2.INTER_AREA)
         assert difference(slide.thumbnail(384), whole) < 2
+
+
+@pytest.mark.skipif(not hasattr(os, "pread"), reason="on Windows, readers take turns")
+def test_readers_do_not_wait_for_each_others_reads(tmp_path, pixels, monkeypatch):
+    together, read = threading.Barrier(4, timeout=60), os.pread
+    boxes = [Box(256 * column, 256, 256, 256) for column in range(4)]
+    with open_slide(write_slide(tmp_path / "a.tif", pixels, compression="zlib")) as slide:
+        arrivals = []
+        monkeypatch.setattr("os.pread", lambda *at: arrivals.append(together.wait()) or read(*at))
+        with ThreadPoolExecutor(4) as pool:
+            patches = list(pool.map(lambda box: slide.read(box, (256, 256)), boxes))
+    assert len(arrivals) == 4
+    assert np.array_equal(np.hstack(patches), pixels[256:512, :1024])
+
+
+@pytest.mark.parametrize("pread", [True, False])
+def test_a_closed_slide_holds_no_file_open(tmp_path, pixels, monkeypatch, pread):
+    if not pread:
+        monkeypatch.delattr("os.pread", raising=False)
+    path = write_slide(tmp_path / "a.tif", pixels, compression="zlib")
+    with open_slide(path) as slide:
+        assert np.array_equal(slide.read(Box(0, 0, 512, 512), (512, 512)), pixels[:512, :512])
+    assert str(path) not in [file.path for file in psutil.Process().open_files()]

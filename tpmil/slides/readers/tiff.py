@@ -1,7 +1,6 @@
 """Plain, OME, QPTIFF and Aperio TIFFs, decoded tile by tile with tifffile's help."""
 
 import functools
-import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TIFF, TiffFile
 from tpmil.errors import TPMILError
 from tpmil.slides.coordinates import Box
 from tpmil.slides.readers.reader import GLASS, Header, Pixels, check_piece, damaged, not_rgb
+from tpmil.slides.readers.shared_file import SharedFile
 from tpmil.slides.readers.tiff_colour import (
     Samples,
     is_8_bit_rgb,
@@ -34,9 +34,10 @@ _SAMPLE_STEP = 4
 class TiffReader:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._lock = threading.Lock()
         with ExitStack() as on_failure:
             self._file = on_failure.enter_context(TiffFile(path))
+            self._shared: SharedFile | None = SharedFile(path)
+            on_failure.callback(setattr, self, "_shared", None)
             levels, label = pyramid_levels(self._file), label_level(self._file)
             if not levels:
                 raise TPMILError(
@@ -78,8 +79,8 @@ class TiffReader:
         return self.read(len(self._levels) - 1, 0, 0, page.imagewidth, page.imagelength)
 
     def close(self) -> None:
-        with self._lock:
-            self._file.close()
+        self._file.close()
+        self._shared = None
         self._tile.cache_clear()
 
     def _tiles_of(self, level: Level) -> list[PageTiles]:
@@ -115,9 +116,9 @@ class TiffReader:
             return None
 
     def _bytes(self, offset: int, count: int) -> bytes:
-        with self._lock:
-            self._file.filehandle.seek(offset)
-            return self._file.filehandle.read(count)
+        if not (shared := self._shared):
+            raise ValueError("The file has been closed.")
+        return shared.read(offset, count)
 
 
 def is_plain_aperio(path: Path) -> bool:
