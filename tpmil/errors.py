@@ -40,6 +40,12 @@ class NoTissue(TPMILError):
     status = "no_tissue"
 
 
+class DeviceError(TPMILError):
+    """The GPU is at fault and not the slide, which another process may well be able to encode."""
+
+    status = "device_error"
+
+
 class UnreadableRegion(TPMILError):
     """Part of a slide is damaged. The rest may still be read."""
 

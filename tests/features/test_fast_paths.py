@@ -13,7 +13,7 @@ from torch.nn.functional import max_pool2d
 from tests.features.comparing import error
 from tpmil.analysis.scoring import FAST, analyse_bag
 from tpmil.demo.cohort import draw_slide
-from tpmil.errors import TPMILError
+from tpmil.errors import DeviceError, TPMILError
 from tpmil.features.encoder import Encoder
 from tpmil.features.extraction import Extraction
 from tpmil.features.fused import max_pool
@@ -128,10 +128,10 @@ def test_a_batch_shrinks_until_the_gpu_has_room(patches, shortage):
     assert error(encoder(patches), expected) < 1e-4
     assert encoder.batch_size == 2
     capacity = 0
-    with pytest.raises(TPMILError, match="too little memory for resnet50"):
+    with pytest.raises(DeviceError, match="too little memory for resnet50"):
         encoder(patches)
-    shortage = RuntimeError("an illegal memory access")
-    with pytest.raises(RuntimeError, match="illegal"):
+    shortage = RuntimeError("an illegal memory access\nFor debugging consider passing")
+    with pytest.raises(DeviceError, match=r"failed \(an illegal memory access\)\. Try again"):
         encoder(patches)
 
 

@@ -47,6 +47,8 @@ def traced(monkeypatch):
     monkeypatch.setattr("tpmil.features.encoder.build_backbone", lambda *_: built)
     monkeypatch.setattr("torch.nn.Module._apply", convert)
     monkeypatch.setattr("tpmil.features.encoder.choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: (9, 0))
+    monkeypatch.setattr("torch.cuda.get_device_name", lambda _: "GPU")
     monkeypatch.setattr("torch.Tensor.pin_memory", lambda tensor: tensor)
 
     def trace(precision):

@@ -6,7 +6,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tpmil.errors import TPMILError
+import numpy as np
+import torch
+
+from tpmil.errors import DeviceError, TPMILError
+from tpmil.features.encoder import Encoder
 from tpmil.progress import Progress
 
 
@@ -27,6 +31,28 @@ class FakeJob:
             threading.Event().wait(300)
         if self.key == "fail":
             raise TPMILError("It cannot be done.")
+        # The process that first meets this job is spoilt for good, as by a CUDA error.
+        if self.key == "spoil" and self.log.read_text().split().count("spoil") == 1:
+            os.environ["SPOILT"] = "yes"
+        if self.key == "no gpu" or "SPOILT" in os.environ:
+            raise DeviceError("The GPU failed.")
         while self.gate and not self.gate.exists():
             progress(Progress("Waiting at the gate", 1, 4))
             time.sleep(0.01)
+
+
+@dataclass(frozen=True)
+class GpuJob:
+    """Encodes a patch. On its first try, an index out of range leaves CUDA unusable before that."""
+
+    weights: Path
+    log: Path
+    key: str = "gpu"
+
+    def run(self, progress):
+        encoder, first = Encoder(weights=self.weights), not self.log.exists()
+        with self.log.open("a") as log:
+            log.write(f"{os.getpid()} ")
+        if first:
+            torch.zeros(1, device="cuda")[torch.tensor([9], device="cuda")]
+        encoder(np.zeros((1, 256, 256, 3), np.uint8))

@@ -21,7 +21,7 @@ from pandas.testing import assert_frame_equal
 from tests.drawing import PINK, draw, write_slide
 from tpmil.analysis.outcome import Outcome
 from tpmil.cohort.records import SlideRecord
-from tpmil.errors import TPMILError
+from tpmil.errors import DeviceError, TPMILError
 from tpmil.features.files import read_bag
 from tpmil.jobs.cluster import run_on_cluster
 from tpmil.pipeline.batch import run_batch
@@ -49,6 +49,11 @@ class FakeBatchJob:
 
     def run(self, progress):
         worker, path, deadline = get_worker(), self.record.source, time.monotonic() + PATIENCE
+        if path.suffix == ".gpu" and worker.name == 0:
+            started.set()
+            raise DeviceError("The GPU failed.")
+        if path.suffix == ".gpu":
+            started.wait(PATIENCE)
         if path.name == "poison":
             worker.loop.add_callback(worker.batched_stream.abort)
         while path.name in ("poison", "endless") and time.monotonic() < deadline:
@@ -101,6 +106,15 @@ def test_a_worker_that_cannot_work_is_left_out_and_costs_no_slide(threads, tmp_p
     with pytest.raises(TPMILError, match="None of the cluster's workers"):
         outcomes_of(threads, "abcd", tmp_path, unfit=(0, 1))
     assert "is left out. This machine has no device “cuda”." in capsys.readouterr().err
+
+
+def test_a_worker_whose_gpu_fails_is_left_out_and_its_slide_goes_to_another(
+    threads, tmp_path, capsys
+):
+    started.clear()
+    done = outcomes_of(threads, [f"{n}.gpu" for n in range(20)], tmp_path)
+    assert {outcome.message for outcome in done.values()} == {"1 had 1"}
+    assert capsys.readouterr().err.count("is left out. The GPU failed.") == 1
 
 
 def test_ctrl_c_stops_the_slide_that_a_worker_is_on(threads, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.browsing import wait_until
 from tests.jobs.fake_jobs import FakeJob
-from tpmil.jobs.queue import JobQueue
+from tpmil.jobs.queue import JobQueue, JobState
 
 
 @pytest.fixture
@@ -60,6 +60,14 @@ def test_a_crash_or_an_error_costs_one_job(queue, tmp_path):
     assert "stopped unexpectedly" in queue.state("crash").text
     assert queue.state("fail").text == "It cannot be done."
     assert queue.state("fine") is None
+
+
+def test_a_device_error_replaces_the_worker_and_costs_a_job_only_if_it_recurs(queue, tmp_path):
+    queue.submit([FakeJob(key, tmp_path / "log") for key in ("spoil", "fine", "no gpu")])
+    wait_until(lambda: not len(queue))
+    assert (tmp_path / "log").read_text() == "spoil spoil fine no gpu no gpu "
+    assert queue.state("spoil") is queue.state("fine") is None
+    assert queue.state("no gpu") == JobState("failed", "The GPU failed.")
 
 
 def test_a_released_worker_finishes_its_work_ends_and_is_replaced(queue, slow):

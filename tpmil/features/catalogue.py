@@ -7,6 +7,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from tpmil.errors import TPMILError
@@ -21,7 +22,8 @@ class EncoderSpec:
 
     `pooling` is "layer3" (a ResNet's third stage, averaged), "class+mean" (the class token beside
     the mean patch token) or "own" (whatever the network gives without its classifier). `crop` is
-    the share of a patch's side that is kept around its centre.
+    the share of a patch's side that is kept around its centre. `gpu_dtype` is the half precision
+    that the network is made for.
     """
 
     architecture: str
@@ -34,6 +36,7 @@ class EncoderSpec:
     interpolation: str = "bilinear"
     crop: float = 1
     gated: bool = False
+    gpu_dtype: torch.dtype = torch.float16
 
 
 def _gated(
@@ -70,6 +73,7 @@ CATALOGUE = {
         "vit_giant_patch14_224",
         "MahmoodLab/UNI2-h",
         {"reg_tokens": 8, "no_embed_class": True, **_UNI2},
+        gpu_dtype=torch.bfloat16,
     ),
     "virchow": _gated(
         "vit_huge_patch14_224",

@@ -1,16 +1,18 @@
 """Patches in, feature vectors out."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from tpmil.errors import TPMILError, check_option
+from tpmil.errors import DeviceError, TPMILError, check_option
 from tpmil.features.backbone import build_backbone
 from tpmil.features.catalogue import canonical, completed, spec_of
 from tpmil.features.devices import choose_device, describe, fastest_dtype, is_out_of_memory
@@ -47,16 +49,19 @@ class Encoder:
         assert recipe.encoder and recipe.mpp and recipe.patch_size and recipe.input_size
         self.mpp, self.patch_size, self._side = recipe.mpp, recipe.patch_size, recipe.input_size
         self.device = choose_device(device)
-        self._dtype = torch.float32 if precision == "fp32" else fastest_dtype(self.device)
-        self.precision = _PRECISIONS[self._dtype]
+        self._device_name = describe(self.device)  # A GPU that has failed may not answer.
         # On a CPU, a batch this small stays in the cache, which is worth more than anything else.
         self.batch_size = {"cpu": 4, "mps": 64, "cuda": 128}[self.device.type]
         # One lasting thread feeds a GPU. MPS cannot take work from two, and cuDNN never frees
         # what it has kept for a thread, so each slide's own threads would leak.
         self._gpu_thread = None if self.device.type == "cpu" else ThreadPoolExecutor(1)
+        self.turn = threading.Lock()
 
         name = canonical(recipe.encoder)
         self._spec = spec = spec_of(name, progress)
+        fastest = fastest_dtype(self.device, spec.gpu_dtype)
+        self._dtype = torch.float32 if precision == "fp32" else fastest
+        self.precision = _PRECISIONS[self._dtype]
         path = weights or fetch_weights(spec.repository, spec.file, progress)
         self._network, digest = build_backbone(spec, path, self._side)
         if recipe.weights not in (None, digest):
@@ -74,12 +79,10 @@ class Encoder:
         # Moved once it is cast, so that a GPU never needs memory for all of it in fp32.
         try:
             self._network.to(self.device, memory_format=torch.channels_last)
+            self.mean = 255 * torch.tensor(self.recipe.mean, device=self.device).view(3, 1, 1)
+            self.std = 255 * torch.tensor(self.recipe.std, device=self.device).view(3, 1, 1)
         except RuntimeError as error:
-            if is_out_of_memory(error):
-                raise self._out_of_memory() from None
-            raise
-        self.mean = 255 * torch.tensor(self.recipe.mean, device=self.device).view(3, 1, 1)
-        self.std = 255 * torch.tensor(self.recipe.std, device=self.device).view(3, 1, 1)
+            self._give_up(error)
         stages = 3 if self.recipe.pooling == "layer3" else 4
         self.steps = steps_of(self._network, stages) if self.device.type == "cpu" else []
         self.kernel = FloatKernel()
@@ -131,20 +134,21 @@ class Encoder:
                 [self._gpu_thread.submit(self._queued, p).result().cpu() for p in parts]
             )
         except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            if size == 1:
-                raise self._out_of_memory() from None
+            if size == 1 or not is_out_of_memory(error):
+                self._give_up(error)
         # Not within the handler, where the traceback keeps the failed batch on the GPU.
         self.batch_size = min(self.batch_size, size // 2)
         return self._in_parts(patches)
 
-    def _out_of_memory(self) -> TPMILError:
-        return TPMILError(
-            f"The {describe(self.device)} has too little memory for {self.recipe.encoder}. "
-            "Close what else is using it.",
-            "Or pass --device cpu.",
-        )
+    def _give_up(self, error: RuntimeError) -> NoReturn:
+        if is_out_of_memory(error):
+            fault = f"has too little memory for {self.recipe.encoder}. Close what else is using it."
+        elif self._gpu_thread:
+            reason = str(error).partition("\n")[0].rstrip(".")
+            fault = f"failed ({reason}). Try again, and check the GPU and its driver if it recurs."
+        else:
+            raise error
+        raise DeviceError(f"The {self._device_name} {fault}", "Or pass --device cpu.") from None
 
     def _queued(self, patches: Tensor) -> Tensor:
         """On CUDA this returns before the GPU is done, so the next batch queues behind it."""

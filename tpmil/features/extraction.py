@@ -63,6 +63,12 @@ class Extraction:
         It goes row by row, so that neighbours share their decoded tiles. Going `evenly` decodes
         some twice, but makes the bag so far a fair sample of the whole slide.
         """
+        # Two slides that shared the encoder would end together, and then both leave it idle.
+        with self._encoder.turn:
+            self._encode_missing(progress, evenly)
+        return self.bag()
+
+    def _encode_missing(self, progress: ProgressCallback, evenly: bool) -> None:
         spread, size = self.grid.coarse_to_fine(), self._encoder.batch_size
         order = spread if evenly else np.arange(len(spread))
         # Each core reads and encodes batches of its own. That overlaps reading with encoding, and
@@ -89,7 +95,6 @@ class Extraction:
         finally:
             pool.shutdown(cancel_futures=True)
             torch.set_num_threads(threads)
-        return self.bag()
 
     def bag(self) -> Bag:
         """The patches encoded so far, in the grid's order. It spoils any bag given before."""

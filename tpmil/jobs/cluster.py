@@ -20,7 +20,7 @@ from pathlib import Path
 from distributed import Client, Future, KilledWorker, get_worker
 
 from tpmil.analysis.outcome import Outcome
-from tpmil.errors import TPMILError, explain
+from tpmil.errors import DeviceError, TPMILError, explain
 from tpmil.jobs.job import BatchJob, attempt
 from tpmil.memory import reuse_freed_memory
 from tpmil.progress import Progress, ProgressCallback, Stopped, say
@@ -120,7 +120,7 @@ class _Dispatcher:
             future.release()
             if answer is None or isinstance(answer, KilledWorker):
                 yield from self._retry_or_fail(worker, job)
-            elif job and isinstance(answer, Outcome):
+            elif job and isinstance(answer, Outcome) and answer.status != DeviceError.status:
                 yield job, answer
             elif isinstance(answer, str):
                 self._ready.add(worker)
@@ -161,6 +161,8 @@ def _answer(future: "Future[object]") -> object:
 
 
 def _reason(error: object) -> str:
+    if isinstance(error, Outcome):
+        return error.message
     if isinstance(error, ImportError):
         return f"Its environment lacks TPMIL, or has another version ({error})."
     return str(error) if isinstance(error, TPMILError) else f"It failed with {error!r}."

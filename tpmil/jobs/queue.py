@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tpmil.analysis.outcome import Outcome
-from tpmil.errors import TPMILError
+from tpmil.errors import DeviceError, TPMILError
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.worker import Worker
 from tpmil.progress import Progress, Stopped
+
+_DEVICE_TRIES = 2
 
 
 @dataclass(frozen=True)
@@ -154,14 +156,18 @@ class JobQueue[J: QueuedJob]:
 
         try:
             report(Progress("Starting"))
-            if not self._worker.alive:
-                self._worker = Worker()
-            outcome = self._worker.run(job, report, self._stop)
+            for _ in range(_DEVICE_TRIES):
+                if not self._worker.alive:
+                    self._worker = Worker()
+                outcome = self._worker.run(job, report, self._stop)
+                if outcome.status != DeviceError.status:
+                    break
+                self._worker.close()  # After most errors, CUDA works again only in a new process.
         except Stopped:
             return JobState("waiting")
         except (TPMILError, OSError) as error:  # The process died, or could not be started.
             outcome = Outcome.of_error(error)
-        if outcome.status == "failed":
+        if outcome.status in ("failed", DeviceError.status):
             return JobState("failed", outcome.message)
         self._durations.append(time.monotonic() - start)
         return None

@@ -1,6 +1,7 @@
 """Going through many slides, where one that fails does not stop the others."""
 
 import os
+from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -9,8 +10,10 @@ from pathlib import Path
 
 from tpmil.analysis.outcome import Outcome
 from tpmil.cohort.records import SlideRecord
-from tpmil.errors import NoScale, TooCoarse, TPMILError
+from tpmil.errors import DeviceError, NoScale, TooCoarse, TPMILError
 from tpmil.jobs.job import BatchJob, attempt
+from tpmil.jobs.overlap import run_overlapped
+from tpmil.pipeline.encoding import encodes_on_gpu
 from tpmil.progress import Progress, ProgressCallback, say, subtask
 from tpmil.store.database import damage_note
 
@@ -62,7 +65,12 @@ def _completed(
 ) -> Generator[tuple[BatchJob, Outcome], None, None]:
     if scheduler is None:
         say(progress, jobs[0].prepare(progress))
-        yield from ((job, attempt(job, progress)) for job in jobs)
+        waiting = deque(jobs)
+        # A CPU is busy with one slide. `predict` loads its encoder only once a slide needs it.
+        while waiting and not encodes_on_gpu():
+            job = waiting.popleft()
+            yield job, attempt(job, progress)
+        yield from run_overlapped(waiting, progress)
     elif find_spec("distributed"):
         from tpmil.jobs.cluster import run_on_cluster
 
@@ -73,7 +81,8 @@ def _completed(
 
 def _for_command(outcome: Outcome) -> Outcome:
     """A command cannot ask for another scale as the app does, so such a slide has failed."""
-    status = "failed" if outcome.status in (NoScale.status, TooCoarse.status) else outcome.status
+    failed = outcome.status in (NoScale.status, TooCoarse.status, DeviceError.status)
+    status = "failed" if failed else outcome.status
     return replace(outcome, status=status, message=f"{outcome.message} {outcome.hint}".rstrip())
 
 

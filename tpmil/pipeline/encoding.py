@@ -1,5 +1,6 @@
 """A slide's features: those that are stored, and the rest from the encoder."""
 
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -35,15 +36,21 @@ class EncoderOptions:
 
 
 _loaded: dict[tuple[Recipe, EncoderOptions], Encoder] = {}
+_loading = threading.Lock()
 
 
 def load_encoder(recipe: Recipe, options: EncoderOptions, progress: ProgressCallback) -> Encoder:
     """Only the last one stays loaded: a foundation model takes gigabytes."""
-    if (recipe, options) not in _loaded:
-        _loaded.clear()
-        progress(Progress("Loading the encoder"))
-        _loaded[recipe, options] = Encoder(recipe, **vars(options), progress=progress)
-    return _loaded[recipe, options]
+    with _loading:
+        if (recipe, options) not in _loaded:
+            _loaded.clear()
+            progress(Progress("Loading the encoder"))
+            _loaded[recipe, options] = Encoder(recipe, **vars(options), progress=progress)
+        return _loaded[recipe, options]
+
+
+def encodes_on_gpu() -> bool:
+    return any(encoder.device.type != "cpu" for encoder in _loaded.values())
 
 
 def feature_store(
