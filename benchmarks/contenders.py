@@ -6,9 +6,10 @@ Each loads its network, and returns the work to be timed on a slide. They import
 themselves, because LazySlide's environment has no TPMIL.
 """
 
+import os
 import sys
 import time
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -48,10 +49,15 @@ def resnet(device, layout=torch.contiguous_format):
 class Patches(torch.utils.data.Dataset):
     prepare = transforms.Compose([transforms.Resize(224), transforms.ToTensor(), NORMALISE])
 
-    def __init__(self, slide):
+    def __init__(self, path):
+        self.path, self.corners = path, np.load(path.with_suffix(".npy"))
+
+    @cached_property
+    def slide(self):
+        """Each worker opens its own."""
         import openslide
 
-        self.slide, self.corners = openslide.OpenSlide(slide), np.load(slide.with_suffix(".npy"))
+        return openslide.OpenSlide(self.path)
 
     def __len__(self):
         return len(self.corners)
@@ -61,10 +67,12 @@ class Patches(torch.utils.data.Dataset):
         return self.prepare(region.convert("RGB"))
 
 
-def plain_loop(device):
+def plain_loop(device, network=None):
     """As CLAM works: given the coordinates, OpenSlide patch by patch, in fp32 batches of 256."""
-    network = resnet(device)
-    readers = {"num_workers": 8, "pin_memory": True} if device.startswith("cuda") else {}
+    network = network or resnet(device)
+    # Python 3.14 no longer forks unasked, and every slide's workers would import torch again.
+    workers = {"num_workers": 8, "multiprocessing_context": "fork" if os.name == "posix" else None}
+    readers = workers | {"pin_memory": True} if device.startswith("cuda") else {}
 
     def work(slide):
         batches = torch.utils.data.DataLoader(Patches(slide), 256, **readers)

@@ -8,8 +8,8 @@ import torch
 import torchvision
 from PIL import Image
 
+from benchmarks.random_weights import write_random_weights
 from tests.features.comparing import BICUBIC, BILINEAR, IMAGENET, error, through_pillow
-from tpmil.analysis.scoring import analyse_bag
 from tpmil.demo.cohort import draw_slide
 from tpmil.errors import TPMILError
 from tpmil.features.devices import choose_device
@@ -18,8 +18,6 @@ from tpmil.features.encoder import Encoder
 from tpmil.features.extraction import Extraction
 from tpmil.features.files import read_bag
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
-from tpmil.files import demo_model_path
-from tpmil.model.checkpoint import read_checkpoint
 from tpmil.slides.slide import open_slide
 
 TINY = "test_resnet.r160_in1k"
@@ -112,11 +110,11 @@ def test_a_device_that_is_not_there_is_named(name):
 
 
 @pytest.mark.skipif(choose_device().type == "cpu", reason="this machine has no GPU")
-def test_the_gpu_is_used_unasked_and_gives_the_cpus_probabilities(tmp_path):
-    model = read_checkpoint(demo_model_path())
-    draw_slide(tmp_path / "a.tiff", model.classes[0], 1, size=(2048, 1536))
-    gpu, cpu = Encoder(model.recipe), Encoder(model.recipe, device="cpu", precision="fp32")
+def test_the_gpu_is_used_unasked_and_gives_the_cpus_features(tmp_path):
+    weights = write_random_weights(DEFAULT_RECIPE.encoder, tmp_path / "w.safetensors")
+    draw_slide(tmp_path / "a.tiff", "Squamous", 1, size=(2048, 1536))
+    gpu, cpu = Encoder(weights=weights), exact(DEFAULT_RECIPE.encoder, weights=weights)
     with open_slide(tmp_path / "a.tiff") as slide:
-        fast, slow = (analyse_bag(Extraction(slide, each).run(), model) for each in (gpu, cpu))
+        fast, slow = (Extraction(slide, each).run().features for each in (gpu, cpu))
     assert gpu.precision == "fp16"
-    assert fast.probabilities == pytest.approx(slow.probabilities, abs=0.02)
+    assert error(fast, slow) < 0.01
