@@ -6,24 +6,28 @@ from tpmil.render import evaluation_charts as charts
 from tpmil.ui.evaluation import sections
 from tpmil.ui.shared import markup
 
-evaluations = sections.picker()
+row = st.container(horizontal=True, gap="xsmall", key="toolbar")
+evaluations = sections.picker(row)
 if not evaluations:
     markup.end_with(
         "No results chosen",
         "Press “Add results”, and open the folder of a training run or of a validation.",
     )
 
+sections.reports(row, evaluations)
+sections.cautions(evaluations)
 sections.scores(evaluations)
 sections.classes(evaluations)
 
 plots = {"ROC": charts.roc_figure, "Calibration": charts.calibration_figure}
-if any(each.history is not None for each in evaluations.values()):
+if any(each.has_learning_curves for each in evaluations.values()):
     plots["Learning, mean of the folds"] = charts.learning_figure
 for column, (title, plot) in zip(st.columns(len(plots)), plots.items(), strict=True):
     with column:
         st.subheader(title)
         markup.chart(plot(evaluations))
 
+sections.sites(evaluations)
 sections.maps(evaluations)
 
 left, right = st.columns([2, 3], gap="large")

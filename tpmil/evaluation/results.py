@@ -35,6 +35,7 @@ class Evaluation:
     inputs: tuple[Path, ...]
     features: Path | None
     normal_class: str | None
+    sites_held_out: bool | None = None
 
     @cached_property
     def slides(self) -> pd.DataFrame:
@@ -43,6 +44,11 @@ class Evaluation:
     @property
     def lacks_history(self) -> bool:
         return self.history is None and self.model == self.path
+
+    @property
+    def has_learning_curves(self) -> bool:
+        """The mean baseline's history is of penalties, and not of epochs."""
+        return self.history is not None and self.metrics.get("method") != "mean"
 
     def confusion(self) -> pd.DataFrame:
         """Counts of slides: true classes down, answers across."""
@@ -131,4 +137,5 @@ def _read(folder: Path) -> Evaluation:
         tuple(map(Path, sources.get("inputs", ()))),
         Path(sources["features"]) if sources["features"] else None,
         sources.get("normal_class"),
+        sources.get("sites_held_out"),
     )

@@ -1,16 +1,14 @@
 """The case report: one HTML file that needs no other, and prints on A4."""
 
-import base64
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-import jinja2
 from PIL import Image
 
 from tpmil.analysis import evidence
 from tpmil.analysis.scoring import UNFAMILIAR
-from tpmil.files import app_dir
+from tpmil.export.templating import data_url, logo_url, templates
 from tpmil.render import wording
 from tpmil.render.canvas import ThumbnailCanvas
 from tpmil.render.layers import attention_layer, prototype_layer
@@ -39,15 +37,9 @@ def html_report(result: SlideResult) -> bytes:
     # Naming the runner-up of an unfamiliar slide would give away the verdict that it is denied.
     against = [] if analysis.unfamiliar else evidence.runner_up_spots(analysis)
     warnings = [text for text in analysis.warnings if text != UNFAMILIAR]
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("tpmil.export"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["jpeg"] = _jpeg
-    page = templates.get_template("report.html").render(
+    environment = templates()
+    environment.filters["jpeg"] = lambda image: data_url(jpeg(image), "image/jpeg")
+    page = environment.get_template("report.html").render(
         result=result,
         wording=wording,
         unfamiliar=UNFAMILIAR,
@@ -57,7 +49,7 @@ def html_report(result: SlideResult) -> bytes:
         prototypes=prototype_layer(result.map, result.colours) if analysis.prototypes else None,
         hotspots=_spots(result, canvas, evidence.hotspots(analysis), "12345678"),
         runner_up=_spots(result, canvas, against, "ABC"),
-        logo=_data_url((app_dir() / "assets" / "logo.svg").read_bytes(), "image/svg+xml"),
+        logo=logo_url(),
         made=datetime.now().astimezone(),
     )
     return page.encode(errors="replace")  # A file's name need not be valid Unicode.
@@ -75,11 +67,3 @@ def _spots(
         prototype = analysis.prototypes[analysis.nearest[index]] if analysis.prototypes else None
         spots.append(Spot(mark, x, y, image, analysis.relative_attention[index], prototype))
     return spots
-
-
-def _jpeg(image: Image.Image) -> str:
-    return _data_url(jpeg(image), "image/jpeg")
-
-
-def _data_url(content: bytes, mime: str) -> str:
-    return f"data:{mime};base64,{base64.b64encode(content).decode()}"

@@ -45,7 +45,7 @@ def learning_figure(evaluations: Named) -> go.Figure:
     """Means over the folds. Methods differ in their loss, so only the shapes compare."""
     figure = blank_figure("Epoch", "Loss")
     for name, colour, evaluation in _coloured(evaluations):
-        if evaluation.history is None:
+        if evaluation.history is None or not evaluation.has_learning_curves:
             continue
         means = evaluation.history.groupby("epoch")[["val_loss", "train_loss"]].mean()
         for column, part, dash in (

@@ -65,7 +65,7 @@ def test_no_slides_features_sheet_or_model_are_opened_outside(library, shared, w
     assert "is shared" in library.listing(project).warnings[0]
     assert library.listing(project).records == [SlideRecord(shared / "a.svs")]
     assert library.sheet_columns(project).empty
-    for read in library.evaluation, library.evaluations_in:
+    for read in library.evaluation, library.evaluations_in, library.report:
         with pytest.raises(TPMILError, match="is shared"):
             read(way_out)
     assert library.children(way_out, [".svs"]) == [shared]

@@ -1,21 +1,26 @@
 """The parts of the Evaluation page."""
 
+from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from tpmil.errors import TPMILError
 from tpmil.evaluation import summary
 from tpmil.evaluation.comparison import Comparison, compare_evaluations
 from tpmil.evaluation.maps import describe_maps
 from tpmil.evaluation.results import Evaluation
+from tpmil.evaluation.sites import site_caution
 from tpmil.model.calibration import is_listed
 from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import HISTORY, METRICS, PREDICTIONS
 from tpmil.phrases import counted
 from tpmil.render.evaluation_charts import Named, run_colours
+from tpmil.render.methods_paragraph import training_overlap
 from tpmil.render.wording import probability
 from tpmil.store.keys import until_changed
 from tpmil.ui.shared import components, markup
@@ -26,7 +31,7 @@ from tpmil.ui.state.library import library
 from tpmil.ui.state.project import Project
 
 
-def picker() -> Named:
+def picker(row: DeltaGenerator) -> Named:
     """The runs and validations to show, by name. The first is what the others are compared with."""
     known, model = history().evaluations, session.project().model
     paths = {history().key_for(path): path for path in known}
@@ -34,7 +39,6 @@ def picker() -> Named:
     titles = {key: p.name if names.count(p.name) == 1 else str(p) for key, p in paths.items()}
     if "runs" not in address.view() and known:
         address.put("runs", [history().key_for(model if model in known else known[0])])
-    row = st.container(horizontal=True, gap="xsmall", key="toolbar")
     if row.button("Add results", icon=":material/folder_open:"):
         _add()
     chosen = row.multiselect(
@@ -58,6 +62,38 @@ def picker() -> Named:
             text = f"{paths[key] / HISTORY} is missing, so this run has no learning curves."
             markup.notice(text, "warning")
     return evaluations
+
+
+def reports(row: DeltaGenerator, evaluations: Named) -> None:
+    """A download for each result that has a report. Those of 0.1.0 have none."""
+    paths = {name: e.path for name, e in evaluations.items() if library().has_report(e.path)}
+    several, icon = len(evaluations) > 1, ":material/download:"
+    place = row.popover("Reports", icon=icon) if several and paths else row
+    for name, path in paths.items():
+        place.download_button(
+            markup.plain(name) if several else "Report",
+            partial(library().report, path),
+            f"{path.name}-report.html",
+            "text/html",
+            on_click="ignore",
+            icon=icon,
+        )
+
+
+def cautions(evaluations: Named) -> None:
+    """What would make the scores mislead. One that holds for all the results is said once."""
+    names_by_caution = defaultdict(list)
+    for name, each in evaluations.items():
+        of_sites = site_caution(each.metrics.get("site_alone"), each.sites_held_out)
+        for text, is_calm in (
+            (training_overlap(each.metrics), False),
+            (of_sites, each.sites_held_out),
+        ):
+            if text:
+                names_by_caution[text, is_calm].append(name)
+    for (text, is_calm), names in names_by_caution.items():
+        whose = f"{', '.join(names)}: " * (len(names) < len(evaluations))
+        markup.notice(whose + text, "note" if is_calm else "warning")
 
 
 def scores(evaluations: Named) -> None:
@@ -94,6 +130,19 @@ def classes(evaluations: Named) -> None:
     markup.show("evaluation/sentences.html", by_name=remarks)
 
 
+def sites(evaluations: Named) -> None:
+    known = {name: e for name, e in evaluations.items() if len(e.metrics.get("by_site", ())) > 1}
+    if known:
+        st.subheader("Scores by site")
+        evaluation = known[_one_of(known, "sites", len(evaluations) > 1)]
+        markup.show(
+            "evaluation/sites.html",
+            by_site=evaluation.metrics["by_site"],
+            alone=evaluation.metrics.get("site_alone"),
+            classes=evaluation.classes,
+        )
+
+
 def maps(evaluations: Named) -> None:
     sentences = {name: list(describe_maps(each.metrics)) for name, each in evaluations.items()}
     if any(sentences.values()):
@@ -102,11 +151,7 @@ def maps(evaluations: Named) -> None:
 
 
 def mistakes(evaluations: Named) -> None:
-    name = next(iter(evaluations))
-    if len(evaluations) > 1:
-        kept = address.widget("mistakes", name, evaluations, private=True)
-        name = st.selectbox("Of", evaluations, label_visibility="collapsed", width=300, **kept)
-    evaluation = evaluations[name]
+    evaluation = evaluations[_one_of(evaluations, "mistakes", len(evaluations) > 1)]
     wrong = evaluation.mistakes()
     if wrong.empty:
         markup.notice("Every slide was called right.")
@@ -125,6 +170,16 @@ def mistakes(evaluations: Named) -> None:
     st.caption(f"{counted(len(wrong), 'mistake')}. Click one to open it in the viewer.")
     if clicked:
         _open(evaluation, clicked)
+
+
+def _one_of(evaluations: Named, part: str, ask: bool) -> str:
+    """The name of the result that a part of the page shows."""
+    first = next(iter(evaluations))
+    if not ask:
+        return first
+    kept = address.widget(part, first, evaluations, private=True)
+    label = f"{part.capitalize()} of"
+    return st.selectbox(label, evaluations, label_visibility="collapsed", width=300, **kept)
 
 
 @st.dialog("Add runs or validations", width="medium")

@@ -18,6 +18,7 @@ from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.cohort.sheets import Sheet, read_columns, read_sheet
 from tpmil.errors import TPMILError, explain
 from tpmil.evaluation.results import Evaluation, find_evaluations, read_evaluation
+from tpmil.export.run_report import REPORT
 from tpmil.features.files import (
     FEATURE_SUFFIXES,
     find_feature_files,
@@ -159,6 +160,13 @@ class Library:
 
     def has_evaluation(self, folder: Path) -> bool:
         return self.allowlist.allows_whole(folder) and (folder / METRICS).is_file()
+
+    def has_report(self, folder: Path) -> bool:
+        return self.allowlist.allows(folder / REPORT) and (folder / REPORT).is_file()
+
+    def report(self, folder: Path) -> bytes:
+        self.allowlist.check(folder / REPORT)
+        return (folder / REPORT).read_bytes()
 
     def evaluations_in(self, folder: Path) -> list[Path]:
         self.allowlist.check(folder)
