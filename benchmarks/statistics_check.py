@@ -1,6 +1,6 @@
 """How often the comparison finds a difference that is not there, and the intervals miss the truth.
 
-python -m benchmarks.statistics_check [--repeats 1000]
+python -m benchmarks.statistics_check [--repeats 400]
 """
 
 import argparse
@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from tests.simulation import CLASSES, Study
 from tpmil.evaluation.comparison import COMPARED, compare_predictions
-from tpmil.evaluation.metrics import validation_metrics
+from tpmil.evaluation.metrics import estimate, resampled
 
 GAP, BETTER = 1.5, 2.0
 STUDIES = {
@@ -33,10 +33,10 @@ def simulated(study: Study, rng: np.random.Generator) -> dict[tuple[str, str], b
         lead = study.true_scores(BETTER)[name] - truth[name]
         found["A difference's interval covers", name] = covers(gap.low, lead, gap.high)
     if not (study.shift or study.luck):  # A score's interval is for the models as they are.
-        scores = validation_metrics(one, CLASSES)["by_slide"]
-        for name in COMPARED:
-            low, high = scores[name]["low"], scores[name]["high"]
-            found["A score's interval covers", name] = covers(low, truth[name], high)
+        scores = resampled(one.assign(truth=one.label.map(CLASSES.index)), CLASSES)
+        for name, score in zip(COMPARED, map(estimate, scores.T), strict=False):
+            is_covered = covers(score["low"], truth[name], score["high"])
+            found["A score's interval covers", name] = is_covered
     return found
 
 
@@ -63,7 +63,7 @@ def covers(low: float | None, truth: float, high: float | None) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=1000)
+    parser.add_argument("--repeats", type=int, default=400)
     repeats, rng = range(parser.parse_args().repeats), np.random.default_rng(1)
     for title, study in STUDIES.items():
         show(title, [simulated(study, rng) for _ in repeats])

@@ -35,8 +35,12 @@ def inputs(tmp_path, monkeypatch, real_data):
         shutil.copytree("slides", twin)
     shutil.copy(real_data / "clam_cptac" / "s_0_checkpoint.pt", tmp_path)
     rows = "".join(f"{name},{'AB'[number % 2]}\n" for number, name in enumerate(names))
-    for sheet in "labels.csv", "brain.csv", "other.csv":
+    for sheet in "brain.csv", "other.csv":
         Path(sheet).write_text(f"slide_id,label\n{rows}")
+    sited = (f"{row},{number // 4}\n" for number, row in enumerate(rows.split()))
+    Path("labels.csv").write_text(f"slide_id,label,site\n{''.join(sited)}")
+    Path("clinical.csv").write_text(f"PATIENT,isMSIH\n{rows}")
+    Path("slides.csv").write_text("PATIENT,FILENAME\n" + "".join(f"{n},{n}.h5\n" for n in names))
     Path("gdc_sample_sheet.tsv").write_text(f"File Name,Project ID\n{rows}".replace(",", "\t"))
     Path("split.csv").write_text("train,test\nS0,S6\nS1,S7\nS2,\nS3,\nS4,\nS5,\n")
     Path("lung-features").symlink_to("features")

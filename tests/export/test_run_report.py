@@ -50,7 +50,7 @@ def test_each_figure_is_a_valid_svg_with_the_runs_numbers(run):
     found, classes = figures(page_of(run.path)), run.model.classes
     by_class = {f"{kind}-{name}" for kind in ("roc", "calibration") for name in classes}
     assert set(found) == by_class | {"confusion", "flow"}
-    assert found[f"roc-{ODD}"][-1].startswith("AUC 1.000")
+    assert found[f"roc-{ODD}"][1].startswith("AUC 1.000")
     assert " ".join(filter(str.isdigit, found["confusion"])) == "7 0 0 0 14 0 0 0 7"
     assert found["flow"][1:5] == [
         "30 slides",

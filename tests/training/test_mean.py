@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -65,6 +66,13 @@ def test_its_run_is_an_ordinary_model(tmp_path):
     trained = run.predictions.sort_values("slide_id")
     assert table.p_A.tolist() == pytest.approx(trained.p_A.tolist(), abs=1e-6)
     assert run.metrics["auc"]["mean"] == 1 and run.model.method == "mean"
+    with h5py.File(tmp_path / "placed.h5", "w") as file:
+        file["features"] = torch.load(features / "A0.pt").numpy()
+        file["coords"] = 256 * np.indices((4, 4)).reshape(2, -1).T
+    drawn = tpmil.predict(
+        tmp_path / "placed.h5", tmp_path / "maps", model=run, export="png,geojson,report"
+    )
+    assert drawn.prediction[0] == "A" and (tmp_path / "maps/placed/attention.png").is_file()
     result = tpmil.analyse(features=features / "A0.pt", model=run)
     assert result.table().attention.tolist() == pytest.approx([1 / 16] * 16)
     assert set(result.similar(0, count=4).patch) < set(range(8))  # The tumour's patches.

@@ -10,6 +10,7 @@ Labels = Annotated[
     list[Path] | None,
     Option(
         "--labels",
+        metavar="SHEET",
         help="A CSV or Excel sheet of slide_id, case_id and label. Give it twice for a table of "
         "patients and a table of their slides.",
     ),

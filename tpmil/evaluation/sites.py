@@ -77,12 +77,17 @@ def holds_sites_out(splits: Sequence[Split], sites: Mapping[str, str]) -> bool:
     )
 
 
-def site_caution(alone: dict[str, Any] | None, held_out: bool | None = None) -> str:
-    """What the sites mean for the scores. A validation has no folds, and `held_out` is None."""
+def site_caution(
+    alone: dict[str, Any] | None, held_out: bool | None = None, aucs: Sequence[float | None] = ()
+) -> str:
+    """What the sites mean for the scores. `aucs` are the folds', once they are known.
+
+    A validation has no folds, and its `held_out` is None.
+    """
     if held_out:
         return (
-            "Each test set is from sites that its model has not seen. The intervals allow for the "
-            "choice of patients but not of sites, which the spread of the folds’ AUCs shows."
+            "Each test set is from sites that its model has not seen. The scores’ intervals allow "
+            f"for the choice of patients but not of sites.{_across_folds(aucs)}"
         )
     if not (alone and alone["confounded"]):
         return ""
@@ -92,6 +97,15 @@ def site_caution(alone: dict[str, Any] | None, held_out: bool | None = None) -> 
         f"{alone['auc']:.2f}. A model can score well here by recognising a hospital’s stain or "
         f"scanner.{advice * (held_out is False)}"
     )
+
+
+def _across_folds(aucs: Sequence[float | None]) -> str:
+    known = np.array([auc for auc in aucs if auc is not None])
+    if len(set(known)) < 2:
+        return ""
+    interval = stats.t.interval(0.95, len(known) - 1, known.mean(), stats.sem(known))
+    low, high = np.clip(interval, 0, 1)
+    return f" From the spread of the folds, which does, the AUC’s is {low:.3f} to {high:.3f}."
 
 
 def describe_sites(metrics: dict[str, Any]) -> Iterator[str]:

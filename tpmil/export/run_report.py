@@ -40,7 +40,8 @@ def write_run_report(folder: Path, run: Run) -> None:
     evaluation = read_evaluation(folder)
     is_run, metrics = evaluation.model == evaluation.path, evaluation.metrics
     record = read_settings(folder) if is_run else metrics
-    sites = site_caution(metrics.get("site_alone"), record.get("sites_held_out"))
+    aucs = metrics["auc"]["folds"] if is_run else ()
+    sites = site_caution(metrics.get("site_alone"), record.get("sites_held_out"), aucs)
     cautions = [
         _SYNTHETIC * run.model.description.synthetic,
         TOO_FEW * (is_run and metrics["patients"] < FEW_PATIENTS),

@@ -81,8 +81,11 @@ def train(
         cohort = earlier.matched(cohort) if earlier else cohort
         say(report, *(f"Note: {note}" for note in cohort.notes))
         parts, notes = _splits(cohort, options, earlier, sources)
-        held_out = holds_sites_out(parts, cohort.sites)
-        caution = site_caution(site_alone(cohort.rows, cohort.sites), held_out)
+        alone, held_out = (
+            site_alone(cohort.rows, cohort.sites),
+            holds_sites_out(parts, cohort.sites),
+        )
+        warning = "" if held_out else site_caution(alone, held_out)
         say(report, *(f"Note: {note}" for note in notes))
         record = provenance(command_line("train", given), asdict(options), sources)
         plan = RunPlan(
@@ -92,16 +95,17 @@ def train(
             options.settings,
             options.seed,
             options.description,
-            (*cohort.notes, *notes, *filter(None, [caution])),
+            (*cohort.notes, *notes, *filter(None, [warning])),
             options.group_by,
             record | {"device": str(chosen)},
         )
         workers = workers or (workers_for(len(parts), core_count()) if chosen.type == "cpu" else 1)
-        warning = caution and f"{'Note' if held_out else 'Warning'}: {caution}"
-        say(report, open_run_folder(plan), *_describe_plan(plan), warning)
+        say(report, open_run_folder(plan), *_describe_plan(plan), warning and f"Warning: {warning}")
         metrics = train_run(plan, str(chosen), workers, report)
         say(report, *_describe_results(metrics), *describe_maps(metrics))
-        say(report, *describe_sites(metrics), warning)
+        say(
+            report, *describe_sites(metrics), site_caution(alone, held_out, metrics["auc"]["folds"])
+        )
         run = load_model(folder)
         if not (folder / REPORT).exists():
             write_run_report(folder, run)
@@ -147,7 +151,8 @@ def _describe_plan(plan: RunPlan) -> Iterator[str]:
 
 
 def _describe_results(metrics: dict[str, Any]) -> Iterator[str]:
-    yield f"\n{'Fold':<6}{'AUC':<8}Best epoch"
+    step = "penalty step" if metrics["method"] == "mean" else "epoch"
+    yield f"\n{'Fold':<6}{'AUC':<8}Best {step}"
     for fold, auc in enumerate(metrics["auc"]["folds"]):
         yield f"{fold:<6}{figure(auc):<8}{metrics['best_epochs'][fold]}"
     yield from summary_lines(metrics)

@@ -72,6 +72,8 @@ def write_validation(
     """
     model, sheet = run.model, sheet.matched_to(task.record.name for task in tasks)
     labelled = [task for task in tasks if task.record.label in model.classes]
+    has_answer = set(predictions.slide_id[predictions[f"p_{model.classes[0]}"].notna()])
+    scorers = [task.scorer for task in labelled if task.record.name in has_answer]
     names = {task.record.name for task in tasks}
     unlabelled = [task.record.name for task in tasks if not task.record.label]
     left_out = Counter(sheet.left_out.get(name, "not_in_sheet") for name in unlabelled)
@@ -79,8 +81,8 @@ def write_validation(
     metrics: dict[str, Any] = validation_metrics(predictions, model.classes, model.normal_class) | {
         **site_metrics(predictions, sheet.sites, model.classes),
         "training_patients": {
-            "held_out": sum(task.scorer.fold is not None for task in labelled),
-            "seen": sum(task.scorer.saw_patient for task in labelled),
+            "held_out": sum(scorer.fold is not None for scorer in scorers),
+            "seen": sum(scorer.saw_patient for scorer in scorers),
         },
         "labels": sheet.labels,
         "left_out": +left_out,
