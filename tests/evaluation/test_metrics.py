@@ -137,3 +137,10 @@ def test_intervals_over_folds_cover_the_truth_about_95_times_in_100(monkeypatch)
         found = {column: estimate(samples[:, column]) for column in right}
         covered.append([found[k]["low"] <= right[k] <= found[k]["high"] for k in right])
     assert np.mean(covered, 0) == approx(0.95, abs=0.04)
+
+
+@pytest.mark.parametrize(("given", "warned"), [(0.75, True), (0.58, False)])
+def test_probabilities_that_do_not_hold_are_remarked_on(given, warned):
+    frame = frame_of("B" * 116 + "A" * 84, [given] * 200)
+    said = " ".join(summary_lines(validation_metrics(frame, "AB")))
+    assert ("do not hold" in said) == warned and "uncalibrated" in said

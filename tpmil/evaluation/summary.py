@@ -3,7 +3,7 @@
 from typing import Any
 
 from tpmil.model.calibration import PATIENTS_TO_RULE_OUT
-from tpmil.phrases import counted
+from tpmil.phrases import counted, listed
 
 OVERALL = {"auc": "AUC", "balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy"}
 BY_CLASS = {
@@ -43,8 +43,12 @@ def scores_by_class(scores: dict[str, Any]) -> dict[str, str]:
 def remarks(metrics: dict[str, Any]) -> list[str]:
     """What a reader of the scores must also know."""
     scores, found = metrics["by_slide"], []
-    if len(metrics.get("auc", {}).get("folds", ())) > 1:
-        found.append("AUC is measured within each fold, and then averaged.")
+    folds = [auc for auc in metrics.get("auc", {}).get("folds", ()) if auc is not None]
+    if len(folds) > 1:
+        found.append(
+            f"AUC is the mean of the folds’ AUCs, which range from {min(folds):.3f} to "
+            f"{max(folds):.3f}."
+        )
     if alone := scores["one_class_left"]["value"]:
         found.append(f"On {alone:.0%} of slides, every class but the prediction was ruled out.")
     elif alone is not None:
@@ -57,7 +61,7 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
     errors = scores["calibration_error"].items()
     if off := [name for name, error in errors if is_miscalibrated(error)]:
         found.append(
-            f"The probabilities of {', '.join(off)} do not hold on these slides: their calibration "
+            f"The probabilities do not hold on these slides: for {listed(off)}, the calibration "
             "error is more than chance explains."
         )
     if metrics["unfamiliar"]:

@@ -110,6 +110,7 @@ def scores(evaluations: Named) -> None:
         by_patient=any(each["patients"] < each["slides"] for each in metrics),
         constant_answers=[each for n, each in enumerate(constant) if each not in constant[:n]],
         first=first_name,
+        within_folds="fold" in first.tested,
         comparisons={name: _comparison(other.path, first.path) for name, other in others},
     )
 
