@@ -61,6 +61,12 @@ def test_a_class_of_under_20_patients_is_never_ruled_out_however_many_slides_the
     assert calibration.not_ruled_out(sure_of_b, "AB") == ("B",)
 
 
+def test_an_easy_class_is_not_ruled_out_on_a_close_call():
+    calibration = fit_calibration(answers((50, 50), np.random.default_rng(0), apart=9), ("A", "B"))
+    assert calibration.not_ruled_out(np.float32([0.75, 0.25]), "AB") == ("A", "B")
+    assert calibration.not_ruled_out(np.float32([0.85, 0.15]), "AB") == ("A",)
+
+
 @pytest.mark.parametrize("counts", [(15, 15), (10, 10, 10)])
 @pytest.mark.parametrize("sharpness", [0.1, 5])
 def test_30_separable_slides_give_confidence_but_no_certainty(counts, sharpness):

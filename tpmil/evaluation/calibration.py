@@ -15,6 +15,8 @@ BINS = 10
 # Standard deviations of normal priors, which keep a small cohort's fit near the network's answer.
 _LOG_SLOPE_PRIOR, _OFFSET_PRIOR = 1.0, 2.0
 _SIMULATIONS = 1000
+# An easy class reaches 90% on nearly all its slides, which is no ground for ruling it out at 45%.
+_HIGHEST_THRESHOLD = 0.2
 
 
 def fit_calibration(answers: pd.DataFrame, classes: Sequence[str]) -> Calibration | None:
@@ -98,7 +100,7 @@ def _threshold(own: NDArray[np.float32], patients: int) -> float | None:
     if patients < PATIENTS_TO_RULE_OUT:
         return None
     rank = int((1 - COVERAGE) * (patients + 1)) * len(own) // patients
-    return float(np.sort(own)[rank - 1])
+    return min(float(np.sort(own)[rank - 1]), _HIGHEST_THRESHOLD)
 
 
 def _bin_of(chances: NDArray[np.float64]) -> NDArray[np.intp]:

@@ -18,8 +18,9 @@ def summary_lines(metrics: dict[str, Any]) -> list[str]:
     """What `validation_metrics` or `fold_metrics` found, beside what a constant answer scores."""
     scores, classes = metrics["by_slide"], metrics["classes"]
     slides, patients = counted(metrics["slides"], "slide"), counted(metrics["patients"], "patient")
-    lines = [f"\n{slides} of {patients}, with 95% intervals:"]
+    lines = []
     if metrics["slides"]:
+        lines.append(f"\n{slides} of {patients}, with 95% intervals:")
         commonest, shown = scores["commonest"], scores_by_class(scores)
         overall = [["", "The model", f"Always answering {commonest['class']}"]] + [
             [title, with_interval(scores[key]), figure(commonest[key])]

@@ -232,7 +232,9 @@ def _calibration_facts(model: Model) -> dict[str, str]:
     shares = [count / sum(calibration.slides) for count in calibration.slides]
     few, ruling = never_ruled_out(model), []
     if len(few) < len(model.classes):
-        ruling.append(f"The true class is ruled out on about {1 - COVERAGE:.0%} of such slides")
+        ruling.append(
+            f"The true class is ruled out on up to about {1 - COVERAGE:.0%} of such slides"
+        )
     if few:
         which = f"{_series(few, 'or')} is never" if ruling else "No class is"
         ruling.append(f"{which} ruled out: that takes {PATIENTS_TO_RULE_OUT} patients of a class")
