@@ -120,6 +120,7 @@ def test_like_repeats_a_run_whose_sheets_are_gone_and_can_itself_be_repeated(coh
             like(tmp_path / "a", tmp_path / "c", classes="A,B")
     finally:
         (tmp_path / "slides.csv").rename(cohort / "slides.csv")
+    assert settings(again)["provenance"]["options"]["epochs"] is None
     assert same(
         again, cohort / "run", "model.safetensors", "metrics.json", "cohort.csv", "splits.csv"
     )

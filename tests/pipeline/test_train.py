@@ -155,6 +155,8 @@ def test_one_fixed_split_with_a_baseline_and_a_recipe(cohort, tmp_path):
     assert model.recipe == Recipe("resnet18.a1_in1k", 1, 96, 64)
     assert (model.method, model.prototypes, model.description.text) == ("clam", (), "Toy")
     assert model.reference is not None
+    report = (tmp_path / "run/report.html").read_text("utf-8")
+    assert "estimated on 1 split into" in report and "12 that no fold tested" in report
 
 
 def test_awkward_class_names_and_a_normal_class_come_through(tmp_path):

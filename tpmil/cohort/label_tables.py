@@ -1,15 +1,18 @@
 """The columns that matter in a table of slides or of patients, by their usual names."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
+from tpmil.cohort.classes import label_key
 from tpmil.cohort.spreadsheet import column_key, is_missing, read_cells, without_extension
 from tpmil.errors import BadOption, TPMILError
-from tpmil.names import barcode_patient, loose_key
-from tpmil.phrases import listed
+from tpmil.names import barcode_patient, loose_key, name_key
+from tpmil.phrases import counted, listed
 
 SITE = "site"
 # Column keys, the likeliest first.
@@ -80,6 +83,37 @@ def column(table: pd.DataFrame, keys: tuple[str, ...]) -> pd.Series:
         if len(matches.columns):
             return matches.iloc[:, 0]
     return pd.Series("", index=table.index, dtype=str)
+
+
+def filled_in(
+    rows: pd.DataFrame, name: str, notes: list[str], by_slide: bool = False
+) -> pd.DataFrame:
+    """The rows that have something in this column. The others are named by slide or by number."""
+    empty, lack = rows[name] == "", name.removesuffix("_id").replace("case", "patient")
+    if empty.any():
+        count = counted(empty.sum(), "slide" if by_slide else "row")
+        names = listed(rows.slide_id[empty]) if by_slide else f"row {listed(rows.index[empty])}"
+        notes.append(f"Left out {count} with no {lack}: {names}.")
+    return rows[~empty]
+
+
+def plainest(names: pd.Series) -> pd.Series:
+    """One spelling for each name. Of 1 and 1.0, or of LUAD and LUAD., it is the shorter."""
+    names = one_spelling(names)
+    keys = {name: label_key(name) for name in set(names)}
+    longest_first = sorted(keys, key=lambda name: (len(name), name), reverse=True)
+    shortest = {keys[name]: name for name in longest_first}
+    return names.map(lambda name: shortest[keys[name]]).astype(str)
+
+
+def one_spelling(names: pd.Series) -> pd.Series:
+    """Names that differ only in case, spacing or letter width, all in their commonest spelling."""
+    names = names.map(lambda name: " ".join(normalize("NFC", name).split()))
+    counts = Counter(names)
+    spelling: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        spelling.setdefault(name_key(name), name)
+    return names.map(lambda name: spelling[name_key(name)]).astype(str)
 
 
 def _rows(

@@ -10,10 +10,20 @@ from unicodedata import normalize
 import pandas as pd
 
 from tpmil.cohort.classes import ClassChoice, label_key, resolve_classes
-from tpmil.cohort.label_tables import SITE, SLIDE_COLUMNS, LabelTable, column, read_label_tables
+from tpmil.cohort.label_tables import (
+    SITE,
+    SLIDE_COLUMNS,
+    LabelTable,
+    column,
+    filled_in,
+    one_spelling,
+    plainest,
+    read_label_tables,
+)
+from tpmil.cohort.patient_tables import joined, one_row_each, patient_in
 from tpmil.cohort.spreadsheet import column_key, is_missing, read_cells, without_extension
 from tpmil.errors import TPMILError
-from tpmil.names import barcode_patient, barcode_site, match_names, name_key
+from tpmil.names import barcode_patient, barcode_site, match_names
 from tpmil.phrases import counted, listed
 
 _MAYBE_MISSING = {"null", "unknown", "-"}
@@ -75,7 +85,7 @@ class PatientSheet(Sheet):
         names = list(slide_ids)
         cases = [barcode_patient(name) or name for name in names]
         rows = pd.DataFrame({"slide_id": names, "case_id": cases}, dtype=str)
-        rows = rows[_patient_in(self.table.rows, rows.case_id).notna()]
+        rows = rows[patient_in(self.table.rows, rows.case_id).notna()]
         if rows.empty:
             note = (
                 f"{self.table.name} has no slide_id column, and no slide is named for one of its "
@@ -113,8 +123,8 @@ def read_sheet(
     notes: list[str] = []
     slides, patients = (table and _without_missing(table, notes) for table in (slides, patients))
     labels = pd.concat(table.rows.label for table in (slides, patients) if table)
-    chosen = resolve_classes(classes, set(_plainest(labels)) - {""}) if classes else {}
-    patients = patients and _one_row_each(patients, notes)
+    chosen = resolve_classes(classes, set(plainest(labels)) - {""}) if classes else {}
+    patients = patients and one_row_each(patients, notes)
     finish = partial(_sheet, patients=patients, classes=chosen, group_by=group_by, earlier=notes)
     if slides:
         return finish(slides)
@@ -144,11 +154,11 @@ def _sheet(
     # The patient's diagnosis is then on every slide of theirs, whatever its tissue.
     by_patient = bool(patients and slides.rows.label.eq("").all())
     try:
-        rows = _with_patients(_filled_in(slides.rows, "slide_id", notes))
-        every = rows = _with_sites(_joined(rows, patients, notes) if patients else rows, group_by)
+        rows = _with_patients(filled_in(slides.rows, "slide_id", notes))
+        every = rows = _with_sites(joined(rows, patients, notes) if patients else rows, group_by)
         known = rows[rows.case_id != ""]
-        labelled = rows = _filled_in(rows, "label", notes, by_slide=by_patient)
-        rows = rows.assign(case_id=_patient_or_slide(rows, notes), label=_plainest(rows.label))
+        labelled = rows = filled_in(rows, "label", notes, by_slide=by_patient)
+        rows = rows.assign(case_id=_patient_or_slide(rows, notes), label=plainest(rows.label))
         rows = _without_repeats(rows, "case_id", "label")
         rows = _without_normal_samples(rows, by_patient, notes)
         _without_repeats(known, "case_id")
@@ -195,60 +205,6 @@ def _doubts(rows: pd.DataFrame) -> list[str]:
     ]
 
 
-def _one_row_each(patients: LabelTable, notes: list[str]) -> LabelTable:
-    """A clinical table repeats a patient for each treatment, and the rows must agree."""
-    rows = _filled_in(patients.rows, "case_id", notes)
-    if rows.empty:
-        raise TPMILError(f"{patients.name}: no row has a patient.")
-    rows = rows.assign(**{name: _plainest(rows[name]) for name in ("case_id", "label", "group")})
-    for name in "label", "group":
-        given = rows[rows[name] != ""].drop_duplicates(["case_id", name])
-        conflicts = [
-            f"{patient} in rows "
-            + " and ".join(f"{number} ({value})" for number, value in repeats.items())
-            for patient, repeats in given.groupby("case_id")[name]
-            if len(repeats) > 1
-        ]
-        if conflicts:
-            raise TPMILError(
-                f"{patients.name}: repeated patients disagree: {listed(conflicts)}. Keep one row "
-                "for each, or give the table a slide_id column."
-            )
-    rows = rows.mask(rows == "").groupby("case_id", as_index=False, sort=False).first()
-    return replace(patients, rows=rows.fillna(""))
-
-
-def _patient_in(patients: pd.DataFrame, cases: pd.Series) -> pd.Series:
-    """Each of `cases` as the table of patients spells it, or NaN if it lacks them."""
-    spelt = pd.Series(match_names(cases, patients.case_id), cases.index, dtype=str)
-    return spelt.where(spelt.isin(patients.case_id))
-
-
-def _joined(rows: pd.DataFrame, patients: LabelTable, notes: list[str]) -> pd.DataFrame:
-    """The slides, with their empty cells filled in from their patient's row."""
-    cases = _patient_in(patients.rows, rows.case_id)
-    if cases.isna().all():
-        own = listed(filter(None, rows.case_id.unique()), 2) or "it names none"
-        raise TPMILError(
-            f"none of its patients ({own}) is in {patients.name} "
-            f"({listed(patients.rows.case_id, 2)})."
-        )
-    theirs = patients.rows.set_index("case_id").reindex(cases).set_axis(rows.index).fillna("")
-    differ = rows.label.map(label_key) != theirs.label.map(label_key)
-    if len(clashes := rows.slide_id[differ & (rows.label != "") & (theirs.label != "")]):
-        raise TPMILError(
-            f"{listed(clashes)} and their patients in {patients.name} have different labels. "
-            "Keep the label column in one of the two tables."
-        )
-    if absent := sorted(set(rows.case_id[cases.isna()]) - {""}):
-        count = counted(len(absent), "patient")
-        notes.append(f"{patients.name} lacks {count} with slides: {listed(absent)}.")
-    if slideless := sorted(set(patients.rows.case_id) - set(cases)):
-        count = counted(len(slideless), "patient")
-        notes.append(f"Left out {count} of {patients.name} with no slide: {listed(slideless)}.")
-    return rows.mask(rows == "", theirs).assign(case_id=cases.fillna(rows.case_id)).fillna("")
-
-
 def _with_sites(rows: pd.DataFrame, group_by: str | None) -> pd.DataFrame:
     """An empty site or group is that of the patient's other slides. Barcodes stand in for sites."""
     if rows.site.eq("").all():
@@ -260,7 +216,7 @@ def _with_sites(rows: pd.DataFrame, group_by: str | None) -> pd.DataFrame:
     for name in "site", "group":
         given = rows[name].mask(rows[name] == "")
         filled = given.fillna(given.groupby(owner).transform("first")).fillna("")
-        rows = rows.assign(**{name: _plainest(filled)})
+        rows = rows.assign(**{name: plainest(filled)})
     groups = rows.groupby("slide_id").group.nunique()
     if len(torn := groups.index[groups > 1]):
         raise TPMILError(f"the rows of {listed(torn)} disagree in “{group_by}”. Keep one for each.")
@@ -276,18 +232,6 @@ def _without_missing(table: LabelTable, notes: list[str]) -> LabelTable:
     return replace(table, rows=table.rows.assign(label=labels.mask(labels.isin(words), "")))
 
 
-def _filled_in(
-    rows: pd.DataFrame, name: str, notes: list[str], by_slide: bool = False
-) -> pd.DataFrame:
-    """The rows that have something in this column. The others are named by slide or by number."""
-    empty, lack = rows[name] == "", name.removesuffix("_id").replace("case", "patient")
-    if empty.any():
-        count = counted(empty.sum(), "slide" if by_slide else "row")
-        names = listed(rows.slide_id[empty]) if by_slide else f"row {listed(rows.index[empty])}"
-        notes.append(f"Left out {count} with no {lack}: {names}.")
-    return rows[~empty]
-
-
 def _with_patients(rows: pd.DataFrame) -> pd.DataFrame:
     """Fill an empty case_id in from another row of the slide, or else from a TCGA barcode."""
     if rows.empty:
@@ -295,7 +239,7 @@ def _with_patients(rows: pd.DataFrame) -> pd.DataFrame:
     given = rows.case_id.mask(rows.case_id == "")
     cases = given.fillna(given.groupby(rows.slide_id).transform("first"))
     cases = cases.fillna(rows.slide_id.map(barcode_patient)).fillna("")
-    return rows.assign(case_id=_plainest(cases))
+    return rows.assign(case_id=plainest(cases))
 
 
 def _patient_or_slide(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
@@ -310,26 +254,7 @@ def _patient_or_slide(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
             f"No patient is given for {counted(len(alone), 'slide')}, so each counts as a "
             f"patient of its own: {listed(alone)}."
         )
-    return _one_spelling(rows.case_id.mask(rows.case_id == "", rows.slide_id))
-
-
-def _plainest(names: pd.Series) -> pd.Series:
-    """One spelling for each name. Of 1 and 1.0, or of LUAD and LUAD., it is the shorter."""
-    names = _one_spelling(names)
-    keys = {name: label_key(name) for name in set(names)}
-    longest_first = sorted(keys, key=lambda name: (len(name), name), reverse=True)
-    shortest = {keys[name]: name for name in longest_first}
-    return names.map(lambda name: shortest[keys[name]]).astype(str)
-
-
-def _one_spelling(names: pd.Series) -> pd.Series:
-    """Names that differ only in case, spacing or letter width, all in their commonest spelling."""
-    names = names.map(lambda name: " ".join(normalize("NFC", name).split()))
-    counts = Counter(names)
-    spelling: dict[str, str] = {}
-    for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        spelling.setdefault(name_key(name), name)
-    return names.map(lambda name: spelling[name_key(name)]).astype(str)
+    return one_spelling(rows.case_id.mask(rows.case_id == "", rows.slide_id))
 
 
 def _without_repeats(rows: pd.DataFrame, *columns: str) -> pd.DataFrame:

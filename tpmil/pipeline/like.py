@@ -19,6 +19,7 @@ from tpmil.names import barcode_site
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.train_options import TrainOptions, tidied
 from tpmil.tables import read_table
+from tpmil.training.methods import METHODS
 from tpmil.training.plan import COHORT, cohort_digest
 from tpmil.versions import TRAINING
 
@@ -54,9 +55,10 @@ class EarlierRun:
         """Its options, less those that the given ones make void. A run of 0.1.0 has only some."""
         recorded = self.settings.get("provenance", {}).get("options", {})
         names = "features", "method", "seed", "normal_class", "description"
-        options = {name: self.settings[name] for name in names} | recorded
+        options = recorded | {name: self.settings[name] for name in names}
         void = set(_NOT_INHERITED)
-        if self.given.get("method", options["method"]) == options["method"]:
+        # Epochs that were a method's default are not handed on to another method.
+        if self.settings["epochs"] != METHODS[options["method"]].epochs:
             options["epochs"] = self.settings["epochs"]
         if not recorded:
             options["folds"] = self.settings["folds"] if self.settings["folds"] > 1 else None
@@ -71,10 +73,8 @@ class EarlierRun:
         """Its own cohort, or None if the options ask for what only the label sheets can tell."""
         slides = self.roles.drop_duplicates("slide_id")
         barcodes = {slide: site for slide in slides.slide_id if (site := barcode_site(slide))}
-        sites, by_site = (
-            self._column("site") or barcodes,
-            column_key(options.group_by or "") == SITE,
-        )
+        sites = self._column("site") or barcodes
+        by_site = column_key(options.group_by or "") == SITE
         lacks_groups = options.group_by and self._regroups and not (by_site and sites)
         if "labels" in self.given:
             return None

@@ -33,7 +33,7 @@ def methods_paragraph(evaluation: Evaluation, run: Run, record: dict[str, Any]) 
             *_cohort(evaluation, record),
             _features(run.model.recipe),
             f"Slides were classified by {_METHODS[run.model.method]}.",
-            *(_training(run, record) if is_run else _validation(run, record)),
+            *(_training(evaluation, run, record) if is_run else _validation(run, record)),
             *_statistics(evaluation),
             *([f"The analysis used version {version} of the TPMIL software."] if version else []),
         ]
@@ -69,14 +69,17 @@ def _features(recipe: Recipe) -> str:
     )
 
 
-def _training(run: Run, settings: dict[str, Any]) -> Iterator[str]:
-    options, folds = settings.get("provenance", {}).get("options"), settings["folds"]
+def _training(evaluation: Evaluation, run: Run, settings: dict[str, Any]) -> Iterator[str]:
+    options, folds = settings.get("provenance", {}).get("options", {}), settings["folds"]
     if normal := settings["normal_class"]:
         yield f"{normal} was the class without tumour."
-    if options and not options["splits"]:
+    if len(evaluation.tested) == len(evaluation.slides) == run.model.description.slides:
+        # Folds that came from a file or from another run may have been made in any way.
+        is_own = bool(options) and not (options["splits"] or options["like"])
         yield (
-            f"Performance was estimated by {folds}-fold cross-validation, stratified by class, in "
-            "which all of a patient’s slides were in one fold."
+            f"Performance was estimated by {folds}-fold cross-validation"
+            f"{', stratified by class' * is_own}, in which all of a patient’s slides were in "
+            "one fold."
         )
     else:
         yield (
