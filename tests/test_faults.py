@@ -1,7 +1,9 @@
 """Kills, full disks and files past the limits."""
 
+import json
 import multiprocessing
 import random
+import re
 import signal
 import sys
 import zipfile
@@ -44,8 +46,15 @@ def finish(words):
 
 
 def results(folder):
-    """What a user sees in a folder."""
-    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
+    """What a user sees in a folder, apart from when and by which command a run was made."""
+    found = {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
+    if "run.json" in found:
+        found["run.json"] = json.dumps(json.loads(found["run.json"]) | {"provenance": None})
+    if "report.html" in found:
+        found["report.html"] = re.sub(
+            rb"(?s)<title>.*?</h1>|<dl>.*</dl>", b"", found["report.html"]
+        )
+    return found
 
 
 @pytest.fixture(scope="module", params=["extract", "train"])
