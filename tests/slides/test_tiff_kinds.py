@@ -208,6 +208,13 @@ def test_a_tiff_that_holds_only_a_photograph_is_not_a_scan(tmp_path, options):
         open_slide(tmp_path / "a.tif")
 
 
+def test_an_aperio_region_saved_without_tiles_keeps_its_scale(tmp_path):
+    description = "Aperio Image Library\n600x400 RAW|AppMag = 40|MPP = 0.2520"
+    tifffile.imwrite(tmp_path / "a.tif", SCAN, description=description, metadata=None)
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert slide.mpp == pytest.approx(0.252)
+
+
 def write_sparse(path, **options):
     """1000 × 700 pixels in tiles of 256, of which only two in the second row are stored."""
     tile = draw((256, 256), blobs=[(0.5, 0.5, 0.45, PINK)])

@@ -126,7 +126,7 @@ def is_plain_aperio(path: Path) -> bool:
     with TiffFile(path) as file:
         pages = [level[0] for level in pyramid_levels(file)]
         whole = all(all(page.databytecounts) for page in pages)
-        return file.is_svs and whole and pages[0].compression == COMPRESSION.JPEG
+        return file.pages.first.is_svs and whole and pages[0].compression == COMPRESSION.JPEG
 
 
 def _samples(channels: list[PageTiles], row: int, column: int, white: int) -> Samples:

@@ -27,7 +27,7 @@ def pyramid_levels(file: TiffFile) -> list[Level]:
     levels = [_level(file, largest, [page for page in scans if page.shape == largest.shape])]
     if largest.pages:
         candidates = [page.aspage() for channel in levels[0] for page in channel.pages or ()]
-    elif file.is_svs:  # Aperio does not mark its levels as reduced.
+    elif file.pages.first.is_svs:  # Aperio does not mark its levels as reduced.
         candidates = scans
     else:
         candidates = [p for p in scans if p.is_reduced and p.is_tiled == largest.is_tiled]
@@ -81,7 +81,7 @@ def _pages(file: TiffFile) -> list[TiffPage]:
 
 def _photograph(file: TiffFile, page: TiffPage) -> str | None:
     """Whether the page is the "label" or another picture of the glass slide. A scan is neither."""
-    if file.is_svs:
+    if file.pages.first.is_svs:
         if page.is_tiled:
             return None
         if page.index != 0:

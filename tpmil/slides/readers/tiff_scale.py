@@ -25,7 +25,7 @@ _NUMBER = r"\d*[.,]?\d+(?:[eE][-+]?\d+)?"
 
 def recorded_scale(file: TiffFile, page: TiffPage) -> Recorded:
     """The µm/px across and down, and the objective power. Either may be missing."""
-    if file.is_svs:
+    if file.pages.first.is_svs:
         mpp = _aperio_field(page, "MPP")
         return (mpp, mpp) if mpp else None, _aperio_field(page, "AppMag")
     if page.is_qpi:
