@@ -84,7 +84,8 @@ def cautions(evaluations: Named) -> None:
     """What would make the scores mislead. One that holds for all the results is said once."""
     names_by_caution = defaultdict(list)
     for name, each in evaluations.items():
-        of_sites = site_caution(each.metrics.get("site_alone"), each.sites_held_out)
+        aucs = each.metrics.get("auc", {}).get("folds", ())
+        of_sites = site_caution(each.metrics.get("site_alone"), each.sites_held_out, aucs)
         for text, is_calm in (
             (training_overlap(each.metrics), False),
             (of_sites, each.sites_held_out),
