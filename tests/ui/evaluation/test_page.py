@@ -30,6 +30,10 @@ def test_a_confounded_run_and_a_validation_on_its_own_patients(app, page, tmp_pa
         expect(rare).to_contain_text(f"{scores[key]['B']['value']:.3f}")
     expect(page.locator(".js-plotly-plot")).to_have_count(2)
 
+    # A list closes when the page scrolls, so the page must be drawn and at rest first.
+    expect(page.locator(".mistakes")).to_be_visible()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    page.locator(".sites").hover()
     pick(page, "Sites of", "check")
     wait_until(lambda: "sites" in address(page))
     page.reload()
