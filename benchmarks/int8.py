@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks.prototype_maps import LUNG, SCENARIOS, load_patches, mix_cohort, split_patches
+from benchmarks.bags import LUNG, SCENARIOS, load_patches, mix_cohort, split_patches
 from tpmil.cohort.members import FeatureReader
 from tpmil.features.encoder import Encoder
 from tpmil.features.int8_calibration import SAMPLE, fit_int8
@@ -66,7 +66,7 @@ def lung_network():
 
 def lung_slides():
     """Mixtures of source images that the network has not seen."""
-    paths, patches = np.array(sorted(DATA.glob("lung_patches/*/*.jpg"))), load_patches(False)
+    paths, patches = np.array(sorted(DATA.glob("lung_patches/*/*.jpg"))), load_patches("lung")
     unseen = np.isin(patches.sources, split_patches(SCENARIOS["10-80%"], 0)[1].sources)
     rng = np.random.default_rng(0)
     for number in range(SLIDES):

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
+from benchmarks.bags import LUNG, SCENARIOS, mix_cohort, split_patches
 from benchmarks.demo_model import purity
-from benchmarks.prototype_maps import LUNG, SCENARIOS, mix_cohort, split_patches
 from tpmil.analysis.umap_layout import lay_out
 from tpmil.cohort.members import FeatureReader
 from tpmil.model.model import Model

@@ -1,57 +1,47 @@
-"""Slide-level AUC and accuracy on TCGA lung, with every method on the same patient-level folds.
+"""Slide-level scores and maps on TCGA lung, with every method on the same folds of patients.
 
-    TPMIL_TEST_DATA=... python benchmarks/slide_accuracy.py FOLDER
+    TPMIL_TEST_DATA=... python -m benchmarks.slide_accuracy FOLDER
 
-Each run gets a subfolder and is resumed if it was stopped. To time a whole default run:
-
-    time tpmil train --features $TPMIL_TEST_DATA/tcga_lung/pt_files \\
-        --labels $TPMIL_TEST_DATA/tcga_lung/labels.csv --out RUN
+Each run gets a subfolder and is resumed if it was stopped. `--methods` also takes the ablations.
 """
 
 import argparse
-import json
 import os
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.ablations import ABLATIONS
 from tpmil.analysis.familiarity import ood_score
 from tpmil.cohort.cohort import Cohort, gather_cohort
 from tpmil.cohort.members import FeatureReader
 from tpmil.cohort.sheets import read_sheet
 from tpmil.cohort.splits import make_splits
+from tpmil.evaluation.results import read_metrics
+from tpmil.features.devices import core_count
 from tpmil.model.run import METRICS
 from tpmil.progress import ignore_progress
 from tpmil.training.crossvalidation import cross_validate
 from tpmil.training.loop import TrainingConfig, fit
 from tpmil.training.methods import METHODS
-from tpmil.training.parallel import one_thread
+from tpmil.training.parallel import one_thread, workers_for
 from tpmil.training.plan import RunPlan, open_run_folder
 from tpmil.training.reference import make_reference
 
-VARIANTS = {
-    "tpmil": METHODS["tpmil"],
-    # All of our recipe except the prototypes.
-    "abmil+": replace(METHODS["tpmil"], name="abmil"),
-    "clam": METHODS["clam"],
-    "abmil": METHODS["abmil"],
-    "paper": replace(METHODS["paper"], epochs=20),
-}
-RUNS = [
-    *((name, method, seed) for seed in range(3) for name, method in VARIANTS.items()),
-    ("paper-200", METHODS["paper"], 0),
-]
+VARIANTS = METHODS | {"paper": replace(METHODS["paper"], epochs=20)} | ABLATIONS
 
 
-def flagged_by_small_cohort(cohort: Cohort, seed: int, size: int = 30) -> float:
-    """The share of other patients' slides that a model of a few slides calls unfamiliar."""
+def flagged_by_final_model(cohort: Cohort, size: int, seed: int) -> float:
+    """The share of other patients' slides that a final model of `size` slides calls unfamiliar."""
     read, rng = FeatureReader(), np.random.default_rng(seed)
-    few = cohort.select(rng.choice(cohort.rows.slide_id, size, replace=False))
-    config = TrainingConfig(cohort, few, (), replace(METHODS["tpmil"], epochs=5), (seed,))
-    reference = make_reference(fit(config, read).network, few, read, config.seed)
-    seen = {member.case_id for member in few}
+    chosen = cohort.select(rng.choice(cohort.rows.slide_id, size, replace=False))
+    method = replace(METHODS["tpmil"], epochs=-(-2000 // max(size, 100)))
+    config = TrainingConfig(cohort, chosen, (), method, (seed,))
+    reference = make_reference(fit(config, read).network, chosen, read, config.seed)
+    seen = {member.case_id for member in chosen}
     distances = [
         ood_score(read(member), reference.features, reference.spread)
         for member in cohort.members
@@ -61,46 +51,38 @@ def flagged_by_small_cohort(cohort: Cohort, seed: int, size: int = 30) -> float:
 
 
 def summarise(folder: Path) -> None:
-    """Print each method's results, and how far `tpmil` is ahead of it on the same folds."""
     rows = []
-    for name, _, seed in RUNS:
-        if (path := folder / f"{name}-seed{seed}" / METRICS).exists():
-            metrics = json.loads(path.read_bytes())
-            folds = zip(metrics["auc"]["folds"], metrics["accuracy"]["folds"], strict=True)
-            rows += [(name, seed, fold, *scores) for fold, scores in enumerate(folds)]
-            print(f"{path.parent.name}: {metrics['unfamiliar']} of {metrics['slides']} unfamiliar")
-    table = pd.DataFrame(rows, columns=["method", "seed", "fold", "auc", "accuracy"])
-    table = table.set_index(["method", "seed", "fold"])
-    lead = (table.query("method == 'tpmil'").droplevel("method") - table).dropna()
-    for title, result in (
-        ("By seed", table.groupby(["method", "seed"]).mean().unstack()),
-        ("Over all folds", table.groupby("method").agg(["mean", "std"])),
-        ("Lead of tpmil", lead.groupby("method").agg(["mean", "std"])),
-        ("Folds in which tpmil is ahead", lead.gt(0).groupby("method").agg(["sum", "count"])),
-    ):
-        print(f"\n{title}\n{result.round(4)}")
+    for path in sorted(folder.glob(f"*-seed*/{METRICS}")):
+        metrics, (name, _, seed) = read_metrics(path.parent), path.parent.name.partition("-seed")
+        scores = {score: metrics[score]["mean"] for score in ("auc", "accuracy")}
+        flagged = metrics["unfamiliar"] / metrics["slides"]
+        rows.append({"method": name, "seed": seed, **scores, **metrics["maps"], "flagged": flagged})
+    table = pd.DataFrame(rows).set_index(["method", "seed"])
+    print(table.round(4).to_string(), table.groupby("method").mean().round(4).to_string(), sep="\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--workers", type=int, default=1, help="folds at once")
-    parser.add_argument("--only", nargs="*", help="the methods to run; none just summarises")
+    parser.add_argument(
+        "--methods", nargs="*", choices=VARIANTS, default=["tpmil", "paper", "abmil", "clam"]
+    )
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(3))
+    parser.add_argument("--familiarity", action="store_true", help="test final models' limits too")
     options = parser.parse_args()
     data = Path(os.environ["TPMIL_TEST_DATA"], "tcga_lung")
     cohort = gather_cohort(data / "pt_files", read_sheet(data / "labels.csv"))
-    for name, method, seed in RUNS:
+    for name, seed in product(options.methods, options.seeds):
         splits = tuple(make_splits(cohort.rows, 5, seed))
-        plan = RunPlan(options.folder / f"{name}-seed{seed}", cohort, splits, method, seed)
-        if (options.only is None or name in options.only) and not (plan.out / METRICS).exists():
+        plan = RunPlan(options.folder / f"{name}-seed{seed}", cohort, splits, VARIANTS[name], seed)
+        if not (plan.out / METRICS).exists():
             open_run_folder(plan)
-            cross_validate(plan, "cpu", options.workers, ignore_progress)
-            print(f"Finished {plan.out}", flush=True)
+            cross_validate(plan, "cpu", workers_for(5, core_count()), ignore_progress)
     summarise(options.folder)
-    if options.only is None or "small-cohorts" in options.only:
+    for size in (30, 500) * options.familiarity:
         with one_thread():
-            shares = [flagged_by_small_cohort(cohort, seed) for seed in range(10)]
-        print(f"Flagged by cohorts of 30: mean {np.mean(shares):.4f}, most {max(shares):.4f}")
+            shares = [flagged_by_final_model(cohort, size, seed) for seed in options.seeds]
+        print(f"Flagged by models of {size} slides: {np.round(shares, 4)}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from safetensors.torch import load_file
 from typer import Typer
 from typer.testing import CliRunner
 
+import tpmil
 from tests.cohorts import write_cohort
 from tpmil.analysis.scoring import analyse_bag
 from tpmil.cli.train import train
@@ -18,6 +20,7 @@ from tpmil.features.files import read_bag
 from tpmil.features.recipe import Recipe
 from tpmil.model.run import load_model
 from tpmil.tables import read_table
+from tpmil.training.crossvalidation import train_run
 
 
 def arguments(cohort, out, *more):
@@ -166,3 +169,61 @@ def test_awkward_class_names_and_a_normal_class_come_through(tmp_path):
     run_train(tmp_path, tmp_path / "run", "--normal-class", "0", "--epochs", 1)
     assert load_model(tmp_path / "run").model.prototypes == ("=1+1", "negative")
     assert set(read_table(tmp_path / "run" / "predictions.csv").label) == {"=1+1", "0"}
+
+
+def as_if_from_the_first_release(run, folder):
+    shutil.copytree(run, folder)
+    settings = json.loads((folder / "run.json").read_text())
+    del settings["training_version"]
+    (folder / "run.json").write_text(json.dumps(settings | {"training": {"halve_bags": True}}))
+
+
+def test_a_run_that_the_last_release_left_unfinished_starts_again(cohort, run, tmp_path):
+    as_if_from_the_first_release(run, out := tmp_path / "run")
+    (out / "model.safetensors").unlink()
+    (out / ".unfinished").mkdir()
+    (out / ".unfinished" / "fold_1_state.pt").write_text("weights of another method")
+    assert "so the run starts again" in run_train(cohort, out)
+    assert contents(out)["model.safetensors"] == contents(run)["model.safetensors"]
+
+
+def test_a_run_that_the_last_release_finished_is_kept(cohort, run, tmp_path):
+    as_if_from_the_first_release(run, out := tmp_path / "run")
+    before = contents(out)
+    assert "as another release trained it" in run_train(cohort, out)
+    assert contents(out) == before
+
+
+def test_a_run_says_how_far_its_maps_can_be_trusted(cohort, run):
+    maps = load_model(run).metrics["maps"]
+    assert (maps["main_is_label"], maps["no_tumour"]) == (1, 0)
+    assert "main subtype is the label on 100%" in run_train(cohort, run)
+
+
+def test_the_copies_of_large_slides_are_gone_after_a_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("tpmil.cohort.members.LARGE_BAG", 8)
+    write_cohort(tmp_path)
+    out, copies = tmp_path / "run", set()
+    options = {"method": "abmil", "folds": 2, "epochs": 1, "workers": 1}
+
+    def look(progress):
+        copies.update(out.rglob("*.float16"))
+
+    tpmil.train(tmp_path / "features", tmp_path / "labels.csv", out, progress=look, **options)
+    assert len(copies) == 14 and not list(out.glob(".*"))
+
+
+def test_a_gpu_that_runs_out_of_memory_gets_one_fold_and_then_none(cohort, tmp_path, monkeypatch):
+    tried = []
+
+    def crowded(plan, device, workers, progress):
+        tried.append((device, workers))
+        if device != "cpu":
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return train_run(plan, device, 1, progress)
+
+    monkeypatch.setattr("tpmil.pipeline.train.choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr("tpmil.pipeline.train.train_run", crowded)
+    output = run_train(cohort, tmp_path / "run", "--method", "abmil", "--workers", 3)
+    assert tried[:2] == [("cuda", 3), ("cuda", 1)] and "goes on with the CPU" in output
+    assert (tmp_path / "run" / "model.safetensors").exists()

@@ -30,13 +30,6 @@ def test_the_steps_are_exactly_torchs_own():
     assert all(map(torch.equal, ours.parameters(), theirs.parameters()))
 
 
-def test_the_first_releases_one_count_of_steps_serves_every_weight():
-    weights = [torch.zeros(2), torch.zeros(3)]
-    optimiser = Adam([(weights, 0.1)])
-    optimiser.load({"means": weights, "squares": weights, "steps": [torch.tensor(7.0)]})
-    assert optimiser.state["steps"] == [7, 7]
-
-
 def test_a_step_does_not_import_torchs_compiler():
     script = (
         "import sys, torch; from tpmil.training.loop import Adam; "

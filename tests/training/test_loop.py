@@ -9,9 +9,8 @@ from tests.cohorts import bag_of, load_cohort, patches, write_cohort
 from tpmil.analysis.familiarity import ood_score
 from tpmil.cohort.members import FeatureReader
 from tpmil.model.model import Model
-from tpmil.training.loop import TrainingConfig, averaging_rate, best_epoch, fit
-from tpmil.training.methods import METHODS, SETTLING_STEPS
-from tpmil.training.objective import Objective
+from tpmil.training.loop import Epoch, TrainingConfig, best_epoch, fit, has_stalled
+from tpmil.training.methods import METHODS
 from tpmil.training.parallel import one_thread
 from tpmil.training.reference import familiarity_limit, make_reference
 
@@ -22,12 +21,17 @@ def single_threaded():
         yield
 
 
-def lesson_in(folder, method="tpmil", epochs=3, labels=("A", "B"), patients=6, **options):
+def config_in(folder, method="tpmil", epochs=3, labels=("A", "B"), patients=6, **options):
     write_cohort(folder, labels, patients)
     cohort = load_cohort(folder, **options)
     val = cohort.members[3::4]
     train = tuple(member for member in cohort.members if member not in val)
     return TrainingConfig(cohort, train, val, replace(METHODS[method], epochs=epochs), (0,))
+
+
+def swapped(members):
+    """With its labels swapped, a validation set only gets worse."""
+    return tuple(replace(m, label="A" if m.label == "B" else "B") for m in members)
 
 
 def same_weights(one, other):
@@ -37,7 +41,7 @@ def same_weights(one, other):
 @pytest.mark.parametrize("labels", [("A", "B", "C"), ("A", "B", "normal"), ("A", "normal")])
 def test_slide_labels_alone_put_each_tissue_at_its_own_prototype(tmp_path, labels):
     normal = "normal" if "normal" in labels else None
-    config = lesson_in(tmp_path, epochs=5, labels=labels, normal_class=normal)
+    config = config_in(tmp_path, epochs=5, labels=labels, normal_class=normal)
     network, rng = fit(config, FeatureReader()).network, np.random.default_rng(1)
     names = Model(network, labels, "tpmil", config.cohort.recipe, normal).prototypes
     for index, name in enumerate(names):
@@ -47,25 +51,23 @@ def test_slide_labels_alone_put_each_tissue_at_its_own_prototype(tmp_path, label
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_to_tell_slides_apart(tmp_path, method):
-    history = fit(lesson_in(tmp_path, method, epochs=4), FeatureReader()).history
+    history = fit(config_in(tmp_path, method, epochs=4), FeatureReader()).history
     assert history[-1].val_accuracy == 1
     assert history[-1].val_loss < history[0].val_loss
 
 
 def test_the_epoch_with_the_lowest_validation_loss_is_kept(tmp_path):
-    config = lesson_in(tmp_path, "abmil")
-    # With its labels swapped, the validation set only gets worse.
-    val = tuple(replace(m, label="A" if m.label == "B" else "B") for m in config.val)
-    result = fit(replace(config, val=val), FeatureReader())
+    config = config_in(tmp_path, "abmil")
+    result = fit(replace(config, val=swapped(config.val)), FeatureReader())
     first = fit(replace(config, method=replace(config.method, epochs=1)), FeatureReader())
     assert best_epoch(result.history) == 1
     assert same_weights(result.network, first.network)
 
 
 def test_a_rare_class_is_drawn_as_often_as_a_common_one(tmp_path):
-    config, drawn, read = lesson_in(tmp_path, "abmil", epochs=25), Counter(), FeatureReader()
+    config, drawn, read = config_in(tmp_path, "abmil", epochs=25), Counter(), FeatureReader()
 
-    def counting(member):
+    def counting(member, **options):
         drawn[member.label] += 1
         return read(member)
 
@@ -74,9 +76,8 @@ def test_a_rare_class_is_drawn_as_often_as_a_common_one(tmp_path):
 
 
 @pytest.mark.parametrize("method", ["tpmil", "clam"])
-def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method, monkeypatch):
-    monkeypatch.setattr("tpmil.training.loop.SETTLING_STEPS", 150)
-    config, state, shares = lesson_in(tmp_path, method), tmp_path / "state.pt", []
+def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method):
+    config, state, shares = config_in(tmp_path, method), tmp_path / "state.pt", []
 
     def interrupt(progress):
         if progress.fraction > 0.5:
@@ -94,41 +95,50 @@ def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, method, monkey
 
 
 def test_the_default_method_standardises_by_its_training_patches_alone(tmp_path):
-    config, read = lesson_in(tmp_path, epochs=1), FeatureReader()
+    config, read = config_in(tmp_path, epochs=1), FeatureReader()
     network, seen = fit(config, read).network, torch.cat(list(map(read, config.train)))
     torch.testing.assert_close(network.mean, seen.mean(0))
     torch.testing.assert_close(network.std, seen.std(0, correction=0))
 
 
-@pytest.mark.parametrize(("settling", "shifts"), [(100, False), (80, True)])
-def test_bags_are_shifted_only_once_the_prototypes_have_settled(
-    tmp_path, monkeypatch, settling, shifts
-):
-    monkeypatch.setattr("tpmil.training.loop.SETTLING_STEPS", settling)
-    config = lesson_in(tmp_path, epochs=1)
-    unshifted = replace(config, method=replace(config.method, bag_shift=0))
-    networks = (fit(each, FeatureReader()).network for each in (config, unshifted))
-    assert same_weights(*networks) != shifts
+def curve(*losses, unsettled=0):
+    return [Epoch(n, 0, loss, settled=n > unsettled) for n, loss in enumerate(losses, 1)]
 
 
-def test_once_settled_the_average_weighs_early_and_late_steps_alike():
-    average = 0
-    for step in range(SETTLING_STEPS + 10_000):
-        average += averaging_rate(step) * ((step >= SETTLING_STEPS + 5_000) - average)
-    assert average == pytest.approx(0.5, abs=0.02)
+def test_an_epoch_is_not_kept_before_the_map_has_settled():
+    assert best_epoch(curve(0.1, 0.2, 0.4, 0.3, 0.5, unsettled=2)) == 4
+    assert best_epoch(curve(0.1, 0.2, unsettled=2)) == 2
 
 
-def test_a_shift_moves_what_the_slide_is_judged_by_and_not_what_the_prototypes_learn():
-    objective, features = Objective(METHODS["tpmil"], 16, 2, None), torch.randn(9, 16)
-    objective.network.dropout.p = 0
-    plain, shifted = objective.network(features), objective._shifted(features, 0.6)
-    assert torch.equal(plain.projected, shifted.projected)
-    assert not torch.allclose(plain.logits, shifted.logits, atol=1e-3)
+def test_only_settled_epochs_without_gain_use_up_the_patience():
+    assert has_stalled(curve(0.5, 0.3, 0.4, 0.2999), patience=2)
+    assert not has_stalled(curve(0.5, 0.3, 0.4, 0.29), patience=2)
+    assert not has_stalled(curve(0.1, 0.2, 0.3, 0.4, unsettled=2), patience=2)
+    assert not has_stalled(curve(0.1, 0.2, 0.3, 0.4), patience=0)
+
+
+def test_training_stops_when_validation_has_stopped_improving(tmp_path):
+    config = config_in(tmp_path, epochs=20)
+    method = replace(config.method, settling_steps=200, patience=2)
+    history = fit(replace(config, method=method, val=swapped(config.val)), FeatureReader()).history
+    assert [point.settled for point in history[:2]] == [False, True]
+    assert len(history) == best_epoch(history) + 2 < 10
+
+
+def test_half_precision_learns_the_same_map(tmp_path, monkeypatch):
+    config, tissue = config_in(tmp_path, epochs=1), bag_of("A", np.random.default_rng(1))
+    networks = []
+    for dtype in torch.float32, torch.bfloat16:
+        monkeypatch.setattr("tpmil.training.tied.fastest_dtype", lambda *_, dtype=dtype: dtype)
+        networks.append(fit(config, FeatureReader()).network)
+    assert not same_weights(*networks)
+    full, half = (network.distances(network.project(tissue)) for network in networks)
+    torch.testing.assert_close(full, half, rtol=0.05, atol=0)
 
 
 def test_the_reference_holds_patches_of_every_prototype(tmp_path, monkeypatch):
     monkeypatch.setattr("tpmil.training.reference.PER_PROTOTYPE", 20)
-    config = lesson_in(tmp_path, epochs=5)
+    config = config_in(tmp_path, epochs=5)
     network = fit(config, FeatureReader()).network
     reference = make_reference(network, config.train, FeatureReader(), (0,))
     nearest = network.distances(network.project(reference.features)).argmin(1)
@@ -136,7 +146,7 @@ def test_the_reference_holds_patches_of_every_prototype(tmp_path, monkeypatch):
 
 
 def test_a_cohort_of_thirty_flags_other_tissue_and_rarely_its_own_kind(tmp_path):
-    config, rng = lesson_in(tmp_path, epochs=1, patients=14), np.random.default_rng(1)
+    config, rng = config_in(tmp_path, epochs=1, patients=14), np.random.default_rng(1)
     network = fit(config, FeatureReader()).network
     reference = make_reference(network, config.cohort.members, FeatureReader(), (0,))
 

@@ -86,18 +86,25 @@ class FeatureReader:
         self._capacity = capacity
         self._kept: dict[Path, Tensor] = {}
 
-    def __call__(self, member: LabelledSlide, rows: Rows | slice = slice(None)) -> Tensor:
-        if member.shuffled:
-            stored = np.memmap(member.shuffled, np.float16, "c").reshape(member.patches, -1)
-            features = torch.from_numpy(stored[rows]).float()
-            return features.mul_(_scale(member)).add_(torch.from_numpy(member.mean))
-        if member.path in self._kept:
-            return self._kept[member.path][rows]
-        features = read_bag(member.path).features
+    def __call__(
+        self, member: LabelledSlide, rows: Rows | slice = slice(None), device: str = "cpu"
+    ) -> Tensor:
+        if not member.shuffled:
+            return self._whole(member.path)[rows].to(device)
+        stored = np.memmap(member.shuffled, np.float16, "c").reshape(member.patches, -1)
+        # Widened on the device, so that half as many bytes travel to a GPU.
+        features = torch.from_numpy(stored[rows]).to(device).float()
+        scale, mean = _scale(member).to(device), torch.from_numpy(member.mean).to(device)
+        return features.mul_(scale).add_(mean)
+
+    def _whole(self, path: Path) -> Tensor:
+        if path in self._kept:
+            return self._kept[path]
+        features = read_bag(path).features
         if features.nbytes <= self._capacity:
-            self._kept[member.path] = features
+            self._kept[path] = features
             self._capacity -= features.nbytes
-        return features[rows]
+        return features
 
 
 def moments(members: Sequence[LabelledSlide]) -> tuple[Tensor, Tensor]:

@@ -42,7 +42,9 @@ class Network(nn.Module):
         self.prototypes = nn.Parameter(0.1 * torch.randn(prototypes, hidden))
 
     def forward(self, features: Tensor) -> Output:
-        return self.attend(self.project(features))
+        projected = self.project(features)
+        scores = self.score(projected)
+        return Output(self.classifier(scores.softmax(0) @ projected), scores, projected)
 
     def project(self, features: Tensor) -> Tensor:
         return self.dropout(self.before_relu(features).relu())
@@ -50,10 +52,9 @@ class Network(nn.Module):
     def before_relu(self, features: Tensor) -> Tensor:
         return self.projector((features - self.mean) / self.std)
 
-    def attend(self, projected: Tensor) -> Output:
+    def score(self, projected: Tensor) -> Tensor:
         gated = self.attention_v(projected).tanh() * self.attention_u(projected).sigmoid()
-        scores = self.attention_w(gated).squeeze(1)
-        return Output(self.classifier(scores.softmax(0) @ projected), scores, projected)
+        return self.attention_w(gated).squeeze(1)
 
     def distances(self, projected: Tensor) -> Tensor:
         """Euclidean distance [M, P] from each patch to each prototype."""

@@ -5,6 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from tpmil.cohort.classes import ClassChoice
 from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW, Cohort, gather_cohort
 from tpmil.cohort.groups import check_groups, make_group_splits, with_groups
@@ -15,7 +17,7 @@ from tpmil.evaluation.maps import describe_maps
 from tpmil.evaluation.sites import describe_sites, holds_sites_out, site_alone, site_caution
 from tpmil.evaluation.summary import figure, summary_lines
 from tpmil.export.run_report import REPORT, write_run_report
-from tpmil.features.devices import choose_device, core_count
+from tpmil.features.devices import choose_device, core_count, is_out_of_memory
 from tpmil.files import output_folder
 from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import ROLES, SETTINGS, Run, load_model
@@ -30,6 +32,8 @@ from tpmil.progress_bar import progress_bar
 from tpmil.training.crossvalidation import train_run
 from tpmil.training.parallel import workers_for
 from tpmil.training.plan import RunPlan, open_run_folder, scratch_folder
+
+_GPU_WORKERS = 5  # Each holds about a gigabyte of the GPU's memory.
 
 
 def train(
@@ -99,9 +103,9 @@ def train(
             options.group_by,
             record | {"device": str(chosen)},
         )
-        workers = workers or (workers_for(len(parts), core_count()) if chosen.type == "cpu" else 1)
+        workers = workers or _default_workers(len(parts), chosen)
         say(report, open_run_folder(plan), *_describe_plan(plan), warning and f"Warning: {warning}")
-        metrics = train_run(plan, str(chosen), workers, report)
+        metrics = _train_with_fallback(plan, str(chosen), workers, report)
         say(report, *_describe_results(metrics), *describe_maps(metrics))
         say(
             report, *describe_sites(metrics), site_caution(alone, held_out, metrics["auc"]["folds"])
@@ -111,6 +115,29 @@ def train(
             write_run_report(folder, run)
         say(report, f"\nThe run is in {out}, with its {REPORT}. Use the folder as the model.")
     return run
+
+
+def _default_workers(folds: int, device: torch.device) -> int:
+    """One process cannot keep a GPU busy with such small steps, so the folds share it."""
+    if device.type == "cpu":
+        return workers_for(folds, core_count())
+    return min(folds, core_count(), _GPU_WORKERS) if device.type == "cuda" else 1
+
+
+def _train_with_fallback(
+    plan: RunPlan, device: str, workers: int, progress: ProgressCallback
+) -> dict[str, Any]:
+    """If the GPU runs out of memory, go on with one fold at a time, and then on the CPU."""
+    try:
+        return train_run(plan, device, workers, progress)
+    except RuntimeError as error:
+        if device == "cpu" or not is_out_of_memory(error):
+            raise
+    if workers > 1:
+        say(progress, "The GPU ran out of memory, so training goes on with one fold at a time.")
+        return _train_with_fallback(plan, device, 1, progress)
+    say(progress, "The GPU ran out of memory, so training goes on with the CPU.")
+    return train_run(plan, "cpu", workers_for(len(plan.splits), core_count()), progress)
 
 
 def _splits(
@@ -146,7 +173,7 @@ def _describe_plan(plan: RunPlan) -> Iterator[str]:
             "take feature files but not slides. See --encoder, --mpp, --patch-size, --input-size."
         )
     folds, epochs = counted(len(plan.splits), "fold"), counted(plan.method.epochs, "epoch")
-    work = folds if plan.method.name == "mean" else f"{folds} of {epochs}"
+    work = folds if plan.method.name == "mean" else f"{folds} of up to {epochs}"
     yield f"{METHOD_TITLES[plan.method.name]}: {work}, then the whole cohort."
 
 

@@ -3,7 +3,6 @@ takes over a second in every worker.
 """
 
 from collections.abc import Sequence
-from itertools import cycle
 
 import torch
 from torch import Tensor
@@ -52,6 +51,5 @@ class Adam:
 
     def load(self, state: dict[str, list[Tensor]]) -> None:
         for name, tensors in self.state.items():
-            # The first release saved one count of steps for all the weights.
-            for tensor, saved in zip(tensors, cycle(state[name])):
+            for tensor, saved in zip(tensors, state[name], strict=True):
                 tensor.copy_(saved)

@@ -3,9 +3,8 @@
 import copy
 import io
 import math
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +20,13 @@ from tpmil.model.checkpoint import network_from
 from tpmil.model.network import Network
 from tpmil.progress import Progress, ProgressCallback, ignore_progress
 from tpmil.training.adam import Adam
-from tpmil.training.methods import LEARNING_RATE, SETTLING_STEPS, Method
+from tpmil.training.methods import Method
 from tpmil.training.objective import Objective
+from tpmil.training.published import PublishedObjective
+from tpmil.training.sampling import PatchSampler, draw_evenly
+from tpmil.training.tied import TiedObjective
+
+_GAIN = 0.002  # A smaller fall in the validation loss is not worth more epochs.
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,17 @@ class TrainingConfig:
 
 @dataclass(frozen=True)
 class Epoch:
-    """A point on the learning curves. Epochs count from 1."""
+    """A point on the learning curves. Epochs count from 1.
+
+    The verdict is learnt long before the map, so an epoch is `settled` only after enough steps.
+    """
 
     epoch: int
     train_loss: float
     val_loss: float | None = None
     val_auc: float | None = None
     val_accuracy: float | None = None
+    settled: bool = True
 
 
 @dataclass(frozen=True)
@@ -55,15 +63,15 @@ class Fit:
 
 
 def best_epoch(history: Sequence[Epoch]) -> int:
-    """The epoch with the lowest validation loss or, without validation, the last."""
-    return min(history, key=lambda point: (point.val_loss or 0, -point.epoch)).epoch
+    """The settled epoch with the lowest validation loss. Without either, the last epoch."""
+    settled = [point for point in history if point.settled] or history[-1:]
+    return min(settled, key=lambda point: (point.val_loss or 0, -point.epoch)).epoch
 
 
-def averaging_rate(step: int) -> float:
-    """The average trails the weights until they settle, and then takes in every tenth evenly."""
-    if step < SETTLING_STEPS:
-        return 9 / (step + 9)
-    return 10 / (SETTLING_STEPS / 9 + step - SETTLING_STEPS) if step % 10 == 9 else 0
+def has_stalled(history: Sequence[Epoch], patience: int) -> bool:
+    """Whether the last `patience` epochs gained next to nothing on the settled ones before them."""
+    losses = [point.val_loss for point in history if point.settled and point.val_loss is not None]
+    return 0 < patience < len(losses) and min(losses[-patience:]) > min(losses[:-patience]) - _GAIN
 
 
 def fit(
@@ -73,10 +81,12 @@ def fit(
     progress: ProgressCallback = ignore_progress,
 ) -> Fit:
     """Train a network. It is saved to `state` after every epoch, and goes on from there."""
-    trainer = _Trainer(config, read)
+    trainer, method = _Trainer(config, read), config.method
     if state and state.exists():
         trainer.load(state)
-    while len(trainer.history) < config.method.epochs:
+    while len(trainer.history) < method.epochs and not has_stalled(
+        trainer.history, method.patience
+    ):
         trainer.run_epoch(progress)
         if state:
             trainer.save(state)
@@ -85,65 +95,60 @@ def fit(
 
 class _Trainer:
     def __init__(self, config: TrainingConfig, read: FeatureReader) -> None:
-        self.config, self.read = config, read
+        self.config, method = config, config.method
+        self.sampler = PatchSampler(method, read, config.device)
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
         self._seed(0)
-        self.objective = _untrained(config).to(config.device)
+        self.objective = _untrained(config)
         # The weights that are validated and kept: those being trained, or their moving average.
-        self.kept = (
-            copy.deepcopy(self.objective) if config.method.average_weights else self.objective
-        )
+        self.kept = copy.deepcopy(self.objective) if method.average_weights else self.objective
         self.weights = [weight.detach() for weight in self.objective.parameters()]
         self.averages = [weight.detach() for weight in self.kept.parameters()]
         prototypes = self.objective.network.prototypes
         others: list[Tensor] = [w for w in self.objective.parameters() if w is not prototypes]
-        own_rate = [([prototypes], config.method.prototype_rate)] if len(prototypes) else []
-        self.optimiser = Adam([(others, LEARNING_RATE), *own_rate])
+        own_rate = [([prototypes], method.prototype_rate)] if len(prototypes) else []
+        self.optimiser = Adam([(others, method.learning_rate), *own_rate])
 
     def run_epoch(self, progress: ProgressCallback) -> None:
-        done = len(self.history)
-        steps = max(len(self.config.train), self.config.method.least_steps)
-        members = _draw_evenly(self.config.train, steps, self._seed(done + 1))
+        done, method = len(self.history), self.config.method
+        steps, rng = max(len(self.config.train), method.least_steps), self._seed(done + 1)
         self.objective.train()
         losses = []
-        for step, member in enumerate(members, done * steps):
-            losses.append(self._step(member, step))
-            progress(Progress("Training", step + 1, steps * self.config.method.epochs))
+        for step, member in enumerate(draw_evenly(self.config.train, steps, rng), done * steps):
+            losses.append(self._step(member, step, rng))
+            progress(Progress("Training", step + 1, steps * method.epochs))
         loss = float(torch.stack(losses).mean())
         if not math.isfinite(loss):
             raise TPMILError("The loss overflowed. Check the features for absurdly large values.")
-        self.history.append(Epoch(done + 1, loss, *self._validate()))
+        point = Epoch(done + 1, loss, settled=(done + 1) * steps >= method.settling_steps)
+        self.history.append(self._validated(point, rng) if self.config.val else point)
         if best_epoch(self.history) == done + 1:
-            weights = self.kept.network.state_dict()
+            weights = self.kept.weights()
             self.best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
 
-    def _step(self, member: LabelledSlide, step: int) -> Tensor:
-        features = self.read(member)
-        if self.config.method.halve_bags:
-            features = features[torch.randperm(len(features))[: max(4, len(features) // 2)]]
-        shift = self.config.method.bag_shift if step >= SETTLING_STEPS else 0
-        loss, _ = self.objective(features.to(self.config.device), self._label(member), shift)
-        loss.backward()
+    def _step(self, member: LabelledSlide, step: int, rng: np.random.Generator) -> Tensor:
+        loss = self.objective(self.sampler.for_training(member, rng), self._label(member))
+        self.sampler.remember(member, loss.suspects)
+        loss.value.backward()
         self.optimiser.step()
-        if self.config.method.average_weights and (rate := averaging_rate(step)):
+        if self.config.method.average_weights:
+            # The average reaches back over about a tenth of the steps so far.
             for average, weight in zip(self.averages, self.weights, strict=True):
-                average.lerp_(weight, rate)
-        return loss.detach()
+                average.lerp_(weight, 9 / (step + 9))
+        return loss.value.detach()
 
     @torch.inference_mode()
-    def _validate(self) -> tuple[float | None, ...]:
-        """Loss, AUC and accuracy on whole bags."""
-        if not self.config.val:
-            return ()
+    def _validated(self, point: Epoch, rng: np.random.Generator) -> Epoch:
         self.kept.eval()
-        labels = [self._label(member) for member in self.config.val]
-        results = [
-            self.kept(self.read(member).to(self.config.device), label)
-            for member, label in zip(self.config.val, labels, strict=True)
-        ]
-        losses, logits = (torch.stack(part).cpu() for part in zip(*results, strict=True))
-        return float(losses.mean()), *point_metrics(np.array(labels), logits.softmax(1).numpy())
+        labels, losses = [self._label(member) for member in self.config.val], []
+        for member, label in zip(self.config.val, labels, strict=True):
+            losses.append(self.kept(self.sampler.for_validation(member, rng), label))
+            self.sampler.remember(member, losses[-1].suspects)
+        probabilities = torch.stack([loss.logits for loss in losses]).cpu().softmax(1)
+        auc, accuracy = point_metrics(np.array(labels), probabilities.numpy())
+        mean = float(torch.stack([loss.value for loss in losses]).cpu().mean())
+        return replace(point, val_loss=mean, val_auc=auc, val_accuracy=accuracy)
 
     def _label(self, member: LabelledSlide) -> int:
         return self.config.cohort.classes.index(member.label)
@@ -160,6 +165,7 @@ class _Trainer:
             "kept": self.kept.state_dict(),
             "optimiser": self.optimiser.state,
             "best": self.best,
+            "memories": {name: rows.tolist() for name, rows in self.sampler.memories.items()},
             "history": [asdict(point) for point in self.history],
         }
         # Through a buffer, because torch reports a full disk as a RuntimeError that names nothing.
@@ -173,22 +179,21 @@ class _Trainer:
         self.kept.load_state_dict(state["kept"])
         self.optimiser.load(state["optimiser"])
         self.best = state["best"]
+        self.sampler.memories = {
+            k: np.array(rows, np.int64) for k, rows in state["memories"].items()
+        }
         self.history = [Epoch(**point) for point in state["history"]]
 
 
 def _untrained(config: TrainingConfig) -> Objective:
     classes, normal_class = config.cohort.classes, config.cohort.normal_class
     normal = None if normal_class is None else classes.index(normal_class)
-    objective = Objective(config.method, len(config.train[0].mean), len(classes), normal)
+    kind = TiedObjective if config.method.name == "tpmil" else PublishedObjective
+    objective = kind(config.method, len(config.train[0].mean), len(classes), normal)
+    network = objective.network
     if config.method.standardise:
-        objective.network.mean, objective.network.std = moments(config.train)
-    return objective
-
-
-def _draw_evenly(
-    members: Sequence[LabelledSlide], count: int, rng: np.random.Generator
-) -> list[LabelledSlide]:
-    """An epoch's slides, drawn so that every class is as likely as any other."""
-    sizes = Counter(member.label for member in members)
-    chances = [1 / (sizes[member.label] * len(sizes)) for member in members]
-    return [members[index] for index in rng.choice(len(members), count, p=chances)]
+        network.mean, network.std = moments(config.train)
+    if isinstance(objective, TiedObjective):
+        spread = torch.from_numpy(np.std([member.mean for member in config.train], 0))
+        objective.slide_spread = (spread / network.std).to(config.device)
+    return objective.to(config.device)

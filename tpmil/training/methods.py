@@ -1,26 +1,32 @@
-"""The methods, as the few settings in which they differ. All share one network and one loop."""
+"""The methods, as the settings in which they differ. All share one network."""
 
 from dataclasses import dataclass
 
-LEARNING_RATE = 2e-4
 WEIGHT_DECAY = 1e-5
-SETTLING_STEPS = 2000
-"""The prototypes find their places within these. Later ones tend to learn slides by heart."""
 
 
 @dataclass(frozen=True)
 class Method:
-    """`name` chooses the loss on patches; the rest says how the network is trained."""
+    """`name` chooses the loss. The defaults are those of the published methods."""
 
     name: str
     epochs: int = 20
+    learning_rate: float = 2e-4
+    prototype_rate: float = 2e-4
     least_steps: int = 1  # per epoch, which otherwise has one for each training slide
+    settling_steps: int = 0  # An epoch that ends before this many is kept only if it is the last.
+    patience: int = 0  # Training stops after this many epochs without gain, or never if it is 0.
+    step_patches: int = 0  # The most that a step draws from a slide, or 0 for whole slides.
+    memory: int = 0  # The suspects that a large slide remembers.
+    half_precision: bool = False
     standardise: bool = False
-    halve_bags: bool = False
-    bag_shift: float = 0.0  # once settled, in standard deviations of each feature
     average_weights: bool = False
+    # The rest are terms of the default method's loss. docs/method.md explains them.
     label_smoothing: float = 0.0
-    prototype_rate: float = LEARNING_RATE
+    bag_shift: float = 0.0
+    suspect_weight: float = 0.0
+    suspect_floor: float = 0.0
+    normal_weight: float = 1.0
 
     @property
     def has_prototypes(self) -> bool:
@@ -30,13 +36,21 @@ class Method:
 METHODS = {
     "tpmil": Method(
         "tpmil",
+        learning_rate=4e-4,
+        prototype_rate=2e-3,
         least_steps=100,
+        settling_steps=2000,
+        patience=3,
+        step_patches=256,
+        memory=64,
+        half_precision=True,
         standardise=True,
-        halve_bags=True,
-        bag_shift=0.6,
         average_weights=True,
         label_smoothing=0.1,
-        prototype_rate=2e-3,
+        bag_shift=1.0,
+        suspect_weight=0.5,
+        suspect_floor=0.2,
+        normal_weight=3.0,
     ),
     "paper": Method("paper", epochs=200),
     "abmil": Method("abmil"),

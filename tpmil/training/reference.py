@@ -1,5 +1,6 @@
 """The reference patches that a checkpoint keeps, and how far from them a slide may lie."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,23 +9,26 @@ from scipy import stats
 from torch import Tensor
 
 from tpmil.analysis.familiarity import ood_score
-from tpmil.cohort.members import FeatureReader, LabelledSlide, moments
+from tpmil.cohort.members import LARGE_BAG, FeatureReader, LabelledSlide, moments
 from tpmil.model.model import Reference
 from tpmil.model.network import Network
 
 PER_PROTOTYPE = 200
 _PERCENTILE = 0.99
+# The reference is drawn from about this many patches, enough to hold 200 of a tumour at 0.1%.
+_CANDIDATES = 200_000
 
 
 def make_reference(
     network: Network, members: Sequence[LabelledSlide], read: FeatureReader, seed: tuple[int, ...]
 ) -> Reference:
     """Draw reference patches from these slides, and measure each slide as if it were new."""
-    features, owners = _draw(network, members, read, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    features, owners = _draw(network, members, read, rng)
     cases = np.array([member.case_id for member in members])[owners]
     _, spread = moments(members)
     distances = [
-        ood_score(read(member), features[others], spread)
+        ood_score(read(member, member.draw(LARGE_BAG, rng)), features[others], spread)
         for member in members
         if (others := torch.from_numpy(cases != member.case_id)).any()
     ]
@@ -64,7 +68,7 @@ def _draw(
     )
     kept: list[list[tuple[float, int, Tensor]]] = [[] for _ in range(prototypes or 1)]
     for owner, member in enumerate(members):
-        features = read(member)
+        features = read(member, member.draw(math.ceil(_CANDIDATES / len(members)), rng))
         priorities = rng.random(len(features))
         nearest = np.zeros(len(features))
         if prototypes:
@@ -72,6 +76,7 @@ def _draw(
         for group, sample in enumerate(kept):
             threshold = sample[-1][0] if len(sample) == capacity else 1
             entrants = np.flatnonzero((nearest == group) & (priorities < threshold))
+            entrants = entrants[priorities[entrants].argsort()[:capacity]]
             sample += [(priorities[index], owner, features[index].clone()) for index in entrants]
             sample[:] = sorted(sample, key=lambda entry: entry[0])[:capacity]
     _, owners, patches = zip(*(entry for sample in kept for entry in sample), strict=True)

@@ -1,0 +1,90 @@
+"""The default method's loss, in which the prototypes that draw the map also give the verdict."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, linear
+
+from tpmil.features.devices import fastest_dtype
+from tpmil.training.objective import Loss, Objective, Sample, soft_labels
+
+PATCH_WEIGHT = 3
+SUSPECT_EVERY = 9  # One patch in nine is a suspect: 32 of a step's 256 drawn and 32 remembered.
+
+
+class TiedObjective(Objective):
+    """For M patches h [M, H] at squared distances d² [M, P] from the prototypes, z = −d²/√H:
+
+        loss = CE(Σ attention·z, label) + Σ weight·(3·CE(z, y) + y·d²/H)
+
+    The suspects are the patches furthest from the negative prototype. They get extra weight, and
+    `patch_labels` makes y. `slide_spread` [D] is how much the slides' standardised means vary.
+    """
+
+    slide_spread: Tensor | float = 0.0
+
+    def forward(self, sample: Sample, label: int) -> Loss:
+        network, device = self.network, sample.features.device
+        dtype = fastest_dtype(device, torch.bfloat16)
+        with torch.autocast(device.type, dtype, self.method.half_precision and dtype.itemsize == 2):
+            hidden = network.before_relu(sample.features).float()
+            kept = network.dropout(torch.ones_like(hidden))  # One dropout for both losses.
+            shifted = kept * (hidden + self._shift(device)).relu()
+            scores = network.score(shifted).float()
+        logits = linear((scores + sample.log_weights).softmax(0) @ shifted, *self._classifier())
+        target = torch.tensor(label, device=device)
+        loss = cross_entropy(logits, target, label_smoothing=self.method.label_smoothing)
+        refined = hidden.relu()
+        # Without dropout, whose noise would outweigh the differences between patches.
+        remoteness = (refined.detach() - network.prototypes[-1].detach()).square().sum(1)
+        suspects = remoteness.topk(max(1, len(refined) // SUSPECT_EVERY)).indices
+        if self.training:  # The patch labels are the model's own, so they cannot validate it.
+            loss = loss + self.patch_loss(kept * refined, suspects, label)
+        return Loss(loss, logits, suspects)
+
+    def weights(self) -> dict[str, Tensor]:
+        weight, bias = (part.detach() for part in self._classifier())
+        return super().weights() | {"classifier.weight": weight, "classifier.bias": bias}
+
+    def patch_loss(self, refined: Tensor, suspects: Tensor, label: int) -> Tensor:
+        (count, width), method = refined.shape, self.method
+        squared = self.squared_distances(refined)
+        logits = -squared / math.sqrt(width)
+        is_suspect = refined.new_zeros(count).index_fill_(0, suspects, 1)
+        labels = self.patch_labels(logits.detach(), is_suspect, label)
+        extra = method.suspect_weight
+        weights = (1 - extra) / count + is_suspect * (extra / len(suspects))
+        # Only a normal slide's patch labels are certain.
+        weight = PATCH_WEIGHT * (method.normal_weight if label == self.normal else 1)
+        # Cross-entropy sees only differences, so the pull keeps the prototypes among their patches.
+        pull = (labels * squared).sum(1) / width
+        return (weight * cross_entropy(logits, labels, reduction="none") + pull) @ weights
+
+    def patch_labels(self, logits: Tensor, is_suspect: Tensor, label: int) -> Tensor:
+        """y gives the slide's class sigmoid(z_own − z_negative − ln γ), with γ = 0.4 + 0.6/K.
+
+        As 1/K < γ < 1, tissue found under one label drifts to that label's prototype, and tissue
+        found under all K drifts to negative. The suspects' floor starts that drift for rare tissue.
+        """
+        own, gamma = self.prototype_of(label), 0.4 + 0.6 / self.classes
+        share = torch.sigmoid(logits[:, own] - logits[:, -1] - math.log(gamma))
+        share += self.method.suspect_floor * is_suspect * (1 - share)
+        return soft_labels(share, own, logits.shape[1])
+
+    def _classifier(self) -> tuple[Tensor, Tensor]:
+        """The classes' z as a linear layer: −|h − p|² is 2·p·h − |p|², less what all share."""
+        prototypes = self.network.prototypes
+        own = torch.stack([prototypes[self.prototype_of(k)] for k in range(self.classes)])
+        scale = math.sqrt(own.shape[1])
+        return 2 * own / scale, -own.square().sum(1) / scale
+
+    def _shift(self, device: torch.device) -> Tensor | float:
+        """One random step [H] for the whole bag, so that a slide cannot be learnt by its stain.
+
+        The patch loss does not see it, or it would teach that tumour and normal tissue overlap.
+        """
+        if not self.training:
+            return 0.0
+        step = self.method.bag_shift * self.slide_spread * torch.randn_like(self.network.mean)
+        return linear(step, self.network.projector.weight)
