@@ -1,6 +1,6 @@
 """Cohorts of bags, mixed from patches whose true classes are known.
 
-Lung and drawn patches are encoded once, and kept in TPMIL's cache folder.
+The lung patches are encoded once, and kept in TPMIL's cache folder.
 """
 
 import os
@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -17,17 +16,13 @@ from PIL import Image
 
 from tpmil.cohort.cohort import Cohort, gather_cohort
 from tpmil.cohort.sheets import Sheet
-from tpmil.demo.cohort import draw_cohort
-from tpmil.demo.masks import NORMAL, SUBTYPES, true_classes
 from tpmil.features.encoder import Encoder
-from tpmil.features.extraction import Extraction
 from tpmil.files import cache_dir, replacing
 from tpmil.model.model import NEGATIVE
-from tpmil.slides.slide import open_slide
 
 LUNG = "adenocarcinoma", "squamous"
 COLON = "adenocarcinoma", "serrated", "tubular", "villous"
-ANY_TUMOUR = "tumour"
+ANY_TUMOUR, NORMAL = "tumour", "normal"
 TEST_SHARE = 0.3
 
 
@@ -78,8 +73,6 @@ SCENARIOS = {
     # Only a cohort this large trains on after the prototypes have settled.
     "500 slides, 60-98%": Scenario(LUNG, (0.6, 0.98), bags=500),
     "500 slides, 2-10%": Scenario(LUNG, (0.02, 0.1), bags=500),
-    "three subtypes": Scenario(SUBTYPES, tissue="drawn"),
-    "large bags": Scenario(SUBTYPES[:2], size=(2000, 3000), bags=30, tissue="drawn"),
 }
 
 
@@ -92,22 +85,10 @@ def encode_lung_patches() -> Patches:
     return Patches(torch.cat(features).numpy(), np.array(classes), np.array(sources))
 
 
-def encode_drawn_patches() -> Patches:
-    encoder, features, classes, sources = Encoder(), [], [], []
-    with TemporaryDirectory() as folder:
-        for path in draw_cohort(Path(folder), count=21, seed=7, labels=SUBTYPES):
-            bag = Extraction(open_slide(path), encoder).run()
-            mask = Path(folder, "masks", f"{bag.slide_id}.png")
-            features.append(bag.features)
-            classes += true_classes(mask, bag.grid.coords, bag.grid.size)
-            sources += [bag.slide_id] * len(bag)
-    return Patches(torch.cat(features).numpy(), np.array(classes), np.array(sources))
-
-
 def colon_patches(part: str) -> Patches:
     """The data names no slides, so each patch counts as a source of its own."""
     data = np.load(Path(os.environ["TPMIL_TEST_DATA"], "colon_patches.npz"))
-    classes = np.where(data["label"] == "normal", NEGATIVE, data["label"])
+    classes = np.where(data["label"] == NORMAL, NEGATIVE, data["label"])
     patches = Patches(data["features"].astype(np.float32), classes, np.arange(len(classes)))
     return patches.where(data["part"] == part)
 
@@ -116,9 +97,9 @@ def colon_patches(part: str) -> Patches:
 def load_patches(tissue: str) -> Patches:
     if tissue == "colon":
         return colon_patches("main")
-    path = cache_dir() / "benchmarks" / f"{tissue}_patches.npz"
+    path = cache_dir() / "benchmarks" / "lung_patches.npz"
     if not path.exists():
-        patches = encode_drawn_patches() if tissue == "drawn" else encode_lung_patches()
+        patches = encode_lung_patches()
         with replacing(path) as draft, draft.open("wb") as file:
             np.savez(file, **vars(patches))
     return Patches(**np.load(path))
@@ -127,11 +108,10 @@ def load_patches(tissue: str) -> Patches:
 def split_patches(scenario: Scenario, seed: int) -> tuple[Patches, Patches]:
     """Patches to train and to test on. No source image or slide gives patches to both."""
     patches, rng = load_patches(scenario.tissue), np.random.default_rng(seed)
-    # A drawn slide holds normal tissue too, and is of the kind of its tumour.
-    kinds = pd.Series(patches.classes).mask(patches.classes == NEGATIVE).groupby(patches.sources)
     tested = []
-    for _, sources in kinds.first().fillna(NEGATIVE).pipe(lambda kind: kind.groupby(kind)):
-        tested += list(rng.permutation(sources.index)[: round(TEST_SHARE * len(sources))])
+    for name in np.unique(patches.classes):
+        sources = np.unique(patches.sources[patches.classes == name])
+        tested += list(rng.permutation(sources)[: round(TEST_SHARE * len(sources))])
     patches = scenario.own_patches(patches)
     is_tested = np.isin(patches.sources, tested)
     return patches.where(~is_tested), patches.where(is_tested)
