@@ -92,9 +92,9 @@ def _training(evaluation: Evaluation, run: Run, settings: dict[str, Any]) -> Ite
         yield "The penalty with the lowest loss on the validation set was chosen."
     else:
         yield (
-            f"Each model trained for {counted(settings['epochs'], 'epoch')} (seed "
-            f"{settings['seed']}; the other settings are listed below), and the epoch with the "
-            "lowest loss on its validation set was kept."
+            f"Each model trained for up to {counted(settings['epochs'], 'epoch')} (seed "
+            f"{settings['seed']}; the other settings are listed below), and its epoch was chosen "
+            "by the loss on its validation set."
         )
     if run.folds and all(fold.calibration for fold in run.folds.values()):
         yield (
