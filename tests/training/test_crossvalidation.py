@@ -112,6 +112,7 @@ def test_another_cohort_is_told_how_often_its_true_class_stayed_on_the_list(run,
         assert found["not_ruled_out"][name]["value"] == pytest.approx(kept)
         assert kept > 0.85 and f"{kept:.3f}" in printed
     assert found["not_ruled_out"]["B"]["value"] > found["sensitivity"]["B"]["value"]
+    assert printed.count("with B not ruled out") == (table.not_ruled_out == "A;B").sum() > 0
     assert "Not ruled out" in printed and UNCALIBRATED not in printed
 
 

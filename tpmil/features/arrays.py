@@ -13,6 +13,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from torch import Tensor
 
+from tpmil.features.torch_files import load_saved
+
 Array = Tensor | NDArray[Any]
 
 _NUMPY_NAMES = (
@@ -48,7 +50,7 @@ def load_arrays(path: Path) -> tuple[Array, Array | None]:
     if path.suffix.lower() == ".npy":
         return np.asarray(npy.open_memmap(path, "r")), None
     with _allowing, torch.serialization.safe_globals([(_PickledNumpy, n) for n in _NUMPY_NAMES]):
-        saved = torch.load(path, "cpu", weights_only=True)  # Refuses a pickle with code in it.
+        saved = load_saved(path)  # Refuses a pickle with code in it.
     if not isinstance(saved, dict):
         return _array(saved), None
     features = saved.get("features", saved.get("feats", saved.get("embeddings")))

@@ -11,6 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from tpmil.errors import TPMILError
 from tpmil.features.catalogue import DSMIL, EncoderSpec
+from tpmil.features.torch_files import is_legacy, load_saved
 
 Weights = dict[str, Tensor]
 
@@ -20,7 +21,7 @@ def build_backbone(spec: EncoderSpec, path: Path, input_size: int) -> tuple[Any,
     import timm
 
     try:
-        weights = timm.models.load_state_dict(str(path), weights_only=True)
+        weights = _read(path)
         network = _load(spec, weights, input_size).eval().requires_grad_(False)
     except Exception as error:  # Unpickling and timm's key filters raise errors of every type.
         raise TPMILError(
@@ -30,6 +31,15 @@ def build_backbone(spec: EncoderSpec, path: Path, input_size: int) -> tuple[Any,
     if isinstance(network, timm.models.ResNet):
         _fold_batch_norm(network)
     return network, _digest(weights)
+
+
+def _read(path: Path) -> Weights:
+    import timm
+
+    if not is_legacy(path):
+        return timm.models.load_state_dict(str(path), weights_only=True)
+    saved = load_saved(path)
+    return timm.models.clean_state_dict(saved.get("state_dict", saved.get("model", saved)))
 
 
 def _load(spec: EncoderSpec, weights: Weights, input_size: int) -> nn.Module:

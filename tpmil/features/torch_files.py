@@ -22,17 +22,21 @@ _STORAGES = {f"torch.{name}Storage": code for name, code in _TYPES.items()}
 
 def load_saved(path: Path) -> Any:
     """Tensors in plain containers, on the CPU. Any other type is an `UnpicklingError`."""
+    if not is_legacy(path):
+        return torch.load(path, "cpu", weights_only=True)
+    try:
+        return _load_legacy(io.BytesIO(path.read_bytes()))
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise pickle.UnpicklingError(f"{path.name} is damaged") from error
+
+
+def is_legacy(path: Path) -> bool:
     with path.open("rb") as file:
-        if file.read(len(_LEGACY_START)) == _LEGACY_START:
-            try:
-                return _load_legacy(io.BytesIO(file.read()))
-            except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-                raise pickle.UnpicklingError(f"{path.name} is damaged") from error
-    return torch.load(path, "cpu", weights_only=True)
+        return file.read(len(_LEGACY_START)) == _LEGACY_START
 
 
 def _load_legacy(file: io.BytesIO) -> Any:
-    _, machine, content, keys = (_next_pickle(file) for _ in range(4))
+    _, _, machine, content, keys = (_next_pickle(file) for _ in range(5))
     if not _Unpickler(machine).load()["little_endian"]:
         raise pickle.UnpicklingError("the numbers are big-endian")
     # Only the content says which type each run of bytes has, so it is read twice.

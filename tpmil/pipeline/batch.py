@@ -13,6 +13,7 @@ from tpmil.cohort.records import SlideRecord
 from tpmil.errors import DeviceError, NoScale, TooCoarse, TPMILError
 from tpmil.jobs.job import BatchJob, attempt
 from tpmil.jobs.overlap import run_overlapped
+from tpmil.phrases import listed
 from tpmil.pipeline.encoding import encodes_on_gpu
 from tpmil.progress import Progress, ProgressCallback, say, subtask
 from tpmil.store.database import damage_note
@@ -93,5 +94,7 @@ def _line(name: str, outcome: Outcome) -> Progress:
     verdict = outcome.status.replace("_", " ")
     if outcome.prediction:
         verdict = f"{outcome.prediction} ({outcome.probabilities[outcome.prediction]:.3f})"
+    if others := outcome.not_ruled_out[1:]:
+        verdict += f", with {listed(others)} not ruled out"
     verdict += ", finished earlier" * outcome.skipped
     return Progress(message=f"{name}: {verdict}. {outcome.message}".rstrip())
