@@ -98,12 +98,24 @@ def test_a_patch_midway_between_two_prototypes_leans_to_the_slides_class(classes
     assert labels[:, -1].tolist() == approx([1 - share, 0.8 - 0.8 * share])
 
 
+@pytest.mark.parametrize(
+    ("normal", "steps", "floors"), [(1, 999, [0.1, 0.1]), (1, 1000, [0, 0.2]), (None, 0, [0, 0.2])]
+)
+def test_beside_normal_slides_every_patch_has_a_floor_at_first(normal, steps, floors):
+    objective = tied(normal=normal)
+    objective.steps_taken = steps
+    surely_negative = torch.tensor([[-99.0] * (2 - (normal or 0)) + [0]] * 2)
+    labels = objective.patch_labels(surely_negative, torch.tensor([0.0, 1.0]), label=0)
+    assert labels[:, 0].tolist() == approx(floors)
+
+
 def test_the_patch_loss_gives_half_its_weight_to_the_suspects_and_more_to_normal_slides():
     objective = tied(normal=1)
+    objective.steps_taken = 1000
     objective.network.prototypes.data = torch.tensor([[2.0, 0, 0, 0], [0, 0, 0, 0]])
     # With H = 4, z = −d²/2. The patches have d² of 4 and 0, and of 1 and 1.
     refined, suspects = torch.tensor([[0.0, 0, 0, 0], [1, 0, 0, 0]]), torch.tensor([1])
-    normal = 0.25 * 9 * -log(sigmoid(2)) + 0.75 * (9 * log(2) + 1 / 4)
+    normal = 0.25 * 24 * -log(sigmoid(2)) + 0.75 * (24 * log(2) + 1 / 4)
     assert objective.patch_loss(refined, suspects, 1).item() == approx(normal)
     a = exp(-2) / (exp(-2) + 0.7)
     first = 3 * -(a * log(sigmoid(-2)) + (1 - a) * log(sigmoid(2))) + a * 4 / 4

@@ -128,6 +128,7 @@ class _Trainer:
             self.best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
 
     def _step(self, member: LabelledSlide, step: int, rng: np.random.Generator) -> Tensor:
+        self.objective.steps_taken = step
         loss = self.objective(self.sampler.for_training(member, rng), self._label(member))
         self.sampler.remember(member, loss.suspects)
         loss.value.backward()

@@ -26,6 +26,8 @@ class Method:
     bag_shift: float = 0.0
     suspect_weight: float = 0.0
     suspect_floor: float = 0.0
+    search_steps: int = 0
+    search_floor: float = 0.0
     normal_weight: float = 1.0
 
     @property
@@ -50,7 +52,9 @@ METHODS = {
         bag_shift=1.0,
         suspect_weight=0.5,
         suspect_floor=0.2,
-        normal_weight=3.0,
+        search_steps=1000,
+        search_floor=0.1,
+        normal_weight=8.0,
     ),
     "paper": Method("paper", epochs=200),
     "abmil": Method("abmil"),

@@ -28,8 +28,10 @@ class Loss:
 class Objective(nn.Module):
     """Subclasses define `forward(sample, label) -> Loss`.
 
-    `normal` is the index of the class without tumour.
+    `normal` is the index of the class without tumour. The loop counts `steps_taken`.
     """
+
+    steps_taken = 0
 
     def __init__(self, method: Method, width: int, classes: int, normal: int | None) -> None:
         super().__init__()

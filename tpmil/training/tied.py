@@ -56,7 +56,8 @@ class TiedObjective(Objective):
         extra = method.suspect_weight
         weights = (1 - extra) / count + is_suspect * (extra / len(suspects))
         # Only a normal slide's patch labels are certain.
-        weight = PATCH_WEIGHT * (method.normal_weight if label == self.normal else 1)
+        is_certain = label == self.normal and not self._is_searching
+        weight = PATCH_WEIGHT * (method.normal_weight if is_certain else 1)
         # Cross-entropy sees only differences, so the pull keeps the prototypes among their patches.
         pull = (labels * squared).sum(1) / width
         return (weight * cross_entropy(logits, labels, reduction="none") + pull) @ weights
@@ -69,8 +70,18 @@ class TiedObjective(Objective):
         """
         own, gamma = self.prototype_of(label), 0.4 + 0.6 / self.classes
         share = torch.sigmoid(logits[:, own] - logits[:, -1] - math.log(gamma))
-        share += self.method.suspect_floor * is_suspect * (1 - share)
-        return soft_labels(share, own, logits.shape[1])
+        method = self.method
+        floor = method.search_floor if self._is_searching else method.suspect_floor * is_suspect
+        return soft_labels(share + floor * (1 - share), own, logits.shape[1])
+
+    @property
+    def _is_searching(self) -> bool:
+        """At first every patch gets a floor, which normal slides take back from normal tissue.
+
+        With a floor for suspects alone, a few odd normal patches can stay the suspects for good,
+        and a tumour of one patch in a thousand is never noticed.
+        """
+        return self.normal is not None and self.steps_taken < self.method.search_steps
 
     def _classifier(self) -> tuple[Tensor, Tensor]:
         """The classes' z as a linear layer: −|h − p|² is 2·p·h − |p|², less what all share."""
