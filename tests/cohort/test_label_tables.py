@@ -150,3 +150,9 @@ def test_a_site_comes_from_its_column_the_patient_or_else_the_barcode(read):
         read(text, group_by="stain")
     with pytest.raises(TPMILError, match="rows of a disagree in “scanner”"):
         read(text + "a,p,X,North,2\n", group_by="scanner")
+
+
+def test_a_column_of_hospitals_outranks_an_anatomical_site(tmp_path):
+    (path := tmp_path / "labels.csv").write_text("slide,label,site,hospital\na,A,lung,North\n")
+    assert read_sheet(path).sites == {"a": "North"}
+    assert read_sheet(path, group_by="site").sites == {"a": "lung"}

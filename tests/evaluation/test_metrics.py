@@ -144,3 +144,11 @@ def test_probabilities_that_do_not_hold_are_remarked_on(given, warned):
     frame = frame_of("B" * 116 + "A" * 84, [given] * 200)
     said = " ".join(summary_lines(validation_metrics(frame, "AB")))
     assert ("do not hold" in said) == warned and "uncalibrated" in said
+
+
+def test_not_ruled_out_says_how_few_slides_it_counts_when_most_are_unfamiliar():
+    frame = pd.DataFrame({"case_id": list("abcd"), "label": list("ABAB"), "p_A": [0.9, 0.1] * 2})
+    frame = frame.assign(slide_id=frame.case_id, p_B=1 - frame.p_A)
+    frame = frame.assign(status=["ok"] * 2 + ["unfamiliar"] * 2, not_ruled_out=["A", "B", "", ""])
+    said = " ".join(summary_lines(validation_metrics(frame, "AB")))
+    assert "100% of the familiar slides" in said and "of the 2 other slides alone" in said

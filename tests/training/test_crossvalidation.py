@@ -136,3 +136,17 @@ def test_an_uncalibrated_model_says_so_and_barcodes_name_the_patients(tmp_path, 
     (out / "patients.csv").write_text("case_id,age\n")
     with pytest.raises(TPMILError, match="would be overwritten"):
         tpmil.predict(tmp_path / "features", out, model=model)
+
+
+def test_a_report_of_the_users_own_is_never_replaced(tmp_path):
+    write_features(tmp_path / "features" / "a.pt")
+    model, out = write_model(tmp_path / "m.safetensors", 1), tmp_path / "out"
+    label = tpmil.load_model(model).model.classes[0]
+    (sheet := tmp_path / "labels.csv").write_text(f"slide_id,label\na,{label}\n")
+    for _ in range(2):  # Its own report is no obstacle.
+        tpmil.predict(tmp_path / "features", out, model=model, labels=sheet)
+    (out / "report.html").write_text("mine")
+    with pytest.raises(TPMILError, match="would be overwritten"):
+        tpmil.predict(tmp_path / "features", out, model=model, labels=sheet)
+    tpmil.predict(tmp_path / "features", out, model=model)
+    assert (out / "report.html").read_text() == "mine"

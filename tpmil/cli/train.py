@@ -60,7 +60,7 @@ def train(
     device: Device = "auto",
     workers: Annotated[
         int | None,
-        Option(min=1, help="Folds at once. By default about one per core, or 1 on a GPU."),
+        Option(min=1, help="Folds at once. By default about one per core, up to 5 on a GPU."),
     ] = None,
     encoder: EncoderName = None,
     mpp: Mpp = None,

@@ -23,7 +23,8 @@ _CASE_COLUMNS = (
 )
 _LABEL_COLUMNS = "label", "class", "diagnosis", "subtype"
 _SAMPLE_COLUMNS = "sampletype", "tissuetype"
-_SITE_COLUMNS = SITE, "siteid", "hospital", "centre", "center", "institution", "tissuesourcesite"
+# Beside a column of hospitals, one called "site" is likely to be the anatomical site.
+_SITE_COLUMNS = "hospital", "centre", "center", "institution", "tissuesourcesite", "siteid", SITE
 
 
 @dataclass(frozen=True)
@@ -126,13 +127,14 @@ def _rows(
     def known(values: pd.Series) -> pd.Series:
         return values.map(lambda text: "" if is_missing(text) else text)
 
-    is_site = group_by and column_key(group_by) in _SITE_COLUMNS[1:]
+    held_out = column_key(group_by or "")
+    site_columns = (held_out, *_SITE_COLUMNS) if held_out in _SITE_COLUMNS else _SITE_COLUMNS
     rows = {
         "slide_id": column(table, SLIDE_COLUMNS).map(without_extension),
         "case_id": cases,
         "label": named(label_column) if label_column else column(table, _LABEL_COLUMNS),
         "sample": column(table, _SAMPLE_COLUMNS),
-        "site": known(named(group_by) if group_by and is_site else column(table, _SITE_COLUMNS)),
+        "site": known(column(table, site_columns)),
         "group": known(named(group_by)) if group_by else "",
     }
     frame = pd.DataFrame(rows, dtype=str)

@@ -51,7 +51,8 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
             f"{max(folds):.3f}."
         )
     if alone := scores["one_class_left"]["value"]:
-        found.append(f"On {alone:.0%} of slides, every class but the prediction was ruled out.")
+        slides = "the familiar slides" if metrics["unfamiliar"] else "slides"
+        found.append(f"On {alone:.0%} of {slides}, every class but the prediction was ruled out.")
     elif alone is not None:
         found.append(
             f"No slide was left with one class. Ruling a class out takes {PATIENTS_TO_RULE_OUT} "
@@ -66,7 +67,7 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
             "error is more than chance explains."
         )
     if metrics["unfamiliar"]:
-        found.append(f"The scores include {counted(metrics['unfamiliar'], 'unfamiliar slide')}.")
+        found.append(unfamiliar_remark(metrics))
     if metrics["unscored"]:
         unscored = counted(metrics["unscored"], "slide")
         found.append(f"The scores leave out {unscored} that could not be scored.")
@@ -74,6 +75,15 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         mixed = counted(metrics["mixed_patients"], "patient")
         found.append(f"The scores by patient leave out {mixed} with slides of several diagnoses.")
     return found
+
+
+def unfamiliar_remark(metrics: dict[str, Any]) -> str:
+    """An unfamiliar slide has a likeliest class, but no list of the classes not ruled out."""
+    included = f"The scores include {counted(metrics['unfamiliar'], 'unfamiliar slide')}."
+    if metrics["by_slide"]["one_class_left"]["value"] is None:
+        return included
+    others = counted(metrics["slides"] - metrics["unfamiliar"], "other slide")
+    return f"{included} These rule nothing out, so “Not ruled out” is of the {others} alone."
 
 
 def is_miscalibrated(error: dict[str, Any]) -> bool:

@@ -35,6 +35,11 @@ class Roc:
     auc: dict[str, float | None]
 
 
+def is_validation_report(path: Path) -> bool:
+    """A user's own file may well be called report.html, and must not be replaced."""
+    return path.is_file() and b"TPMIL validation report</title>" in path.read_bytes()
+
+
 def write_run_report(folder: Path, run: Run) -> None:
     """`run` is the one in the folder or, for a validation, the one that was validated."""
     evaluation = read_evaluation(folder)

@@ -16,7 +16,7 @@ from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.cohort.sheets import read_sheet
 from tpmil.errors import BadOption, TPMILError, check_option
 from tpmil.evaluation.patients import check_patients_file, write_patients
-from tpmil.export.run_report import REPORT
+from tpmil.export.run_report import REPORT, is_validation_report
 from tpmil.features.files import find_feature_files, list_feature_files
 from tpmil.files import demo_model_path, output_folder
 from tpmil.model.calibration import LIST_SEPARATOR
@@ -69,6 +69,10 @@ def predict(
     if (out / SETTINGS).exists():
         raise TPMILError(f"{out} is a training run, whose results would be lost. Choose another.")
     check_patients_file(out)
+    if labels and (out / REPORT).exists() and not is_validation_report(out / REPORT):
+        raise TPMILError(
+            f"{out / REPORT} would be overwritten by results. Move it, or choose another --out."
+        )
     folder = Path(features).absolute() if features else None
     sheets = absolute_paths(labels) if labels else []
     if classes and not sheets:
@@ -110,9 +114,10 @@ def predict(
         say(report, _keep_earlier(table, out))
         write_table(table, out / PREDICTIONS)
         write_patients(_with_patients(table), run.model.classes, run.model.normal_class, out)
-        if (out / METRICS).exists():  # These describe the predictions that were replaced.
-            (out / REPORT).unlink(missing_ok=True)
-            (out / METRICS).unlink()
+        # These describe the predictions that were replaced.
+        (out / METRICS).unlink(missing_ok=True)
+        if is_validation_report(out / REPORT):
+            (out / REPORT).unlink()
         if sheet and any(record.label for record in records):
             say(report, *write_validation(table, run, tasks, sheet, sources, out))
         say(report, f"Results are in {out}.")

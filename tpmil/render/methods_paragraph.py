@@ -5,7 +5,7 @@ from typing import Any
 
 from tpmil.evaluation.metrics import RESAMPLES
 from tpmil.evaluation.results import Evaluation
-from tpmil.evaluation.summary import scores_by_class
+from tpmil.evaluation.summary import scores_by_class, unfamiliar_remark
 from tpmil.features.recipe import Recipe
 from tpmil.model.calibration import COVERAGE
 from tpmil.model.run import Run
@@ -91,10 +91,14 @@ def _training(evaluation: Evaluation, run: Run, settings: dict[str, Any]) -> Ite
     if settings["method"] == "mean":
         yield "The penalty with the lowest loss on the validation set was chosen."
     else:
+        least = settings["training"].get("settling_steps")
+        among = (
+            f" among those that ended after step {least:,}, or else was the last" if least else ""
+        )
         yield (
             f"Each model trained for up to {counted(settings['epochs'], 'epoch')} (seed "
             f"{settings['seed']}; the other settings are listed below), and its epoch was chosen "
-            "by the loss on its validation set."
+            f"by the loss on its validation set{among}."
         )
     if run.folds and all(fold.calibration for fold in run.folds.values()):
         yield (
@@ -150,7 +154,7 @@ def _statistics(evaluation: Evaluation) -> Iterator[str]:
         "A slide’s predicted class was its likeliest, and 95% confidence intervals are percentiles "
         f"of {RESAMPLES:,} bootstrap resamples of patients."
     )
-    if unfamiliar := metrics["unfamiliar"]:
-        yield f"The scores include {counted(unfamiliar, 'slide')} flagged as unfamiliar."
+    if metrics["unfamiliar"]:
+        yield unfamiliar_remark(metrics)
     if alone := metrics.get("site_alone"):
         yield f"The site alone predicted the label with a held-out AUC of {alone['auc']:.2f}."

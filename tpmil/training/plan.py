@@ -48,6 +48,7 @@ class RunPlan:
 @contextmanager
 def scratch_folder(out: Path) -> Iterator[Path | None]:
     """A place for the copies of the features while a run trains. A finished run needs none."""
+    _refuse_other_files(out)  # Before gigabytes are written there.
     try:
         yield None if (out / FINAL_MODEL).exists() else out / _SCRATCH
     finally:
@@ -56,10 +57,9 @@ def scratch_folder(out: Path) -> Iterator[Path | None]:
 
 def open_run_folder(plan: RunPlan) -> str:
     """Take an empty folder for this plan, or one that holds this very run, and say what it held."""
+    _refuse_other_files(plan.out)
     settings, path = json.loads(json.dumps(_settings(plan), default=str)), plan.out / SETTINGS
     if not path.exists():
-        if any(plan.out.glob("[!.]*")):
-            raise TPMILError(f"{plan.out} is already in use. Choose a new folder with --out.")
         write_json(settings, path)
         write_table(_cohort_table(plan.cohort), plan.out / COHORT)
         return ""
@@ -90,6 +90,11 @@ def open_run_folder(plan: RunPlan) -> str:
         f"{plan.out} was left unfinished by another release, which trained differently, "
         "so the run starts again."
     )
+
+
+def _refuse_other_files(out: Path) -> None:
+    if not (out / SETTINGS).exists() and any(out.glob("[!.]*")):
+        raise TPMILError(f"{out} is already in use. Choose a new folder with --out.")
 
 
 def _settings(plan: RunPlan) -> dict[str, Any]:
