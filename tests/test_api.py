@@ -112,7 +112,8 @@ def test_a_result_gives_its_embedding_and_its_refined_features(tmp_path):
         table.attention.to_numpy() @ refined, rel=1e-3, abs=1e-4
     )
     logits = network.classifier(torch.from_numpy(result.embedding))
-    assert logits.softmax(0).tolist() == pytest.approx(result.probabilities.tolist(), abs=1e-4)
+    calibrated = result.run.model.calibration.apply(logits.softmax(0).numpy())
+    assert calibrated.tolist() == pytest.approx(result.probabilities.tolist(), abs=1e-4)
 
 
 def test_the_version_is_the_newest_in_the_changelog():

@@ -69,7 +69,7 @@ class Worker:
 def _serve(pipe: Connection, lifeline: Connection) -> None:
     end_with_parent(lifeline, _GRACE_SECONDS)
     if hasattr(os, "nice"):
-        os.nice(10)  # Tiles come first.
+        os.nice(3)  # Tiles come first, but at a lower priority a busy machine would starve it.
     with suppress(EOFError, OSError):
         while True:
             # None asks to stop, and may arrive after its job has finished anyway.

@@ -10,13 +10,13 @@ class SharedFile:
     """It closes itself once unused: a number closed under a reader could become another file's."""
 
     def __init__(self, path: Path) -> None:
-        self._file, self._lock = path.open("rb"), threading.Lock()
-        weakref.finalize(self, self._file.close)
+        self.file, self._lock = path.open("rb"), threading.Lock()
+        weakref.finalize(self, self.file.close)
 
     def read(self, offset: int, count: int) -> bytes:
         # On a network disk a read is mostly waiting, which readers must not do in turn.
         if hasattr(os, "pread"):
-            return os.pread(self._file.fileno(), count, offset)
+            return os.pread(self.file.fileno(), count, offset)
         with self._lock:  # Windows can read only from the position that all threads share.
-            self._file.seek(offset)
-            return self._file.read(count)
+            self.file.seek(offset)
+            return self.file.read(count)

@@ -35,9 +35,10 @@ class TiffReader:
     def __init__(self, path: Path) -> None:
         self._path = path
         with ExitStack() as on_failure:
-            self._file = on_failure.enter_context(TiffFile(path))
-            self._shared: SharedFile | None = SharedFile(path)
-            on_failure.callback(setattr, self, "_shared", None)
+            shared = SharedFile(path)
+            on_failure.callback(shared.file.close)
+            self._shared: SharedFile | None = shared
+            self._file = on_failure.enter_context(TiffFile(shared.file))
             levels, label = pyramid_levels(self._file), label_level(self._file)
             if not levels:
                 raise TPMILError(
