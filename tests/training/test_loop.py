@@ -125,6 +125,13 @@ def test_training_stops_when_validation_has_stopped_improving(tmp_path):
     assert len(history) == best_epoch(history) + 2 < 10
 
 
+@pytest.mark.parametrize(("normal", "settled"), [(None, [False, False, True]), ("B", [False] * 3)])
+def test_a_cohort_of_few_patches_settles_sooner(tmp_path, normal, settled):
+    # Eleven slides, of which a step sees half, are seen twelve times in 264 steps.
+    history = fit(config_in(tmp_path, normal_class=normal), FeatureReader()).history
+    assert [point.settled for point in history] == settled
+
+
 def test_half_precision_learns_the_same_map(tmp_path, monkeypatch):
     config, tissue = config_in(tmp_path, epochs=1), bag_of("A", np.random.default_rng(1))
     networks = []

@@ -91,14 +91,12 @@ def _training(evaluation: Evaluation, run: Run, settings: dict[str, Any]) -> Ite
     if settings["method"] == "mean":
         yield "The penalty with the lowest loss on the validation set was chosen."
     else:
-        least = settings["training"].get("settling_steps")
-        among = (
-            f" among those that ended after step {least:,}, or else was the last" if least else ""
-        )
+        waits = bool(settings["training"].get("settling_steps"))
+        among = " among those in which the prototypes had had time to settle, or else was the last"
         yield (
             f"Each model trained for up to {counted(settings['epochs'], 'epoch')} (seed "
             f"{settings['seed']}; the other settings are listed below), and its epoch was chosen "
-            f"by the loss on its validation set{among}."
+            f"by the loss on its validation set{among * waits}."
         )
     if run.folds and all(fold.calibration for fold in run.folds.values()):
         yield (

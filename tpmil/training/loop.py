@@ -23,9 +23,10 @@ from tpmil.training.adam import Adam
 from tpmil.training.methods import Method
 from tpmil.training.objective import Objective
 from tpmil.training.published import PublishedObjective
-from tpmil.training.sampling import PatchSampler, draw_evenly
+from tpmil.training.sampling import PatchSampler, draw_evenly, step_size
 from tpmil.training.tied import TiedObjective
 
+_SIGHTINGS = 12  # A map has settled once it has seen each patch this many times.
 _GAIN = 0.002  # A smaller fall in the validation loss is not worth more epochs.
 
 
@@ -121,7 +122,7 @@ class _Trainer:
         loss = float(torch.stack(losses).mean())
         if not math.isfinite(loss):
             raise TPMILError("The loss overflowed. Check the features for absurdly large values.")
-        point = Epoch(done + 1, loss, settled=(done + 1) * steps >= method.settling_steps)
+        point = Epoch(done + 1, loss, settled=(done + 1) * steps >= _settling_steps(self.config))
         self.history.append(self._validated(point, rng) if self.config.val else point)
         if best_epoch(self.history) == done + 1:
             weights = self.kept.weights()
@@ -184,6 +185,17 @@ class _Trainer:
             k: np.array(rows, np.int64) for k, rows in state["memories"].items()
         }
         self.history = [Epoch(**point) for point in state["history"]]
+
+
+def _settling_steps(config: TrainingConfig) -> float:
+    """Fewer for a cohort of few patches, which would be learnt by heart: its normal tissue would
+    pass for tumour, being found under one label. Normal slides prevent that.
+    """
+    method = config.method
+    if not method.step_patches or config.cohort.normal_class:
+        return method.settling_steps
+    to_see_all = sum(member.patches / step_size(member, method) for member in config.train)
+    return min(method.settling_steps, _SIGHTINGS * to_see_all)
 
 
 def _untrained(config: TrainingConfig) -> Objective:

@@ -24,6 +24,11 @@ def draw_evenly(
     return [members[index] for index in rng.choice(len(members), count, p=chances)]
 
 
+def step_size(member: LabelledSlide, method: Method) -> int:
+    """At most half of the slide, so that a small one is not learnt by heart."""
+    return min(method.step_patches, max(4, member.patches // 2))
+
+
 class PatchSampler:
     """Draws random patches, and adds some that the slide remembers from earlier steps.
 
@@ -36,9 +41,7 @@ class PatchSampler:
         self.memories: dict[str, Rows] = {}
 
     def for_training(self, member: LabelledSlide, rng: np.random.Generator) -> Sample:
-        """At most half of the slide, so that a small one is not learnt by heart."""
-        count = min(self._method.step_patches, max(4, member.patches // 2))
-        return self._sample(member, count, self._method.memory // 2, rng)
+        return self._sample(member, step_size(member, self._method), self._method.memory // 2, rng)
 
     def for_validation(self, member: LabelledSlide, rng: np.random.Generator) -> Sample:
         return self._sample(member, LARGE_BAG, self._method.memory, rng)
