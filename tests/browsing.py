@@ -116,6 +116,8 @@ def type_path(page, path):
 
 
 def open_folder(page, folder):
+    # Streamlit drops a click that arrives as a run is ending, as after another dialog has closed.
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
     page.locator(".st-key-choose-slides button").click()
     type_path(page, folder)
     page.get_by_role("button", name="Open this folder").click()
