@@ -128,6 +128,7 @@ def test_the_address_holds_the_view_through_a_reload_back_and_another_tab(
 
     page.locator(".worklist button").last.click()
     expect(page.get_by_text("2 of 2")).to_be_visible()
+    wait_until(lambda: {"project", "slide"} <= address(page).keys() and "/slides" not in href(page))
     page.reload()
     expect(page.get_by_text("2 of 2")).to_be_visible()
     page.go_back()
