@@ -116,7 +116,7 @@ def test_losing_the_database_does_not_bring_back_the_scales_of_version_1(slide, 
 def test_features_in_the_cache_of_version_1_are_not_encoded_again(slide, home, encoded):
     (home / "cache/features").mkdir(parents=True)
     shutil.copy(HERE / "slide-features-1.h5", home / "cache/features/0123456789abcdef0123.h5")
-    expected = tpmil.analyse(features=HERE / "slide-features-1.h5").probabilities
+    expected = tpmil.analyse(features=HERE / "slide-features-1.h5").probabilities.tolist()
     with tpmil.open_slide(slide) as opened:
-        assert tpmil.analyse(opened).probabilities == pytest.approx(expected, abs=1e-5)
+        assert tpmil.analyse(opened).probabilities.tolist() == pytest.approx(expected, abs=1e-5)
     assert encoded == []

@@ -1,11 +1,19 @@
 """Evaluation in a browser: what it warns of, and that it shows what the run's files hold."""
 
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 import tpmil
-from tests.browsing import address, pick, type_path, wait_until
+from tests.browsing import App, address, pick, type_path, wait_until
 from tests.cohorts import write_uncertain_cohort
+
+
+@pytest.fixture
+def app(browser, cohort, tmp_path):
+    """An app remembers the results that were added, which must not reach the other tests."""
+    with App(tmp_path / "app", "--slides", cohort / "slides") as app:
+        yield app
 
 
 def test_a_confounded_run_and_a_validation_on_its_own_patients(app, page, tmp_path):
