@@ -60,7 +60,7 @@ def check_patients_file(out: Path) -> None:
     """patients.csv is also a likely name for a clinical table, which must not be overwritten."""
     if (path := out / PATIENTS).exists() and not _is_ours(path):
         raise TPMILError(
-            f"{path} would be overwritten by results. Move it, or choose another --out."
+            f"{path} would be overwritten by results. Move it, or choose another folder."
         )
 
 

@@ -71,7 +71,7 @@ def predict(
     check_patients_file(out)
     if labels and (out / REPORT).exists() and not is_validation_report(out / REPORT):
         raise TPMILError(
-            f"{out / REPORT} would be overwritten by results. Move it, or choose another --out."
+            f"{out / REPORT} would be overwritten by results. Move it, or choose another folder."
         )
     folder = Path(features).absolute() if features else None
     sheets = absolute_paths(labels) if labels else []
