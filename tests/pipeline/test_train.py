@@ -19,8 +19,9 @@ from tpmil.errors import TPMILError
 from tpmil.features.files import read_bag
 from tpmil.features.recipe import Recipe
 from tpmil.model.run import load_model
+from tpmil.progress import Stopped
 from tpmil.tables import read_table
-from tpmil.training.crossvalidation import train_run
+from tpmil.training.crossvalidation import learning_curves, train_run
 
 
 def arguments(cohort, out, *more):
@@ -111,6 +112,18 @@ def test_a_run_killed_on_two_cores_and_resumed_on_one_equals_an_unbroken_run(coh
     assert undated(out) == undated(run)
     made = json.loads((out / "run.json").read_text())["provenance"]
     assert (made["options"]["workers"], made["resumed"][0]["options"]["workers"]) == (2, 1)
+
+
+def test_a_stopped_run_shows_the_epochs_so_far_as_its_history_will_have_them(cohort, run, tmp_path):
+    def stop(progress):
+        if len(learning_curves(tmp_path)) == 3:
+            raise Stopped
+
+    options = {"folds": 3, "epochs": 2, "workers": 1, "device": "cpu", "progress": stop}
+    with pytest.raises(Stopped):
+        tpmil.train(cohort / "features", cohort / "labels.csv", tmp_path, **options)
+    columns = ["fold", "epoch", "train_loss", "val_loss", "val_auc"]
+    assert learning_curves(tmp_path)[columns].equals(read_table(run / "history.csv")[columns][:3])
 
 
 def test_a_finished_run_is_reported_again_and_not_touched(cohort, run):

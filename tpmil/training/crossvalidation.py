@@ -3,7 +3,8 @@
 import math
 import shutil
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -31,10 +32,10 @@ from tpmil.tables import read_table, write_table
 from tpmil.training.loop import Epoch, TrainingConfig, best_epoch, fit
 from tpmil.training.mean import fit_mean
 from tpmil.training.parallel import Task, run_tasks
-from tpmil.training.plan import UNFINISHED, RunPlan, open_run_folder
+from tpmil.training.plan import UNFINISHED, RunPlan
 from tpmil.training.reference import make_reference
 
-_MAPS, _UNCALIBRATED = "maps.csv", "uncalibrated.safetensors"
+_MAPS, _CURVE, _UNCALIBRATED = "maps.csv", "curve.csv", "uncalibrated.safetensors"
 _FINAL_STATE = Path(UNFINISHED, "final_state.pt")
 
 
@@ -44,8 +45,7 @@ def train_run(
     workers: int = 1,
     progress: ProgressCallback = ignore_progress,
 ) -> dict[str, Any]:
-    """Carry out whatever is left to do of a plan, and return its metrics."""
-    open_run_folder(plan)
+    """Carry out whatever is left to do of a plan whose folder is open, and return its metrics."""
     # The final model is written last, so a folder that has it is complete.
     if not (plan.out / FINAL_MODEL).exists():
         folds, also = len(plan.splits), [partial(_begin_final, plan, device)]
@@ -91,18 +91,28 @@ def cross_validate(
     return metrics
 
 
+def learning_curves(out: Path) -> pd.DataFrame:
+    """The epochs that the folds of an unfinished run have done so far, as rows of history.csv."""
+    curves = []
+    for path in sorted((out / UNFINISHED).glob(f"*_{_CURVE}")):
+        with suppress(OSError):  # The run has finished meanwhile.
+            curves.append(read_table(path))
+    return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()
+
+
 def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallback) -> None:
     cohort, split = plan.cohort, plan.splits[fold]
     train, val = cohort.select(split.train), cohort.select(split.val)
     config = TrainingConfig(cohort, train, val, plan.method, (plan.seed, fold), device)
     state = _part(plan, fold, "state.pt")
-    model, history = _train_model(plan, config, state, progress)
-    curves = pd.DataFrame({"fold": fold, **asdict(point)} for point in history)
-    write_table(curves.assign(best=curves.epoch == best_epoch(history)), _part(plan, fold, HISTORY))
+    on_epoch = partial(_write_history, plan, fold, _CURVE)
+    model, history = _train_model(plan, config, state, progress, on_epoch)
+    _write_history(plan, fold, HISTORY, history)
     answers, maps = [], []
     # Fixed splits may leave slides that no fold tests. Those that validate serve to calibrate.
     untested = set(split.val).difference(*(each.test for each in plan.splits))
     for member in cohort.select([*split.test, *sorted(untested)]):
+        progress(Progress("Testing", 1, 1))
         # From the slide's own file, so that this is the answer that the app will give.
         analysis = analyse_bag(read_bag(member.path), model)
         answers.append(_answer(member, analysis, fold))
@@ -111,6 +121,11 @@ def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallbac
     write_table(pd.DataFrame(maps), _part(plan, fold, _MAPS))
     write_checkpoint(model, _part(plan, fold, _UNCALIBRATED))
     state.unlink(missing_ok=True)
+
+
+def _write_history(plan: RunPlan, fold: int, name: str, history: Sequence[Epoch]) -> None:
+    curves = pd.DataFrame({"fold": fold, **asdict(point)} for point in history)
+    write_table(curves.assign(best=curves.epoch == best_epoch(history)), _part(plan, fold, name))
 
 
 def _calibrate_fold(plan: RunPlan, fold: int, answers: pd.DataFrame) -> pd.DataFrame:
@@ -167,11 +182,15 @@ def _train_final(
 
 
 def _train_model(
-    plan: RunPlan, config: TrainingConfig, state: Path, progress: ProgressCallback
+    plan: RunPlan,
+    config: TrainingConfig,
+    state: Path,
+    progress: ProgressCallback,
+    on_epoch: Callable[[Sequence[Epoch]], None] = lambda history: None,
 ) -> tuple[Model, tuple[Epoch, ...]]:
     cohort, read, seen = plan.cohort, FeatureReader(), config.train + config.val
     is_mean = plan.method.name == "mean"
-    result = fit_mean(config, progress) if is_mean else fit(config, read, state, progress)
+    result = fit_mean(config, progress) if is_mean else fit(config, read, state, progress, on_epoch)
     patients = len({member.case_id for member in seen})
     model = Model(
         result.network,

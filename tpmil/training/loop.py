@@ -3,7 +3,7 @@
 import copy
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -80,6 +80,7 @@ def fit(
     read: FeatureReader,
     state: Path | None = None,
     progress: ProgressCallback = ignore_progress,
+    on_epoch: Callable[[Sequence[Epoch]], None] = lambda history: None,
 ) -> Fit:
     """Train a network. It is saved to `state` after every epoch, and goes on from there."""
     trainer, method = _Trainer(config, read), config.method
@@ -91,6 +92,7 @@ def fit(
         trainer.run_epoch(progress)
         if state:
             trainer.save(state)
+        on_epoch(trainer.history)
     return Fit(network_from(trainer.best), tuple(trainer.history))
 
 

@@ -64,8 +64,8 @@ def _run_in_processes(tasks: Sequence[Task], workers: int, progress: ProgressCal
             progress(Progress("", sum(shares), len(tasks)))
     except BrokenProcessPool as error:
         raise TPMILError(
-            "A training process was killed, perhaps for lack of memory. "
-            "Run the same command with --workers 1 to go on."
+            "A training process was killed, perhaps for lack of memory.",
+            "Run the same command with --workers 1 to go on.",
         ) from error
     finally:
         held_end.close()

@@ -24,6 +24,7 @@ from tpmil.versions import TRAINING
 
 COHORT = "cohort.csv"
 UNFINISHED = ".unfinished"  # Hidden, so that no folder search takes its .pt files for features.
+INPUTS = "inputs"  # What the app puts in a run's folder before the run begins.
 _SCRATCH = ".tpmil-scratch"
 
 # A run may go on after its features have moved, or with more unlabelled files beside them.
@@ -69,15 +70,17 @@ def open_run_folder(plan: RunPlan) -> str:
     changed = [k for k in settings if k not in ignored and earlier.get(k) != settings[k]]
     if changed:
         raise TPMILError(
-            f"{plan.out} holds another run, which differs in: {', '.join(changed)}. "
-            "Choose a new folder with --out."
+            f"{plan.out} holds another run, which differs in: {', '.join(changed)}.",
+            "Choose a new folder with --out.",
         )
-    if not (plan.out / FINAL_MODEL).exists():
+    is_finished = (plan.out / FINAL_MODEL).exists()
+    if not is_finished:
         write_table(_cohort_table(plan.cohort), plan.out / COHORT)
-        write_json(_resumed(earlier, settings), path)
     if not is_outdated:
+        if not is_finished:
+            write_json(_resumed(earlier, settings), path)
         return f"{plan.out} already holds this run. Whatever is finished is kept."
-    if (plan.out / FINAL_MODEL).exists():
+    if is_finished:
         return (
             f"{plan.out} already holds this run, as another release trained it. It is kept. "
             "To train with this release, choose a new folder with --out."
@@ -93,8 +96,8 @@ def open_run_folder(plan: RunPlan) -> str:
 
 
 def _refuse_other_files(out: Path) -> None:
-    if not (out / SETTINGS).exists() and any(out.glob("[!.]*")):
-        raise TPMILError(f"{out} is already in use. Choose a new folder with --out.")
+    if not (out / SETTINGS).exists() and set(out.glob("[!.]*")) - {out / INPUTS}:
+        raise TPMILError(f"{out} is already in use.", "Choose a new folder with --out.")
 
 
 def _settings(plan: RunPlan) -> dict[str, Any]:
