@@ -76,7 +76,7 @@ def test_a_run_from_a_newer_release_asks_for_an_upgrade(tmp_path):
 
 def test_features_from_a_newer_release_ask_for_an_upgrade_whatever_their_layout(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["feats"], file.attrs["tpmil_format"] = [[1.0]], 2
+        file["feats"], file.attrs["tpmil_format"] = [[1.0]], 3
     with pytest.raises(TPMILError, match=r"a\.h5 was written by a newer TPMIL"):
         read_bag(tmp_path / "a.h5")
 

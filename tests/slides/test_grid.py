@@ -135,6 +135,16 @@ def test_the_first_patches_are_spread_over_every_piece_of_tissue(count):
     assert (np.diff(order[len(order) // 4 + 1 :]) > 0).all()
 
 
+@pytest.mark.parametrize("count", [100, 1000, 3000, 5500])
+def test_a_sample_of_any_size_is_even_and_holds_the_smaller_ones(count):
+    cells = np.argwhere(np.ones((60, 100)))[:, ::-1]
+    grid = PatchGrid(cells * 256, 256)
+    rows = grid.sample(count)
+    by_region, *_ = np.histogram2d(*cells[rows].T, bins=2, range=[[0, 100], [0, 60]])
+    assert len(set(rows)) == count and by_region / count == pytest.approx(0.25, abs=count**-0.5)
+    assert set(grid.sample(count // 3)) < set(rows)
+
+
 def test_patches_are_found_in_another_grid_only_at_the_same_size():
     grid = PatchGrid(np.array([[0, 256], [256, 0], [-256, 0]]), 256)
     sought = np.array([[-256, 0], [0, 0], [0, 256], [512, 512]])

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from tpmil.cli import options
 from tpmil.cli.startup import lasting_imports
@@ -12,6 +12,15 @@ from tpmil.cli.startup import lasting_imports
 def extract(
     slides: Annotated[list[Path], Argument(help="Slides, or folders of them.")],
     out: options.Out,
+    sample: Annotated[
+        int | None,
+        Option(
+            "--sample",
+            min=1,
+            metavar="N",
+            help="Encode only N patches of each slide, spread evenly. A later run adds the rest.",
+        ),
+    ] = None,
     encoder: options.EncoderName = None,
     weights: options.Weights = None,
     mpp: options.Mpp = None,

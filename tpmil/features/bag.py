@@ -16,13 +16,14 @@ class Bag:
     """One feature vector per patch: `features` is float32 [M, D], in the order of `grid`.
 
     `grid` is None where a feature file does not say where its patches lie. `lost` counts the
-    patches that could not be read, and `precision` is what the encoder computed in.
+    patches that could not be read, and `precision` is what the encoder computed in. If the bag is
+    only a sample, `sampled_from` is the number of patches in the whole slide, and otherwise 0.
 
     The rest is known only of features that TPMIL made. `slide_key`, `slide_place`,
     `slide_modified` and `slide_checksum` identify the slide's file. `tissue_version` is the version
-    of tissue detection whose every patch is here, and 0 if some may be missing. `inked` counts the
-    patches that were left out as ink, unless it `keeps_ink`. `path` is the file that holds exactly
-    this bag, if one does.
+    of tissue detection whose every patch, or whose even sample, is here, and 0 if some may be
+    missing. `inked` counts the patches that were left out as ink, unless it `keeps_ink`. `path` is
+    the file that holds exactly this bag, if one does.
     """
 
     slide_id: str
@@ -40,6 +41,7 @@ class Bag:
     encoding_version: int = 1
     inked: int = 0
     keeps_ink: bool = False
+    sampled_from: int = 0
     path: Path | None = None
 
     def __len__(self) -> int:

@@ -57,20 +57,28 @@ class Extraction:
             self._keep(self.grid.rows_of(earlier.grid).tolist(), earlier.features)
             self._precision = least_precise(self._precision, earlier.precision)
 
-    def run(self, progress: ProgressCallback = ignore_progress, evenly: bool = False) -> Bag:
-        """Encode the patches that are still missing. `progress` is called after each batch.
+    def run(
+        self,
+        progress: ProgressCallback = ignore_progress,
+        evenly: bool = False,
+        sample: int | None = None,
+    ) -> Bag:
+        """Encode the patches that are still missing, of all or of the grid's `sample`.
 
         It goes row by row, so that neighbours share their decoded tiles. Going `evenly` decodes
-        some twice, but makes the bag so far a fair sample of the whole slide.
+        some twice, but makes the bag so far a fair sample of the whole slide. `progress` is called
+        after each batch.
         """
         # Two slides that shared the encoder would end together, and then both leave it idle.
         with self._encoder.turn:
-            self._encode_missing(progress, evenly)
+            self._encode_missing(progress, evenly, self.grid.sample(sample))
         return self.bag()
 
-    def _encode_missing(self, progress: ProgressCallback, evenly: bool) -> None:
+    def _encode_missing(
+        self, progress: ProgressCallback, evenly: bool, wanted: NDArray[np.intp]
+    ) -> None:
         spread, size = self.grid.coarse_to_fine(), self._encoder.batch_size
-        order = spread if evenly else np.arange(len(spread))
+        order = spread[np.isin(spread, wanted)] if evenly else wanted
         # Each core reads and encodes batches of its own. That overlaps reading with encoding, and
         # no core waits for another between layers as it does when they share one batch.
         workers, threads = core_count(), torch.get_num_threads()
@@ -81,7 +89,8 @@ class Extraction:
         try:
             if self._encoder.may_quantise and len(order) > SAMPLE:
                 self._try_int8(spread[:SAMPLE], pool)
-            order, tried = order[~self._done[order]], self.encoded
+            order = order[~self._done[order]]
+            tried = len(wanted) - len(order)
             batches = deque(order[start : start + size] for start in range(0, len(order), size))
             while batches or running:
                 while batches and len(running) < 2 * workers:
@@ -91,7 +100,7 @@ class Extraction:
                     self._keep(read, features)
                 self._lost += count - len(read)
                 tried += count
-                progress(Progress("Analysing", tried, len(self.grid)))
+                progress(Progress("Analysing", tried, len(wanted)))
         finally:
             pool.shutdown(cancel_futures=True)
             torch.set_num_threads(threads)

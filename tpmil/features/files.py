@@ -23,7 +23,8 @@ from tpmil.limits import check_size
 from tpmil.slides.finding import clashes, content_key, find_files, place_key
 from tpmil.slides.grid import PatchGrid
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Only samples are written as 2, so that 0.1.0 refuses them and still opens whole slides."""
 MAX_BYTES = 8 * 10**9
 # Best first: CLAM writes each slide as both .h5 and .pt, and only the .h5 has coordinates.
 FEATURE_SUFFIXES = (".h5", ".pt", ".csv", ".npy")
@@ -31,6 +32,7 @@ FEATURE_SUFFIXES = (".h5", ".pt", ".csv", ".npy")
 _ATTRIBUTES = (
     *("lost", "precision", "synthetic", "tissue_version", "encoding_version"),
     *("slide_key", "slide_place", "slide_modified", "slide_checksum", "inked", "keeps_ink"),
+    "sampled_from",
 )
 _NOT_FEATURES = (
     pickle.UnpicklingError,
@@ -54,7 +56,8 @@ def write_bag(bag: Bag, path: Path) -> None:
     with h5py.File(head := io.BytesIO(), "w") as file:
         file["coords"] = bag.grid.coords
         file["coords"].attrs["patch_size_level0"] = bag.grid.size
-        file.attrs.update(tpmil_format=FORMAT_VERSION, recipe=bag.recipe.to_json())
+        version = FORMAT_VERSION if bag.sampled_from else 1
+        file.attrs.update(tpmil_format=version, recipe=bag.recipe.to_json())
         file.attrs.update({name: getattr(bag, name) for name in _ATTRIBUTES})
         # The features come last, and HDF5 only reserves their space, so memory holds them once.
         dataset = file.create_dataset("features", features.shape, features.dtype)

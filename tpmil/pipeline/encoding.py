@@ -4,19 +4,18 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from tpmil import versions
-from tpmil.errors import check_option
+from tpmil.errors import TPMILError, check_option
 from tpmil.features.bag import Bag
 from tpmil.features.encoder import Encoder, check_complete
 from tpmil.features.extraction import Extraction
 from tpmil.features.precision import SERVING
 from tpmil.features.recipe import Recipe
 from tpmil.progress import Progress, ProgressCallback, Stopped
-from tpmil.slides.finding import checksum
-from tpmil.slides.grid import find_patches
+from tpmil.slides.finding import checksum, last_modified
+from tpmil.slides.grid import Patches, PatchGrid, find_patches
 from tpmil.slides.slide import Slide
 from tpmil.store.features import FeatureStore
 
@@ -75,24 +74,30 @@ def encode_slide(
     *,
     preview: Preview | None = None,
     cached: bool = True,
+    sample: int | None = None,
 ) -> Bag:
     """Encode only the patches that neither the cache nor one of `folders` holds.
 
+    A `sample` is that many patches, spread evenly, and the same ones whatever is stored already.
     `preview` is called after each batch. The cache keeps what has been done if the work is
     stopped, and the finished features too if they are to be `cached`.
     """
     store = feature_store(slide, recipe, options, folders, progress)
-    stored = store.find()
-    if stored and store.is_complete(stored):
+    stored = store.find(sample)
+    if stored and store.is_complete(stored, sample):
         return stored
-    progress(Progress("Finding the tissue"))
-    assert recipe.mpp and recipe.patch_size
-    keep_ink = slide.corrections.keep_ink
-    patches = find_patches(slide, recipe.mpp, recipe.patch_size, keep_ink, recipe.magnification)
-    grid, ink = patches.grid, partial(replace, inked=patches.inked, keeps_ink=keep_ink)
-    if stored and stored.grid and (rows := stored.grid.rows_of(grid)).min() >= 0:
-        return ink(stored.select(rows), lost=0, tissue_version=versions.TISSUE, path=None)
-    extraction = Extraction(slide, load_encoder(recipe, options, progress), stored, grid)
+    if stored and stored.grid and store.is_complete(stored):
+        patches = Patches(stored.grid, stored.inked)
+    else:
+        progress(Progress("Finding the tissue"))
+        assert recipe.mpp and recipe.patch_size
+        keep_ink = slide.corrections.keep_ink
+        patches = find_patches(slide, recipe.mpp, recipe.patch_size, keep_ink, recipe.magnification)
+    wanted = patches.grid[patches.grid.sample(sample)]
+    if stored and stored.grid and stored.grid.rows_of(wanted).min() >= 0:
+        stored = replace(stored, slide_modified=last_modified(slide.path))
+        return _wanted_part(stored, wanted, patches, slide)
+    extraction = Extraction(slide, load_encoder(recipe, options, progress), stored, patches.grid)
     del stored  # The extraction has its own copy.
 
     def after_batch(step: Progress) -> None:
@@ -101,19 +106,41 @@ def encode_slide(
         progress(step)
 
     try:
-        bag = extraction.run(after_batch, evenly=bool(preview))
+        known = extraction.run(after_batch, bool(preview), sample)
     except (Stopped, KeyboardInterrupt):
         if extraction.encoded:
             store.save(extraction.so_far())
         raise
-    # Patches may be lost to a passing fault of the network, so they are tried again next time.
-    complete = 0 if bag.lost else versions.TISSUE
-    bag = ink(bag, tissue_version=complete)
-    with suppress(OSError):  # Without a checksum, only a copy of the slide is encoded again.
-        bag = replace(bag, slide_checksum=checksum(slide.path))
-    if cached:
+    bag = _wanted_part(known, wanted, patches, slide)
+    if not bag.sampled_from:
+        with suppress(OSError):  # Without a checksum, only a copy of the slide is encoded again.
+            bag = replace(bag, slide_checksum=checksum(slide.path))
+    if len(known) > len(bag):  # An interrupted extraction has left more than the sample.
+        store.save(known)
+    elif cached:
         store.save(bag)
     return bag
+
+
+def _wanted_part(known: Bag, wanted: PatchGrid, patches: Patches, slide: Slide) -> Bag:
+    """The `wanted` ones of the slide's `patches`. Those that are not `known` could not be read."""
+    assert known.grid
+    rows = known.grid.rows_of(wanted)
+    lost, is_sample = int((rows < 0).sum()), len(wanted) < len(patches.grid)
+    if lost == len(wanted):
+        raise TPMILError(f"No patch in the sample of {slide.path.name} can be read. Copy it again.")
+    return replace(
+        known.select(rows[rows >= 0]),
+        lost=lost,
+        # Patches may be lost to a passing fault of the network, so they are tried again next time.
+        tissue_version=0 if lost else versions.TISSUE,
+        inked=patches.inked,
+        keeps_ink=slide.corrections.keep_ink,
+        sampled_from=len(patches.grid) * is_sample,
+        # Reading every byte of a slide can take longer than encoding its sample again.
+        slide_checksum=0 if is_sample else known.slide_checksum,
+        path=None,
+    )
 
 
 def precision_note(obtained: str, options: EncoderOptions) -> str:

@@ -1,6 +1,7 @@
 """From slides to a folder of feature files."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,7 @@ from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.errors import TPMILError
 from tpmil.features.catalogue import given_recipe
 from tpmil.features.devices import describe
-from tpmil.features.files import check_replaceable, write_bag
+from tpmil.features.files import check_replaceable, read_header, write_bag
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
 from tpmil.files import output_folder
 from tpmil.pipeline.batch import Paths, absolute_paths, check_unique, run_batch, table_row
@@ -21,6 +22,7 @@ from tpmil.progress import ProgressCallback
 from tpmil.progress_bar import progress_bar
 from tpmil.slides.finding import find_slides, place_key
 from tpmil.slides.slide import Corrections, open_slide
+from tpmil.store.keys import content_of
 from tpmil.store.settings import Settings
 
 
@@ -28,6 +30,7 @@ def extract(
     slides: Paths,
     out: Path | str,
     *,
+    sample: int | None = None,
     encoder: str | None = None,
     weights: Path | str | None = None,
     mpp: float | None = None,
@@ -42,9 +45,14 @@ def extract(
 ) -> pd.DataFrame:
     """Encode the tissue of each slide into `out/<slide_id>.h5`, as `tpmil extract` does.
 
+    With `sample`, only that many patches of each slide are encoded, and a later call adds to them.
     Returns each slide's slide_id, status, message and number of patches. A slide that fails does
     not raise an error. `progress` is called in place of printing.
     """
+    if sample is not None and not (isinstance(sample, Integral) and sample > 0):
+        raise TPMILError(
+            f"A sample is a whole number of patches, such as 1000, and not {sample!r}."
+        )
     inputs, out = absolute_paths(slides), Path(out).absolute()
     options = EncoderOptions(device, precision, Path(weights).absolute() if weights else None)
     recipe = given_recipe(encoder, mpp, patch_size, input_size).filled_from(DEFAULT_RECIPE)
@@ -54,7 +62,9 @@ def extract(
     folders, records = feature_folders(out), make_records(paths)
     corrections = corrections_of(records, keep_ink)
     jobs = [
-        ExtractJob(record, out, recipe, options, folders, corrections[record.source], slide_mpp)
+        ExtractJob(
+            record, out, recipe, options, folders, corrections[record.source], slide_mpp, sample
+        )
         for record in records
     ]
     with output_folder(out), progress_bar(progress) as report:
@@ -75,6 +85,7 @@ class ExtractJob:
     folders: tuple[Path, ...]
     corrections: Corrections
     fallback_mpp: float | None
+    sample: int | None = None
 
     @property
     def needs(self) -> list[Path | None]:
@@ -91,18 +102,36 @@ class ExtractJob:
         recipe = load_encoder(self.recipe, self.options, progress).recipe
         with open_slide(path, **vars(self.corrections), fallback_mpp=self.fallback_mpp) as slide:
             check_replaceable(target, recipe, path)
+            sample = self._sample_for(target)
             bag = encode_slide(
-                slide, self.recipe, self.options, self.folders, progress, cached=False
+                slide,
+                self.recipe,
+                self.options,
+                self.folders,
+                progress,
+                cached=False,
+                sample=sample,
             )
         finished = bag.path == target and bag.recipe == recipe
         if not finished:
             write_bag(replace(bag, recipe=recipe, slide_place=place_key(path)), target)
-        count = f"{len(bag):,} patches" + (f", and {bag.lost:,} lost to damage" if bag.lost else "")
+        count = f"{len(bag):,} patches"
+        if bag.sampled_from:
+            count = f"A sample of {len(bag):,} of its {bag.sampled_from:,} patches"
+        kept = self.sample and len(bag) > self.sample
         notes = (
-            f"{count}.",
-            ink_note(bag.inked, len(bag)),
+            count + (f", and {bag.lost:,} lost to damage." if bag.lost else "."),
+            "Its file already held more than the sample, and is not cut down." if kept else "",
+            ink_note(bag.inked, bag.sampled_from or len(bag)),
             slide.scale_note,
             precision_note(bag.precision, self.options),
         )
         status, message = "partial" if bag.lost else "ok", " ".join(filter(None, notes))
         return Outcome(status, message=message, patches=len(bag), skipped=finished)
+
+    def _sample_for(self, target: Path) -> int | None:
+        """A slide's file only ever grows, since what it holds may have taken hours."""
+        held = self.sample and read_header(target)
+        if not (self.sample and held and held.slide_key == content_of(self.record.source)):
+            return self.sample
+        return max(self.sample, len(held) + held.lost) if held.sampled_from else None

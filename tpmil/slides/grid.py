@@ -61,16 +61,26 @@ class PatchGrid:
     def coarse_to_fine(self) -> NDArray[np.intp]:
         """An order whose first patches, however few, are spread over all the tissue.
 
-        A quarter of the patches come first, at ever closer spacing along a Z-order curve, so that
-        each piece of tissue gets its share. The rest follow in raster order, which reuses tiles.
+        A quarter of the patches come first, so that each piece of tissue gets its share. The rest
+        follow in raster order, which reuses tiles.
         """
         if not len(self):
             return np.empty(0, np.intp)
-        columns, rows = ((self.coords - self.coords.min(axis=0)) // self.size).T
+        spaced, rest = np.split(self._ever_closer(), [math.ceil(len(self) / 4)])
+        return np.concatenate([spaced, rest[np.lexsort(self._cells()[:, rest])]])
+
+    def sample(self, count: int | None) -> NDArray[np.intp]:
+        """The rows of `count` evenly spread patches, or of all. It holds every smaller sample."""
+        return np.sort(self._ever_closer()[:count])
+
+    def _ever_closer(self) -> NDArray[np.intp]:
+        """Every row, at ever closer spacing along a Z-order curve."""
+        columns, rows = self._cells()
         along_curve = np.argsort(_spread_bits(columns) | _spread_bits(rows) << 1, kind="stable")
-        spaced, rest = along_curve[::4], np.delete(along_curve, np.s_[::4])
-        halving = np.argsort(_reverse_bits(np.arange(len(spaced))))
-        return np.concatenate([spaced[halving], rest[np.lexsort((columns[rest], rows[rest]))]])
+        return along_curve[np.argsort(_reverse_bits(np.arange(len(self))))]
+
+    def _cells(self) -> NDArray[np.int64]:
+        return ((self.coords - self.coords.min(axis=0)) // self.size).T
 
 
 @dataclass(frozen=True)

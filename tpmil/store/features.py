@@ -54,27 +54,28 @@ class FeatureStore:
         self._content, self._modified = content_of(slide.path), last_modified(slide.path)
         self._side = patch_side(slide, recipe.mpp, recipe.patch_size, recipe.magnification)
 
-    def find(self) -> Bag | None:
-        """A bag with every patch of the slide or, failing that, the one that has the most."""
+    def find(self, sample: int | None = None) -> Bag | None:
+        """The bag of the whole slide or its `sample` or, failing that, the largest there is."""
         incomplete = []
         for header in self._usable(self._candidates()):
-            if not self.is_complete(header):
+            if not self.is_complete(header, sample):
                 incomplete.append(header)
             elif bag := self._read(header):
                 return bag
         return next(filter(None, map(self._read, sorted(incomplete, key=len, reverse=True))), None)
 
-    def is_complete(self, bag: Bag) -> bool:
-        """Whether it has just the patches that tissue detection would now find."""
-        keep_ink = self._slide.corrections.keep_ink
-        return (bag.tissue_version, bag.keeps_ink) == (versions.TISSUE, keep_ink)
+    def is_complete(self, bag: Bag, sample: int | None = None) -> bool:
+        """Whether it has just the patches that tissue detection would now find, or their sample."""
+        whole, keep_ink = bag.sampled_from or len(bag), self._slide.corrections.keep_ink
+        wanted = min(sample or whole, whole), versions.TISSUE, keep_ink
+        return (len(bag), bag.tissue_version, bag.keeps_ink) == wanted
 
     def shifted(self) -> Iterator[Bag]:
         """The chunks of patches that were encoded for finer maps, read one at a time."""
         return filter(None, map(self._read, self._usable(sorted(cache.files("shifted")))))
 
     def save(self, bag: Bag) -> None:
-        """Complete features take the place of those that an interrupted extraction left."""
+        """It takes the place of the sample or the interrupted extraction that it grew from."""
         key = key_of(self._modified, self._side, bag.recipe, bag.precision)
         self._write(bag, cache.path_of("features", f"{self._content}-{key}.h5"))
 
@@ -109,7 +110,9 @@ class FeatureStore:
         assert header.path
         if header.slide_modified == -1:  # The file does not record it.
             return header.path.stat().st_mtime_ns >= self._modified
-        return header.slide_modified == self._modified or header.slide_checksum == self._checksum
+        if header.slide_modified == self._modified:
+            return True
+        return bool(header.slide_checksum) and header.slide_checksum == self._checksum
 
     @cached_property
     def _checksum(self) -> int:
