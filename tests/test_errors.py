@@ -4,8 +4,11 @@ from pathlib import Path
 
 import tpmil
 
-# What the app runs. Training and importing from CLAM happen only in commands.
-LAYERS = "analysis", "evaluation", "export", "features", "jobs", "render", "slides", "store", "ui"
+# What the app runs.
+LAYERS = (
+    *("analysis", "cohort", "evaluation", "export", "features", "jobs", "render", "slides"),
+    *("store", "training", "ui"),
+)
 
 
 def test_errors_that_the_app_can_show_name_options_only_in_their_hints():

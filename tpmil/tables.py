@@ -46,7 +46,12 @@ def read_table(path: Path) -> pd.DataFrame:
     )
     names = frame.columns.intersection(_TEXT_COLUMNS)
     frame[names] = frame[names].astype(object).fillna("").astype(str)
-    return _map_text(frame, lambda t: t[1:] if t[:1] == "'" and _FORMULA.match(t[1:]) else t)
+    return _map_text(frame, unguarded)
+
+
+def unguarded(text: str) -> str:
+    """A cell without the apostrophe that `table_bytes` puts before what looks like a formula."""
+    return text[1:] if text[:1] == "'" and _FORMULA.match(text[1:]) else text
 
 
 def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:

@@ -70,7 +70,7 @@ def test_with_barcodes_the_gdcs_clinical_table_is_enough(read, tmp_path):
 def test_files_named_for_their_patients_need_no_table_of_slides(read):
     sheet = read(CLINICAL, label_column="isMSIH")
     assert cells(sheet.matched_to(["P1", "7"])) == [["P1", "p1", "yes"], ["7", "007", "no"]]
-    assert "give --labels again" in sheet.matched_to(["a", "b"]).notes[0]
+    assert "give a second table" in sheet.matched_to(["a", "b"]).notes[0]
 
 
 def test_the_real_cohort_reads_alike_by_slide_and_by_patient(read, real_data):
@@ -84,7 +84,7 @@ def test_the_real_cohort_reads_alike_by_slide_and_by_patient(read, real_data):
     [
         ((SLIDES, SLIDES), "both have a row for each slide"),
         ((CLINICAL, CLINICAL), "both have a row for each patient"),
-        ((SLIDES, CLINICAL, CLINICAL), "Give --labels one sheet"),
+        ((SLIDES, CLINICAL, CLINICAL), "Labels are one sheet"),
         ((SLIDES, "PATIENT,age\np1,3\n"), "label column from: PATIENT, FILENAME, age"),
         ((SLIDES, CLINICAL + "p1,no,North\n"), r"p1 in rows 2 \(yes\) and 4 \(no\)"),
         ((SLIDES, "PATIENT,isMSIH\nq,yes\n"), r"none of its patients \(p1, 007\) is in table1"),
@@ -104,7 +104,7 @@ def test_classes_are_kept_and_merged_and_the_others_patients_stay_known(read):
     sheet = read(text, classes="Tumour = luad + LUSC, normal")
     assert list(sheet.rows.label) == ["Tumour", "Tumour", "Normal"]
     assert (sheet.left_out, sheet.patients["d"]) == ({"d": "other_class"}, "p")
-    assert sheet.notes == ("Left out 1 slide whose label is not in --classes: Carcinoid.",)
+    assert sheet.notes == ("Left out 1 slide whose label was not chosen: Carcinoid.",)
 
 
 LABELS = ["HER2+", "HER2", "ER+", "Carcinoma, NOS", ">=2", "0", "1"]
@@ -129,8 +129,8 @@ def test_labels_may_hold_the_signs_that_separate_classes(choice, expected):
 @pytest.mark.parametrize(
     ("choice", "message"),
     [
-        ("0,PR", "names “PR”, and the labels are 0, 1, >=2"),
-        ("A=0+1,1", "puts 1 in more than one class"),
+        ("0,PR", "name “PR”, and the labels are 0, 1, >=2"),
+        ("A=0+1,1", "put 1 in more than one class"),
         ("A=0,a=1", "a name of its own"),
         ("=0,1", "a name of its own"),
     ],

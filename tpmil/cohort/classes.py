@@ -45,15 +45,17 @@ def resolve_classes(choice: ClassChoice, labels: Iterable[str]) -> dict[str, lis
     for name, given in map(parse, filter(str.strip, parts)):
         if unknown := [f"“{label.strip()}”" for label in given if not is_known(label)]:
             raise BadOption(
-                f"--classes names {listed(unknown)}, and the labels are "
+                f"The classes name {listed(unknown)}, and the labels are "
                 f"{listed(known.values(), 12)}."
             )
         if not name.strip() or name_key(name) in map(name_key, classes):
-            raise BadOption("Each class in --classes needs a name of its own, as in Tumour=A+B,C.")
+            raise BadOption(
+                "Each class needs a name of its own.", "Write --classes as in Tumour=A+B,C."
+            )
         classes[name.strip()] = list(dict.fromkeys(known[label_key(label)] for label in given))
     used = [label for members in classes.values() for label in members]
     if twice := sorted({label for label in used if used.count(label) > 1}):
-        raise BadOption(f"--classes puts {listed(twice)} in more than one class.")
+        raise BadOption(f"The classes put {listed(twice)} in more than one class.")
     return classes
 
 

@@ -9,15 +9,14 @@ from typing import Any
 import pandas as pd
 
 from tpmil.cohort.members import LabelledSlide, read_member
+from tpmil.cohort.roster import match_slides
 from tpmil.cohort.sheets import Sheet
 from tpmil.errors import TPMILError
 from tpmil.features.devices import core_count
 from tpmil.features.files import find_feature_files
 from tpmil.features.foreign import likely_input_size
 from tpmil.features.recipe import Recipe
-from tpmil.model.model import NEGATIVE
-from tpmil.names import name_key
-from tpmil.phrases import counted, listed
+from tpmil.phrases import listed
 from tpmil.progress import Progress, ProgressCallback, ignore_progress
 
 FEW_PATIENTS = 30
@@ -69,16 +68,14 @@ def gather_cohort(
     `scratch` is a folder for the copies of large slides, without which training on them is slow.
     """
     files = find_feature_files(folder)
-    sheet = sheet.matched_to(files)
-    rows, notes = _match(sheet, files, folder)
-    classes = tuple(sorted(set(rows.label)))
-    normal_class = _check_classes(classes, normal_class)
+    roster = match_slides(sheet, files, folder, normal_class)
+    sheet, rows = roster.sheet, roster.rows
     members = _read_members(rows, files, scratch, progress)
     recipes = {recipe or Recipe(): "the options given"}
     for member in members:
         recipes.setdefault(member.recipe, member.path.name)
     synthetic = any(member.synthetic for member in members)
-    notes += _copies(members)
+    notes = _copies(members)
     used, patients = set(rows.slide_id), set(rows.case_id)
     others = {s: p for s, p in sheet.patients.items() if p in patients and s not in used}
     recipe = _agreed(recipes)
@@ -93,11 +90,11 @@ def gather_cohort(
     return Cohort(
         folder,
         tuple(members),
-        classes,
-        normal_class,
+        roster.classes,
+        roster.normal_class,
         recipe,
         synthetic,
-        (*sheet.notes, *notes),
+        (*roster.notes, *notes),
         others,
         sheet.sites,
         sheet.groups,
@@ -129,51 +126,6 @@ def _read_members(
     finally:
         pool.shutdown(cancel_futures=True)
     return members
-
-
-def _match(sheet: Sheet, files: dict[str, Path], folder: Path) -> tuple[pd.DataFrame, list[str]]:
-    rows = sheet.rows
-    if not files:
-        raise TPMILError(f"There are no feature files in {folder}.")
-    if rows.empty:
-        raise TPMILError(
-            " ".join(["No row of the sheet has both a slide and a label.", *sheet.notes])
-        )
-    found = rows.slide_id.isin(files)
-    if not found.any():
-        raise TPMILError(
-            f"No slide of the sheet ({listed(rows.slide_id, 2)}) has a feature file in {folder}, "
-            f"which holds {listed(files, 2)}."
-        )
-    labelled = {*rows.slide_id, *(s for s, why in sheet.left_out.items() if why != "no_label")}
-    missing, unlabelled = rows.slide_id[~found], sorted(files.keys() - labelled)
-    notes = [
-        f"Left out {counted(len(names), noun)} {reason}: {listed(names)}."
-        for names, noun, reason in (
-            (missing, "labelled slide", "with no feature file"),
-            (unlabelled, "feature file", "with no label"),
-        )
-        if len(names)
-    ]
-    return rows[found].sort_values("slide_id"), notes
-
-
-def _check_classes(classes: tuple[str, ...], normal_class: str | None) -> str | None:
-    """The normal class as the sheet spells it."""
-    if len(classes) < 2:
-        raise TPMILError(
-            f"Every slide with features is “{classes[0]}”. Training needs two classes."
-        )
-    spelling = {name_key(name): name for name in classes}
-    normal = spelling.get(name_key(normal_class or ""))
-    if normal_class is not None and normal is None:
-        raise TPMILError(f"--normal-class {normal_class} is none of the classes {listed(classes)}.")
-    if (clash := spelling.get(NEGATIVE)) not in (None, normal):
-        raise TPMILError(
-            f"The class “{clash}” has the name of the prototype for normal tissue. If its slides "
-            f"hold no tumour, pass --normal-class {clash}; otherwise rename it in the sheet."
-        )
-    return normal
 
 
 def _agreed(recipes: dict[Recipe, str]) -> Recipe:

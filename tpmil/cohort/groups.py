@@ -21,7 +21,7 @@ def with_groups(rows: pd.DataFrame, groups: dict[str, str], name: str) -> pd.Dat
     rows = rows.assign(group=rows.slide_id.map(groups))
     if len(unknown := rows.slide_id[rows.group.isna()]):
         raise TPMILError(
-            f"--group-by needs every slide's “{name}”, and the sheet gives none for "
+            f"Holding out by “{name}” needs every slide's, and the sheet gives none for "
             f"{counted(len(unknown), 'slide')}: {listed(unknown)}. Fill in a column of that name."
         )
     return rows
@@ -46,11 +46,15 @@ def make_group_splits(
         raise TPMILError(
             f"Every slide of “{rarest}” has the same “{name}”, or shares a patient with it, so "
             "that cannot be held out. A model could learn it in place of the class. Add slides "
-            "from elsewhere, or leave --group-by out."
+            "from elsewhere, or do not hold it out.",
+            "It is held out by --group-by.",
         )
     limit = f"“{rarest}” has only {most} values of “{name}”"
     if folds and folds > most:
-        raise TPMILError(f"Each fold needs every class, and {limit}. Use --folds {most} or fewer.")
+        raise TPMILError(
+            f"Each fold needs every class, and {limit}, so there cannot be {folds} folds.",
+            f"Use --folds {most} or fewer.",
+        )
     if not folds and most < FOLDS:
         notes.append(f"There are {most} folds, because {limit}.")
     folds, rng = folds or min(FOLDS, most), np.random.default_rng(seed)
@@ -88,7 +92,8 @@ def check_groups(splits: list[Split], rows: pd.DataFrame, name: str) -> list[str
         if leaked := sorted(test & (train | val)):
             raise TPMILError(
                 f"Fold {fold} has slides whose “{name}” is {listed(leaked)} both in its test set "
-                "and outside it. Change the splits, or leave --group-by out."
+                "and outside it.",
+                "Change the splits, or leave --group-by out.",
             )
         mixed += [fold] * bool(train & val)
     note = (

@@ -15,6 +15,7 @@ from tpmil.names import barcode_patient, loose_key, name_key
 from tpmil.phrases import counted, listed
 
 SITE = "site"
+MOST_CLASSES = 60  # A column with more values is not one of classes.
 # Column keys, the likeliest first.
 SLIDE_COLUMNS = "slideid", "filename", "slide", "slidename", "imageid", "wsi"
 _CASE_COLUMNS = (
@@ -43,15 +44,9 @@ def read_label_tables(
 ) -> tuple[LabelTable | None, LabelTable | None]:
     """The table of slides and the table of patients, of which one may be missing."""
     if not 1 <= len(paths) <= 2:
-        raise BadOption("Give --labels one sheet, or a table of patients and a table of slides.")
+        raise BadOption("Labels are one sheet, or a table of patients and a table of slides.")
     label_keys = (column_key(label_column),) if label_column else _LABEL_COLUMNS
-
-    def rank(keys: set[str]) -> int:
-        """A table without labels is taken for want of a better, so that its columns are named."""
-        level = 2 if keys & set(SLIDE_COLUMNS) else 1 if keys & set(_CASE_COLUMNS) else 0
-        return level and level + 2 * bool(keys & set(label_keys))
-
-    files = [(p.name, read_cells(p, rank, "a slide_id column or a patient column")) for p in paths]
+    files = [(path.name, _read(path, label_keys)) for path in paths]
     names, tables = " and ".join(name for name, _ in files), [table for _, table in files]
     by_slide = [_has(table, SLIDE_COLUMNS) for table in tables]
     if len(set(by_slide)) < len(tables):
@@ -73,6 +68,20 @@ def read_label_tables(
         except TPMILError as error:
             raise TPMILError(f"{name}: {error}") from error
     return found.get(True), found.get(False)
+
+
+def label_columns(paths: Sequence[Path]) -> tuple[list[str], str | None]:
+    """The columns of these tables that could hold classes, and the one that is read by default."""
+    ids, names = {"", *SLIDE_COLUMNS, *_CASE_COLUMNS}, []
+    for table in (_read(path, _LABEL_COLUMNS) for path in paths):
+        for name, cells in table.items():
+            values = [value for value in cells.unique() if not is_missing(value)]
+            if column_key(name) in _LABEL_COLUMNS or (
+                column_key(name) not in ids and 2 <= len(values) <= MOST_CLASSES
+            ):
+                names.append(name)
+    usual = (name for key in _LABEL_COLUMNS for name in names if column_key(name) == key)
+    return list(dict.fromkeys(names)), next(usual, None)
 
 
 def column(table: pd.DataFrame, keys: tuple[str, ...]) -> pd.Series:
@@ -115,6 +124,15 @@ def one_spelling(names: pd.Series) -> pd.Series:
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         spelling.setdefault(name_key(name), name)
     return names.map(lambda name: spelling[name_key(name)]).astype(str)
+
+
+def _read(path: Path, label_keys: tuple[str, ...]) -> pd.DataFrame:
+    def rank(keys: set[str]) -> int:
+        """A table without labels is taken for want of a better, so that its columns are named."""
+        level = 2 if keys & set(SLIDE_COLUMNS) else 1 if keys & set(_CASE_COLUMNS) else 0
+        return level and level + 2 * bool(keys & set(label_keys))
+
+    return read_cells(path, rank, "a slide_id column or a patient column")
 
 
 def _rows(

@@ -90,7 +90,7 @@ class PatientSheet(Sheet):
             note = (
                 f"{self.table.name} has no slide_id column, and no slide is named for one of its "
                 f"patients ({listed(self.table.rows.case_id, 2)}) or has their TCGA barcode. Add "
-                "that column, or give --labels again with a table of each slide's patient."
+                "that column, or give a second table with each slide's patient."
             )
             return Sheet(self.rows, {}, (note,))
         return self.joined_to(
@@ -171,7 +171,7 @@ def _sheet(
         names = rows.label.map(label_key).map(class_of)
         if len(others := rows[names.isna()]):
             notes.append(
-                f"Left out {counted(len(others), 'slide')} whose label is not in --classes: "
+                f"Left out {counted(len(others), 'slide')} whose label was not chosen: "
                 f"{listed(sorted(set(others.label)))}."
             )
         left_out |= dict.fromkeys(others.slide_id, "other_class")

@@ -30,7 +30,8 @@ def make_splits(rows: pd.DataFrame, folds: int, seed: int) -> list[Split]:
         named = listed(f"“{label}” has {counted(n, 'patient')}" for label, n in few.items())
         raise TPMILError(
             f"{folds} folds need {needed} patients of every class, and {named}. "
-            "Use fewer --folds, add patients, or leave the class out."
+            "Use fewer folds, add patients, or leave the class out.",
+            "The folds are set by --folds.",
         )
     rng = np.random.default_rng(seed)
     fold_of = rows.case_id.map(deal_patients(rows, folds, rng))

@@ -18,6 +18,7 @@ from tpmil.limits import check_size
 from tpmil.names import name_key
 from tpmil.phrases import listed
 from tpmil.slides.finding import SLIDE_SUFFIXES, slide_id
+from tpmil.tables import unguarded
 
 MAX_BYTES = 100 * 10**6
 MAX_CELLS = 10_000_000
@@ -131,7 +132,7 @@ def _tidy(cell: object, separator: str) -> str:
     # A cell that has swallowed whole rows keeps its line breaks, which show that a quote is open.
     if "\n" in text and not (separator and separator in text.partition("\n")[2]):
         text = " ".join(text.replace("_x000D_", "").split())  # Excel's carriage return.
-    return "" if text in _EMPTY else text
+    return "" if text in _EMPTY else unguarded(text) if separator else text
 
 
 def _table(path: Path, rows: Rows, start: int) -> pd.DataFrame:

@@ -78,7 +78,10 @@ def holds_sites_out(splits: Sequence[Split], sites: Mapping[str, str]) -> bool:
 
 
 def site_caution(
-    alone: dict[str, Any] | None, held_out: bool | None = None, aucs: Sequence[float | None] = ()
+    alone: dict[str, Any] | None,
+    held_out: bool | None = None,
+    aucs: Sequence[float | None] = (),
+    remedy: str = "use --group-by site",
 ) -> str:
     """What the sites mean for the scores. `aucs` are the folds', once they are known.
 
@@ -91,7 +94,7 @@ def site_caution(
         )
     if not (alone and alone["confounded"]):
         return ""
-    advice = " To test it on hospitals that it has not seen, use --group-by site."
+    advice = f" To test it on hospitals that it has not seen, {remedy}."
     return (
         "The site and the label are confounded: the site alone predicts the label with an AUC of "
         f"{alone['auc']:.2f}. A model can score well here by recognising a hospital’s stain or "

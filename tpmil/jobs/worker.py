@@ -1,6 +1,7 @@
 """A process that runs jobs, so that a crash in a decoder costs one job and not the server."""
 
 import atexit
+import multiprocessing
 import os
 import pickle
 import threading
@@ -68,6 +69,8 @@ class Worker:
 
 def _serve(pipe: Connection, lifeline: Connection) -> None:
     end_with_parent(lifeline, _GRACE_SECONDS)
+    # A job may start processes, which a daemon must not. They have lifelines of their own.
+    multiprocessing.current_process().daemon = False
     if hasattr(os, "nice"):
         os.nice(3)  # Tiles come first, but at a lower priority a busy machine would starve it.
     with suppress(EOFError, OSError):

@@ -8,25 +8,23 @@ from typing import Any
 import torch
 
 from tpmil.cohort.classes import ClassChoice
-from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW, Cohort, gather_cohort
-from tpmil.cohort.groups import check_groups, make_group_splits, with_groups
+from tpmil.cohort.cohort import gather_cohort
 from tpmil.cohort.sheets import read_sheet
-from tpmil.cohort.split_files import read_splits, split_files
-from tpmil.cohort.splits import FOLDS, Split, make_splits
+from tpmil.cohort.split_files import split_files
 from tpmil.evaluation.maps import describe_maps
-from tpmil.evaluation.sites import describe_sites, holds_sites_out, site_alone, site_caution
+from tpmil.evaluation.sites import describe_sites, site_caution
 from tpmil.evaluation.summary import figure, summary_lines
 from tpmil.export.run_report import REPORT, write_run_report
 from tpmil.features.devices import choose_device, core_count, is_out_of_memory
 from tpmil.files import output_folder
 from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import ROLES, SETTINGS, Run, load_model
-from tpmil.names import name_key
 from tpmil.phrases import counted
 from tpmil.pipeline.batch import Paths
 from tpmil.pipeline.like import EarlierRun
 from tpmil.pipeline.provenance import command_line, provenance
 from tpmil.pipeline.train_options import TrainOptions, tidied
+from tpmil.pipeline.train_preview import cautions, count_by, design_run
 from tpmil.progress import ProgressCallback, say
 from tpmil.progress_bar import progress_bar
 from tpmil.training.crossvalidation import train_run
@@ -84,18 +82,17 @@ def train(
         )
         cohort = earlier.matched(cohort) if earlier else cohort
         say(report, *(f"Note: {note}" for note in cohort.notes))
-        parts, notes = _splits(cohort, options, earlier, sources)
-        alone, held_out = (
-            site_alone(cohort.rows, cohort.sites),
-            holds_sites_out(parts, cohort.sites),
-        )
+        design = design_run(cohort.rows, cohort.sites, cohort.groups, options, earlier)
+        parts, notes = design.splits, design.notes
+        alone, held_out = design.site_alone, design.sites_held_out
         warning = "" if held_out else site_caution(alone, held_out)
         say(report, *(f"Note: {note}" for note in notes))
+        sources += split_files(options.splits) if options.splits and design.from_files else ()
         record = provenance(command_line("train", given), asdict(options), sources)
         plan = RunPlan(
             folder,
             cohort,
-            tuple(parts),
+            parts,
             options.settings,
             options.seed,
             options.description,
@@ -140,38 +137,12 @@ def _train_with_fallback(
     return train_run(plan, "cpu", workers_for(len(plan.splits), core_count()), progress)
 
 
-def _splits(
-    cohort: Cohort, options: TrainOptions, earlier: EarlierRun | None, sources: list[Path]
-) -> tuple[list[Split], list[str]]:
-    """The folds, and notes on them. Any file that they come from is added to `sources`."""
-    column, notes = options.group_by, list[str]()
-    rows = with_groups(cohort.rows, cohort.groups, column) if column else cohort.rows
-    if parts := earlier and earlier.splits(rows, notes):
-        more = list[str]()
-    elif options.splits:
-        parts, more = read_splits(options.splits, rows, options.seed)
-        sources += split_files(options.splits)
-    elif column:
-        parts, more = make_group_splits(rows, options.folds, options.seed, column)
-    else:
-        parts, more = make_splits(rows, options.folds or FOLDS, options.seed), []
-    return parts, [*notes, *more, *(check_groups(parts, rows, column) if column else ())]
-
-
 def _describe_plan(plan: RunPlan) -> Iterator[str]:
-    for label, rows in plan.cohort.rows.groupby("label"):
-        patients = counted(rows.case_id.nunique(), "patient")
-        yield f"{label}: {counted(len(rows), 'slide')}, {patients}"
-    if plan.cohort.rows.case_id.nunique() < FEW_PATIENTS:
-        yield f"Note: {TOO_FEW}"
-    for name in plan.cohort.classes:
-        if plan.cohort.normal_class is None and name_key(name) in ("normal", "benign"):
-            yield f"Note: “{name}” is trained as a tumour subtype. See --normal-class."
-    if gaps := plan.cohort.recipe.gaps:
-        yield (
-            f"Note: The feature files do not record their {', '.join(gaps)}, so the model will "
-            "take feature files but not slides. See --encoder, --mpp, --patch-size, --input-size."
-        )
+    cohort = plan.cohort
+    for label, slides, patients in count_by(cohort.rows, "label").itertuples():
+        yield f"{label}: {counted(slides, 'slide')}, {counted(patients, 'patient')}"
+    for text, hint in cautions(cohort.rows, cohort.normal_class, cohort.recipe).items():
+        yield f"Note: {text} {hint}".rstrip()
     folds, epochs = counted(len(plan.splits), "fold"), counted(plan.method.epochs, "epoch")
     work = folds if plan.method.name == "mean" else f"{folds} of up to {epochs}"
     yield f"{METHOD_TITLES[plan.method.name]}: {work}, then the whole cohort."

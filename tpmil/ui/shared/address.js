@@ -1,5 +1,5 @@
 // Writes the server's view of this tab into the address, and lets scripts keep their own part.
-const STEPS = ["project", "slide"]; // A change of these is a step that Back undoes.
+const STEPS = ["project", "slide", "training"]; // A change of these is a step that Back undoes.
 const CHECK_MS = 2000;
 let session;
 

@@ -14,6 +14,7 @@ import pandas as pd
 from cachetools import TTLCache, cached
 
 from tpmil.analysis.scoring import check_fit
+from tpmil.cohort.label_tables import label_columns
 from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.cohort.sheets import Sheet, read_columns, read_sheet
 from tpmil.errors import TPMILError, explain
@@ -27,13 +28,15 @@ from tpmil.features.files import (
     read_bag,
 )
 from tpmil.features.recipe import Recipe
-from tpmil.files import demo_model_path
+from tpmil.files import data_dir, demo_model_path
 from tpmil.model.model import Model
 from tpmil.model.run import METRICS, Run, checkpoint_of, load_model, model_path, run_of
 from tpmil.names import match_names, natural_order
 from tpmil.phrases import listed
+from tpmil.pipeline.train_preview import Preview, preview_run
+from tpmil.pipeline.train_request import TrainRequest
 from tpmil.slides.finding import SLIDE_SUFFIXES, find_files, find_slides, slide_parts
-from tpmil.store.keys import file_stamp, until_changed
+from tpmil.store.keys import file_stamp, key_of, until_changed
 from tpmil.ui.server.access import token
 from tpmil.ui.state.allowlist import OUTSIDE, PathAllowlist
 from tpmil.ui.state.demo import demo_project
@@ -67,6 +70,15 @@ class Library:
     @property
     def is_shared(self) -> bool:
         return bool(self.allowlist.roots)
+
+    @property
+    def workspace(self) -> Path:
+        """Where the runs that are trained in the app go, with their features."""
+        return _shared_workspace() if self.is_shared else data_dir()
+
+    @property
+    def runs(self) -> Path:
+        return self.workspace / "runs"
 
     @cached(TTLCache(8, _FRESH_SECONDS), lock=Lock())
     def listing(self, project: Project) -> Listing:
@@ -125,6 +137,29 @@ class Library:
                 return _columns(project.sheet)
         return pd.DataFrame()
 
+    def label_columns(self, paths: tuple[Path, ...]) -> tuple[list[str], str | None]:
+        """The columns of one or two tables that could hold classes, and the usual one."""
+        self.allowlist.check(*paths)
+        return _label_columns(*paths)
+
+    def labels(self, paths: tuple[Path, ...], column: str) -> Sheet:
+        self.allowlist.check(*paths)
+        return _labels(column, *paths)
+
+    def preview(
+        self, request: TrainRequest, slide_ids: tuple[str, ...], unusable: tuple[str, ...]
+    ) -> Preview:
+        """What training would find among these slides, or among these ready-made features."""
+        self.allowlist.check(*request.labels)
+        return _preview(request, slide_ids, unusable, *request.labels)
+
+    def check_request(self, request: TrainRequest) -> None:
+        """Refuse to train on any file that could not be opened here."""
+        if self.is_shared:
+            self.allowlist.check(request.folder, request.features, request.out, *request.labels)
+            self.allowlist.check(*(part for slide in request.slides for part in slide_parts(slide)))
+            self.allowlist.check(*find_files([request.features], FEATURE_SUFFIXES))
+
     def run(self, path: Path) -> Run:
         return _run(self._checked_model(path))
 
@@ -165,8 +200,11 @@ class Library:
         return self.allowlist.allows(folder / REPORT) and (folder / REPORT).is_file()
 
     def report(self, folder: Path) -> bytes:
-        self.allowlist.check(folder / REPORT)
-        return (folder / REPORT).read_bytes()
+        return self.run_file(folder, REPORT)
+
+    def run_file(self, folder: Path, name: str) -> bytes:
+        self.allowlist.check(folder / name)
+        return (folder / name).read_bytes()
 
     def evaluations_in(self, folder: Path) -> list[Path]:
         self.allowlist.check(folder)
@@ -205,8 +243,8 @@ def library() -> Library:
 
 
 def shared_allowlist() -> PathAllowlist:
-    """The demo, and what the app was started with."""
-    roots = *started_with(), demo_project().slides.parent, demo_model_path()
+    """The demo, what the app was started with, and what has been trained from that."""
+    roots = *started_with(), demo_project().slides.parent, demo_model_path(), _shared_workspace()
     return PathAllowlist(tuple(path.resolve() for path in roots))
 
 
@@ -217,6 +255,11 @@ def started_with() -> list[Path]:
     return [path for path in (slides, models) if path]
 
 
+def _shared_workspace() -> Path:
+    """Apart from the owner's own runs, and from those of visitors to other folders."""
+    return data_dir() / "shared" / key_of(started_with())[:10]
+
+
 def _with_contents(path: Path) -> list[Path]:
     return sorted(path.glob("*.*")) or [path]
 
@@ -225,6 +268,28 @@ _sheet = until_changed(8)(read_sheet)
 _columns = until_changed(2)(read_columns)
 _run = until_changed(4, _with_contents)(load_model)
 _evaluation = until_changed(32, _with_contents)(read_evaluation)
+
+
+@until_changed(4)
+def _label_columns(*paths: Path) -> tuple[list[str], str | None]:
+    return label_columns(paths)
+
+
+@until_changed(4)
+def _labels(column: str, *paths: Path) -> Sheet:
+    return read_sheet(paths, column)
+
+
+@until_changed(8)
+def _preview(
+    request: TrainRequest, slide_ids: tuple[str, ...], unusable: tuple[str, ...], *paths: Path
+) -> Preview:
+    sheet = read_sheet(paths, request.label_column, request.classes, request.group_by)
+    is_given = request.features != Path()
+    folder, kind = (
+        (request.features, "feature file") if is_given else (request.folder, "slide file")
+    )
+    return preview_run(sheet, slide_ids, folder, kind, request.options, unusable)
 
 
 @until_changed(256, lambda path: [checkpoint_of(path)])
