@@ -22,7 +22,7 @@ slide_keys(records)
 (task,) = session.tasks([record])
 analysis = task.analysis()  # First, because a damaged one is dropped and must be made again.
 slide, job, outcome = open_for_viewing(task), AnalyseJob(task), task.outcome()
-needs_scale = bool(slide and slide.mpp is None and not record.features)
+needs_scale = bool(slide and slide.mpp is None and not task.record.features)
 if not outcome and not needs_scale:
     start(queues().analyses, job)
 queues().prepare_umap()
@@ -49,7 +49,7 @@ with evidence:
         markup.notice(outcome.message, "warning")
     else:
         wait_for(queues().analyses, job, cancellable=True)
-    if slide and not record.features:
+    if slide and not task.record.features:
         corrections.ink_switch(slide, analysis, outcome)
     if slide:
         corrections.scale_form(

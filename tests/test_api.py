@@ -83,7 +83,7 @@ def test_python_extracts_trains_and_predicts_as_the_commands_do(tmp_path, capsys
 def test_python_has_every_option_of_its_command_with_the_same_default(name):
     ours = inspect.signature(getattr(tpmil, name)).parameters
     theirs = inspect.signature(getattr(commands, name)).parameters
-    assert {*theirs, "progress"} == {*ours}
+    assert {*theirs, "progress"} == {*ours} - {"on_slide"}
     optional = [key for key in theirs if theirs[key].default is not inspect.Parameter.empty]
     assert all((ours[key].default or None) == (theirs[key].default or None) for key in optional)
 

@@ -174,9 +174,10 @@ def analyse(
 ) -> Result:
     """Score a slide, its feature file, or both, under a model: by default the demo model.
 
-    Given `features`, nothing is encoded. `case_id` names the patient, so that a run can score one
-    of its own with the fold that held them out. An `overlap` of 0.5 or 0.75 encodes shifted patches
-    too, for a finer `overlay()` and `cells()`, and changes nothing else.
+    Given `features`, nothing is encoded, unless they are a sample that `slide` can complete.
+    `case_id` names the patient, so that a run can score one of its own with the fold that held them
+    out. An `overlap` of 0.5 or 0.75 encodes shifted patches too, for a finer `overlay()` and
+    `cells()`, and changes nothing else.
     """
     if not (slide or features):
         raise TPMILError("There is nothing to analyse: give a slide, or features=PATH.")

@@ -1,17 +1,27 @@
 """Encoding a sample of each slide, and adding to it later."""
 
+import json
+from dataclasses import replace
+
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
+import tpmil as api
+from tests.cohorts import write_cohort
 from tests.drawing import corrupt_tile, draw, write_slide
+from tests.models import write_model
 from tests.tasks import ALL_TISSUE
 from tpmil.errors import TPMILError
-from tpmil.features.files import read_bag
+from tpmil.features.files import read_bag, write_bag
 from tpmil.features.recipe import DEFAULT_ENCODER, Recipe
+from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 from tpmil.pipeline.encoding import EncoderOptions, encode_slide
 from tpmil.pipeline.extract import extract
 from tpmil.progress import Stopped, ignore_progress
+from tpmil.render.wording import provenance
+from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import open_slide
 
 RECIPE = Recipe(DEFAULT_ENCODER, mpp=0.5, patch_size=128, input_size=32)
@@ -138,3 +148,67 @@ def test_a_sample_counts_its_lost_patches_and_tries_them_again(run, slide):
 def test_a_sample_is_a_positive_whole_number(slide, tmp_path, sample):
     with pytest.raises(TPMILError, match="whole number of patches"):
         extract(slide, tmp_path / "out", sample=sample)
+
+
+def small_model(path, classes=("Adenocarcinoma", "Squamous", "Small cell")):
+    """It takes this file's patches, and always names its first class."""
+    model = read_checkpoint(write_model(path, 0))
+    recipe = replace(model.recipe, patch_size=128, input_size=32)
+    write_checkpoint(replace(model, recipe=recipe, classes=classes), path)
+    return path
+
+
+def test_a_sample_that_is_given_with_its_slide_is_completed(
+    run, tpmil, slide, tmp_path, monkeypatch, encoded
+):
+    run("--sample", 20)
+    monkeypatch.setenv("TPMIL_HOME", str(tmp_path / "a home that does not know the folder"))
+    model, out = small_model(tmp_path / "m.safetensors"), tmp_path / "results"
+    said = tpmil("predict", slide, "--features", tmp_path / "out", "--model", model, "--out", out)
+    assert "only a sample of 1 slide" in said.said and sum(encoded) == PATCHES
+    assert pd.read_csv(out / "predictions.csv").status.tolist() == ["ok"]
+    assert len(pd.read_csv(out / "a/patches.csv")) == PATCHES
+    with api.open_slide(slide) as opened:
+        result = api.analyse(opened, api.load_model(model), features=tmp_path / "out/a.h5")
+    assert (result.status, len(result.table()), sum(encoded)) == ("ok", PATCHES, PATCHES)
+
+
+def test_a_sample_without_its_slide_says_so_and_gives_no_areas(run, tmp_path):
+    run("--sample", 20)
+    (sheet := tmp_path / "sheet.csv").write_text("slide_id,case_id,label\na,Patient,Squamous\n")
+    model, out = small_model(tmp_path / "m.safetensors"), tmp_path / "results"
+    table = api.predict(tmp_path / "out", out, model=model, export="report", labels=sheet)
+    assert (table.status[0], table.prediction[0]) == ("sample", "Adenocarcinoma")
+    assert pd.read_csv(out / "patients.csv").status.tolist() == ["partial"]
+    report = (out / "a/report.html").read_text()
+    assert all("a sample of 20 of the slide’s 96" in text for text in (report, table.message[0]))
+    assert "mm²" not in report and "Areas are not given" in report
+    assert "1 had only a sample of their patches scored" in (out / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["Normal", "normal_tissue", "Non-tumour"])
+def test_a_sample_is_never_called_normal(run, tmp_path, name):
+    run("--sample", 20)
+    model = small_model(tmp_path / "m.safetensors", (name, "A", "B"))
+    (row,) = api.predict(tmp_path / "out", tmp_path / "results", model=model).to_dict("records")
+    assert (row["status"], row["prediction"]) == ("failed", None) and np.isnan(row[f"p_{name}"])
+    assert "a sample can miss a small deposit" in row["message"]
+    run()
+    assert api.predict(tmp_path / "out", tmp_path / "results", model=model).prediction[0] == name
+
+
+def test_a_run_on_samples_says_so_wherever_it_is_described(tpmil, tmp_path):
+    write_cohort(tmp_path, ("A", "normal"))
+    grid = PatchGrid(np.arange(32).reshape(16, 2) * 256, 256)
+    for path in sorted((tmp_path / "features").iterdir())[:10]:
+        write_bag(replace(read_bag(path), grid=grid, sampled_from=900), path.with_suffix(".h5"))
+    folders = "--features", tmp_path / "features", "--out", (out := tmp_path / "run")
+    quick = "--folds", 2, "--method", "mean", "--workers", 1, "--normal-class", "normal"
+    said = tpmil("train", *folders, "--labels", tmp_path / "labels.csv", *quick).said
+    assert "a sample of up to 16 patches for 10 of the 14 slides" in said
+    assert "can miss a small deposit" in said
+    assert json.loads((out / "run.json").read_text())["sample"] == 16
+    card = provenance(read_checkpoint(out / "model.safetensors"))
+    assert "up to 16 patches of 10 of its slides" in card["Sampling"]
+    assert "For 10 of its 14 slides, the model was trained" in (out / "report.html").read_text()
+    assert pd.read_csv(out / "predictions.csv").status.eq("sample").any()

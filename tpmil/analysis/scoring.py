@@ -34,7 +34,7 @@ class Analysis:
     """For M patches, K classes, P prototypes (0 for a model without them) and a hidden width H.
 
     `not_ruled_out` starts with the prediction. It is empty where nothing can be claimed: under an
-    uncalibrated model, and for an unfamiliar slide.
+    uncalibrated model, and for an unfamiliar slide. `sampled_from` is the `Bag`'s.
     """
 
     slide_id: str
@@ -55,6 +55,7 @@ class Analysis:
     inked: int = 0
     key: str = ""  # What the store files it under.
     not_ruled_out: tuple[str, ...] = ()
+    sampled_from: int = 0
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -86,7 +87,8 @@ class Analysis:
 
     @property
     def status(self) -> str:
-        return "unfamiliar" if self.unfamiliar else "partial" if self.lost else "ok"
+        coverage = "sample" if self.sampled_from else "partial" if self.lost else "ok"
+        return "unfamiliar" if self.unfamiliar else coverage
 
     @property
     def warnings(self) -> list[str]:
@@ -94,10 +96,15 @@ class Analysis:
             f"Part of the file is damaged, so {counted(self.lost, 'patch')} could not be read. "
             "The result leaves them out."
         )
+        sample = (
+            f"This is from a sample of {len(self):,} of the slide’s {self.sampled_from:,} patches. "
+            "The whole slide may give another answer."
+        )
         found = (
             UNFAMILIAR * self.unfamiliar,
+            sample * bool(self.sampled_from),
             lost * bool(self.lost),
-            ink_note(self.inked, len(self)),
+            ink_note(self.inked, self.sampled_from or len(self)),
         )
         return list(filter(None, found))
 
@@ -141,6 +148,7 @@ def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis
         precision=bag.precision,
         inked=bag.inked,
         not_ruled_out=not_ruled_out,
+        sampled_from=bag.sampled_from,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tpmil.cohort.members import LabelledSlide, read_member
+from tpmil.cohort.members import LabelledSlide, read_member, samples_among
 from tpmil.cohort.roster import match_slides
 from tpmil.cohort.sheets import Sheet
 from tpmil.errors import TPMILError
@@ -16,7 +16,7 @@ from tpmil.features.devices import core_count
 from tpmil.features.files import find_feature_files
 from tpmil.features.foreign import likely_input_size
 from tpmil.features.recipe import Recipe
-from tpmil.phrases import listed
+from tpmil.phrases import counted, listed
 from tpmil.progress import Progress, ProgressCallback, ignore_progress
 
 FEW_PATIENTS = 30
@@ -75,7 +75,7 @@ def gather_cohort(
     for member in members:
         recipes.setdefault(member.recipe, member.path.name)
     synthetic = any(member.synthetic for member in members)
-    notes = _copies(members)
+    notes = _copies(members) + _sample_notes(members, roster.normal_class)
     used, patients = set(rows.slide_id), set(rows.case_id)
     others = {s: p for s, p in sheet.patients.items() if p in patients and s not in used}
     recipe = _agreed(recipes)
@@ -140,6 +140,20 @@ def _agreed(recipes: dict[Recipe, str]) -> Recipe:
                 )
         agreed = agreed.filled_from(recipe)
     return agreed
+
+
+def _sample_notes(members: list[LabelledSlide], normal_class: str | None) -> list[str]:
+    patches, slides = samples_among(members)
+    note = (
+        f"The model learns from, and is scored on, a sample of up to {patches:,} patches for "
+        f"{slides:,} of the {counted(len(members), 'slide')}."
+    )
+    if normal_class:
+        note += (
+            f" A sample can miss a small deposit, and then looks like {normal_class}. With a "
+            "normal class, whole slides are safer."
+        )
+    return [note] * bool(slides)
 
 
 def _copies(members: list[LabelledSlide]) -> list[str]:

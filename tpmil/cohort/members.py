@@ -42,6 +42,7 @@ class LabelledSlide:
     recipe: Recipe
     synthetic: bool
     shuffled: Path | None = None
+    is_sample: bool = False
 
     def draw(self, count: int, rng: np.random.Generator) -> Rows:
         """The rows of `count` random patches, or of all if there are no more."""
@@ -59,6 +60,7 @@ def read_member(
     mean, variance, checksum = features.mean(0), features.var(0), zlib.crc32(features.data)
     statistics = len(bag), mean, variance, checksum
     member = LabelledSlide(slide_id, case_id, label, path, *statistics, bag.recipe, bag.synthetic)
+    member = replace(member, is_sample=bool(bag.sampled_from))
     if copy is None or len(bag) <= LARGE_BAG:
         return member
     rows = torch.from_numpy(features[np.random.default_rng(checksum).permutation(len(bag))])
@@ -105,6 +107,12 @@ class FeatureReader:
             self._kept[path] = features
             self._capacity -= features.nbytes
         return features
+
+
+def samples_among(members: Sequence[LabelledSlide]) -> tuple[int, int]:
+    """The patches of the largest sample, and how many slides are samples."""
+    sizes = [member.patches for member in members if member.is_sample]
+    return max(sizes, default=0), len(sizes)
 
 
 def moments(members: Sequence[LabelledSlide]) -> tuple[Tensor, Tensor]:

@@ -42,7 +42,7 @@ def patient_table(
             "label": _label(labels[own], normal_class),
         }
         if len(familiar):
-            is_whole = len(used) == len(own) and "partial" not in statuses[own]
+            is_whole = len(used) == len(own) and not {"partial", "sample"} & {*statuses[own]}
             row["status"] = "ok" if is_whole else "partial"
         else:
             row["status"] = "unfamiliar" if len(used) else "failed"

@@ -37,7 +37,8 @@ class Description:
     """What a model is for, what it learnt from, and how it did on patients it had not seen.
 
     `sensitivities` and `predictive_values` are in class order. `commonest_share` is the accuracy of
-    always naming the `commonest` class.
+    always naming the `commonest` class. Of `sampled_slides` of its slides, it saw only a sample of
+    up to `sample` patches.
     """
 
     text: str = ""
@@ -51,6 +52,8 @@ class Description:
     predictive_values: tuple[float | None, ...] = ()
     commonest: str | None = None
     commonest_share: float | None = None
+    sample: int = 0
+    sampled_slides: int = 0
 
 
 @dataclass(frozen=True)

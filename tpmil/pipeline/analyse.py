@@ -4,6 +4,7 @@ import math
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
+from tpmil.analysis.first_look import means_no_tumour
 from tpmil.analysis.outcome import Outcome
 from tpmil.analysis.scoring import Analysis, analyse_bag
 from tpmil.errors import NoScale, NoTissue, TooCoarse, TPMILError
@@ -70,9 +71,21 @@ def analyse_slide(
         raise
     notes = task.scorer.note, slide.scale_note if slide else ""
     analysis = replace(analyse_bag(bag, task.model, notes), key=key_of(identity, precision))
+    _refuse_normal_sample(analysis, task)
     with saving:
         save_result(analysis, bag)
     return analysis, bag
+
+
+def _refuse_normal_sample(analysis: Analysis, task: SlideTask) -> None:
+    """Its probabilities are withheld too, or they would make its patient normal."""
+    model = task.model
+    if analysis.sampled_from and model.classes and means_no_tumour(analysis.likeliest, model):
+        raise TPMILError(
+            f"The features of {analysis.slide_id} are a sample, of {len(analysis):,} of its "
+            f"{analysis.sampled_from:,} patches, which is not enough for an answer: a sample can "
+            "miss a small deposit. Analyse the slide itself, or extract it whole."
+        )
 
 
 def _given_features(task: SlideTask, slide: Slide | None) -> Bag:

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from importlib.util import find_spec
@@ -19,6 +19,8 @@ from tpmil.progress import Progress, ProgressCallback, say, subtask
 from tpmil.store.database import damage_note
 
 Paths = Path | str | Iterable[Path | str]
+SlideCallback = Callable[[SlideRecord, Outcome], None]
+"""It is called as each slide ends, and may raise an error to end the batch."""
 
 
 def absolute_paths(paths: Paths) -> list[Path]:
@@ -29,7 +31,11 @@ def absolute_paths(paths: Paths) -> list[Path]:
 
 
 def run_batch(
-    jobs: Sequence[BatchJob], out: Path, scheduler: str | None, progress: ProgressCallback
+    jobs: Sequence[BatchJob],
+    out: Path,
+    scheduler: str | None,
+    progress: ProgressCallback,
+    on_slide: SlideCallback | None = None,
 ) -> list[Outcome]:
     """Run the jobs here or on a Dask `scheduler`'s workers. The outcomes keep their order."""
     outcomes: dict[Path, Outcome] = {}
@@ -41,6 +47,8 @@ def run_batch(
     say(progress, damage_note())
     with closing(_completed(jobs, out, scheduler, report)) as endings:
         for job, outcome in endings:
+            if on_slide:
+                on_slide(job.record, outcome)
             outcomes[job.record.source] = _for_command(outcome)
             progress(_line(job.record.name, outcomes[job.record.source]))
             report(Progress())

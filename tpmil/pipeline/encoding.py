@@ -109,14 +109,14 @@ def encode_slide(
         known = extraction.run(after_batch, bool(preview), sample)
     except (Stopped, KeyboardInterrupt):
         if extraction.encoded:
-            store.save(extraction.so_far())
+            store.save(replace(extraction.so_far(), sampled_from=len(patches.grid)))
         raise
     bag = _wanted_part(known, wanted, patches, slide)
     if not bag.sampled_from:
         with suppress(OSError):  # Without a checksum, only a copy of the slide is encoded again.
             bag = replace(bag, slide_checksum=checksum(slide.path))
     if len(known) > len(bag):  # An interrupted extraction has left more than the sample.
-        store.save(known)
+        store.save(replace(known, sampled_from=len(patches.grid)))
     elif cached:
         store.save(bag)
     return bag

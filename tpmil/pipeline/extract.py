@@ -15,7 +15,14 @@ from tpmil.features.devices import describe
 from tpmil.features.files import check_replaceable, read_header, write_bag
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
 from tpmil.files import output_folder
-from tpmil.pipeline.batch import Paths, absolute_paths, check_unique, run_batch, table_row
+from tpmil.pipeline.batch import (
+    Paths,
+    SlideCallback,
+    absolute_paths,
+    check_unique,
+    run_batch,
+    table_row,
+)
 from tpmil.pipeline.encoding import EncoderOptions, encode_slide, load_encoder, precision_note
 from tpmil.pipeline.task import FEATURE_FOLDERS, corrections_of, feature_folders
 from tpmil.progress import ProgressCallback
@@ -42,12 +49,13 @@ def extract(
     device: str = "auto",
     scheduler: str | None = None,
     progress: ProgressCallback | None = None,
+    on_slide: SlideCallback | None = None,
 ) -> pd.DataFrame:
     """Encode the tissue of each slide into `out/<slide_id>.h5`, as `tpmil extract` does.
 
     With `sample`, only that many patches of each slide are encoded, and a later call adds to them.
     Returns each slide's slide_id, status, message and number of patches. A slide that fails does
-    not raise an error. `progress` is called in place of printing.
+    not raise an error. `progress` is called in place of printing, and `on_slide` as each ends.
     """
     if sample is not None and not (isinstance(sample, Integral) and sample > 0):
         raise TPMILError(
@@ -69,7 +77,7 @@ def extract(
     ]
     with output_folder(out), progress_bar(progress) as report:
         Settings().remember(FEATURE_FOLDERS, out)
-        outcomes = run_batch(jobs, out, scheduler, report)
+        outcomes = run_batch(jobs, out, scheduler, report, on_slide)
     table = pd.DataFrame(map(table_row, records, outcomes))
     return table.assign(patches=[outcome.patches for outcome in outcomes])
 

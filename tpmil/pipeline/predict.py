@@ -22,6 +22,7 @@ from tpmil.files import demo_model_path, output_folder
 from tpmil.model.calibration import LIST_SEPARATOR
 from tpmil.model.run import METRICS, PATIENTS, PREDICTIONS, SETTINGS, Run, load_model
 from tpmil.names import barcode_patient
+from tpmil.phrases import counted
 from tpmil.pipeline.batch import Paths, absolute_paths, run_batch, table_row
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.predict_slide import EXPORTS, PATCHES, RESULTS, PredictJob
@@ -103,7 +104,8 @@ def predict(
     if sheet:
         records = check_labels(sheet, records, run.model.classes, notes)
     tasks = plan_tasks(run, records, options, slide_mpp, keep_ink)
-    tasks = list(map(_with_features_only, tasks)) if folder else tasks
+    tasks = list(map(_with_features_only, tasks, records)) if folder else tasks
+    notes += _sample_notes(tasks, records)
     # Reviews are kept on this machine, and not on a cluster's workers.
     reviews = latest_reviews(record.source for record in records if "report" in exports)
     jobs = [PredictJob(t, out, exports, overlap, reviews.get(t.record.source)) for t in tasks]
@@ -156,11 +158,17 @@ def _is_result(path: Path) -> bool:
     return path.name in RESULTS and (path.parent / PATCHES).exists()
 
 
-def _with_features_only(task: SlideTask) -> SlideTask:
-    """Whoever gives a folder of features expects nothing to be encoded."""
-    if task.record.features:
+def _with_features_only(task: SlideTask, given: SlideRecord) -> SlideTask:
+    """Whoever gives a folder of features expects no slide to be encoded from its beginning."""
+    if given.features:
         return task
     return replace(task, refusal=f"The features folder has no file for {task.record.slide_id}.")
+
+
+def _sample_notes(tasks: list[SlideTask], given: list[SlideRecord]) -> list[str]:
+    count = sum(task.record != record for task, record in zip(tasks, given, strict=True))
+    note = f"Note: The features hold only a sample of {counted(count, 'slide')}. The rest is added."
+    return [note] * bool(count)
 
 
 def _table(

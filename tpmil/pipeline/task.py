@@ -17,6 +17,7 @@ from tpmil.model.run import Run, Scorer
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.slides.slide import Corrections, Slide, open_slide
 from tpmil.store.corrections import saved_corrections
+from tpmil.store.features import is_sample
 from tpmil.store.keys import file_stamp, fingerprint, is_new, key_of
 from tpmil.store.results import load_analysis, load_outcome
 from tpmil.store.settings import Settings
@@ -115,19 +116,19 @@ def plan_tasks(
             scorer, refusal = run.scorer_for(record.slide_id, record.case_id), ""
         except TPMILError as error:
             scorer, refusal = Scorer(run.model, saw_patient=True), str(error)
-        tasks.append(
-            SlideTask(
-                record,
-                scorer,
-                run.path,
-                corrections[record.source],
-                fallback_mpp,
-                options,
-                folders,
-                refusal,
-            )
-        )
+        own = corrections[record.source]
+        task = SlideTask(record, scorer, run.path, own, fallback_mpp, options, folders, refusal)
+        tasks.append(_completing_sample(task))
     return tasks
+
+
+def _completing_sample(task: SlideTask) -> SlideTask:
+    """Given with its slide, a sample is only where the slide's encoding starts from."""
+    file = task.record.features
+    if not (task.record.slide and file and not task.model.recipe.gaps and is_sample(file)):
+        return task
+    record = replace(task.record, features=None)
+    return replace(task, record=record, folders=(file.parent, *task.folders))
 
 
 def corrections_of(records: Sequence[SlideRecord], keep_ink: bool) -> dict[Path, Corrections]:

@@ -32,6 +32,7 @@ def methods_paragraph(evaluation: Evaluation, run: Run, record: dict[str, Any]) 
         [
             *_cohort(evaluation, record),
             _features(run.model.recipe),
+            *_sampling(evaluation, run, is_run),
             f"Slides were classified by {_METHODS[run.model.method]}.",
             *(_training(evaluation, run, record) if is_run else _validation(run, record)),
             *_statistics(evaluation),
@@ -67,6 +68,18 @@ def _features(recipe: Recipe) -> str:
         f"Tissue was cut into patches of {recipe.patch_size} pixels at {scale}{resized}, and "
         f"encoded with {recipe.encoder}."
     )
+
+
+def _sampling(evaluation: Evaluation, run: Run, is_run: bool) -> Iterator[str]:
+    about = run.model.description
+    if about.sample:
+        use = "was trained and evaluated on" if is_run else "had been trained on"
+        yield (
+            f"For {about.sampled_slides:,} of its {about.slides:,} slides, the model {use} a "
+            f"sample of up to {about.sample:,} patches, spread evenly over the tissue."
+        )
+    if not is_run and (count := int(evaluation.slides.status.eq("sample").sum())):
+        yield f"Of the evaluated slides, {count:,} had only a sample of their patches scored."
 
 
 def _training(evaluation: Evaluation, run: Run, settings: dict[str, Any]) -> Iterator[str]:

@@ -22,6 +22,7 @@ AREA_CAVEAT = (
     "tumour content."
 )
 NO_COORDINATES = "This slide’s features do not say where its patches lie."
+NO_AREAS = "Areas are not given, since only a sample of the tissue was analysed."
 NO_PROTOTYPES = (
     "This model was trained without prototypes, so it shows where it looked but not what each "
     "patch resembles."
@@ -63,6 +64,8 @@ def probabilities(result: SlideResult) -> list[BarRow]:
 
 def areas(result: SlideResult) -> list[BarRow]:
     """How much of the analysed tissue resembles each prototype."""
+    if result.analysis.sampled_from:
+        return []
     shares = []
     for name, count in evidence.composition(result.analysis).items():
         fraction = count / float(result.analysis.areas.sum(dtype=float))
@@ -74,6 +77,13 @@ def areas(result: SlideResult) -> list[BarRow]:
         text = f"{amount} · {percent(fraction)}"
         shares.append(BarRow(title(name), result.colours[name], fraction, text))
     return shares
+
+
+def area_note(analysis: Analysis) -> str:
+    """What stands under the `areas`, or in their place."""
+    if not analysis.prototypes:
+        return NO_PROTOTYPES
+    return NO_AREAS if analysis.sampled_from else AREA_CAVEAT
 
 
 def scope(model: Model) -> str:
@@ -171,6 +181,11 @@ def provenance(model: Model) -> dict[str, str]:
     if about.slides and about.patients:
         kind = "synthetic slides" if about.synthetic else f"slides of {about.patients:,} patients"
         facts["Trained on"] = f"{about.slides:,} {kind}"
+    if about.sample:
+        facts["Sampling"] = (
+            f"Trained and scored on up to {about.sample:,} patches of {about.sampled_slides:,} of "
+            "its slides, not on all their tissue"
+        )
     if not about.synthetic:
         facts |= _held_out_scores(model)
     facts |= _calibration_facts(model)

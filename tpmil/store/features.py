@@ -38,6 +38,12 @@ def _files_by_slide(folder: Path) -> dict[str, list[Path]]:
     return files
 
 
+def is_sample(path: Path) -> bool:
+    """Whether this feature file holds only a sample of its slide."""
+    header = _header(path) if path.suffix.lower() == ".h5" else None
+    return bool(header and header.sampled_from)
+
+
 class FeatureStore:
     """`precision` is the one asked for. `folders` may hold feature files, besides the cache."""
 
@@ -54,10 +60,14 @@ class FeatureStore:
         self._content, self._modified = content_of(slide.path), last_modified(slide.path)
         self._side = patch_side(slide, recipe.mpp, recipe.patch_size, recipe.magnification)
 
+    def headers(self) -> Iterator[Bag]:
+        """Each file that holds usable patches of the slide, as a bag without its numbers."""
+        return self._usable(self._candidates())
+
     def find(self, sample: int | None = None) -> Bag | None:
         """The bag of the whole slide or its `sample` or, failing that, the largest there is."""
         incomplete = []
-        for header in self._usable(self._candidates()):
+        for header in self.headers():
             if not self.is_complete(header, sample):
                 incomplete.append(header)
             elif bag := self._read(header):

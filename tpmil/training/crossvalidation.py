@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from tpmil.analysis.scoring import Analysis, analyse_bag, calibrated
-from tpmil.cohort.members import FeatureReader, LabelledSlide
+from tpmil.cohort.members import FeatureReader, LabelledSlide, samples_among
 from tpmil.evaluation.calibration import fit_calibration
 from tpmil.evaluation.maps import judge_map, map_metrics
 from tpmil.evaluation.metrics import fold_metrics
@@ -192,6 +192,8 @@ def _train_model(
     is_mean = plan.method.name == "mean"
     result = fit_mean(config, progress) if is_mean else fit(config, read, state, progress, on_epoch)
     patients = len({member.case_id for member in seen})
+    about = Description(plan.description, len(seen), patients, synthetic=cohort.synthetic)
+    sample, sampled_slides = samples_among(seen)
     model = Model(
         result.network,
         cohort.classes,
@@ -199,7 +201,7 @@ def _train_model(
         cohort.recipe,
         cohort.normal_class,
         make_reference(result.network, seen, read, config.seed),
-        Description(plan.description, len(seen), patients, synthetic=cohort.synthetic),
+        replace(about, sample=sample, sampled_slides=sampled_slides),
     )
     return model, result.history
 

@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from tpmil.cohort.cohort import Cohort
+from tpmil.cohort.members import samples_among
 from tpmil.cohort.splits import Split
 from tpmil.errors import TPMILError
 from tpmil.evaluation.sites import holds_sites_out
@@ -116,6 +117,7 @@ def _settings(plan: RunPlan) -> dict[str, Any]:
         "labels": cohort.labels,
         "normal_class": cohort.normal_class,
         "recipe": cohort.recipe.to_dict(),
+        "sample": samples_among(cohort.members)[0] or None,
         "description": plan.description,
         "features": str(cohort.folder.resolve()),
         "cohort": cohort_digest(cohort),

@@ -21,6 +21,7 @@ STATUSES = {
     "waiting": "Queued",
     "new": "Not analysed",
     "ok": "Analysed",
+    "sample": "Sample only",
     "partial": "Partly damaged",
     "unfamiliar": "Unfamiliar",
     "no_tissue": "No tissue",

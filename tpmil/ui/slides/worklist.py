@@ -23,6 +23,7 @@ from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
 
 _MOST_ROWS = 2000
+_DONE = "ok", "sample", "partial", "unfamiliar", "no_tissue"
 
 
 def filters(model: Model, labelled: bool) -> dict[str, Any]:
@@ -74,7 +75,7 @@ def queue_line(rows: list[Row], shown: int) -> DeltaGenerator:
     queue = queues().analyses
     to_do = [AnalyseJob(row.task) for row in rows if row.outcome.status in ("new", "failed")]
     queued = [row.task.key for row in rows if row.outcome.status in ("waiting", "running")]
-    done = sum(row.outcome.status in ("ok", "partial", "unfamiliar", "no_tissue") for row in rows)
+    done = sum(row.outcome.status in _DONE for row in rows)
     line = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="queue")
     if line.button("Analyse all", type="primary", icon=":material/play_arrow:", disabled=not to_do):
         queue.submit(to_do)

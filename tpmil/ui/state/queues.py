@@ -53,7 +53,7 @@ class Queues:
         self.views.close()
 
     def tasks(self, run: Run, records: Sequence[SlideRecord]) -> list[SlideTask]:
-        return plan_tasks(run, records, self._options)
+        return plan_tasks(run, records, self.options)
 
     @property
     def fast(self) -> bool:
@@ -63,7 +63,7 @@ class Queues:
     def fast(self, on: bool) -> None:
         """The slides in the queue change too: they are what the user is waiting for."""
         self._settings.set("fast", on)
-        options = self._options
+        options = self.options
         self.analyses.exchange(
             lambda job: (
                 replace(job, task=replace(job.task, options=options))
@@ -89,7 +89,7 @@ class Queues:
             self.views.submit([CompileUmapJob()])
 
     @property
-    def _options(self) -> EncoderOptions:
+    def options(self) -> EncoderOptions:
         return replace(self._given, precision="int8") if self.fast else self._given
 
     def _save_queue(self, jobs: list[QueuedJob]) -> None:

@@ -48,7 +48,7 @@ def evidence(result: SlideResult, task: SlideTask) -> None:
             ),
             probability_note=wording.probability_note(analysis, result.model),
             warnings=wording.notices(analysis),
-            caveat=wording.AREA_CAVEAT if analysis.prototypes else wording.NO_PROTOTYPES,
+            caveat=wording.area_note(analysis),
         )
     if analysis.grid is None and result.slide:
         markup.notice("Its feature file does not say where the patches lie, so there is no map.")
