@@ -14,6 +14,7 @@ def main() -> None:
             st.Page("pages/slides.py", title="Slides", icon=":material/list_alt:"),
             st.Page("pages/feature_space.py", title="Feature space", icon=":material/grain:"),
             st.Page("pages/prototypes.py", title="Prototypes", icon=":material/category:"),
+            st.Page("pages/train.py", title="Train", icon=":material/school:"),
             st.Page("pages/evaluation.py", title="Evaluation", icon=":material/monitoring:"),
         ],
         position="top",

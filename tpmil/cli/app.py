@@ -28,6 +28,9 @@ def app(
     share: Annotated[
         bool, Option("--share", help="Share it on this machine's loopback, as behind a proxy.")
     ] = False,
+    allow_training: Annotated[
+        bool, Option("--allow-training", help="Let the visitors of a shared app train models.")
+    ] = False,
     precision: options.Precision = "auto",
     device: options.Device = "auto",
 ) -> None:
@@ -45,6 +48,8 @@ def app(
     for name, path in ("TPMIL_SLIDES", slides), ("TPMIL_MODELS", model):
         if path:
             os.environ[name] = str(path.absolute())
+    if allow_training:
+        os.environ["TPMIL_ALLOW_TRAINING"] = "1"
     if share:
         os.environ.setdefault("TPMIL_TOKEN", secrets.token_urlsafe(24))
     sys.argv = ["streamlit", "run", str(app_dir() / "app.py")]

@@ -17,17 +17,18 @@ from tpmil.processes import SPAWN, end_with_parent
 from tpmil.progress import Progress, ProgressCallback, Stopped
 
 _GRACE_SECONDS = 3  # For a slide to save its patches so far, once the server has gone.
+_NICENESS = 3  # Tiles come first, but at a lower priority a busy machine would starve it.
 
 
 class Worker:
     """The server's end. The process ends when the server does, even if that is killed."""
 
-    def __init__(self) -> None:
+    def __init__(self, niceness: int = _NICENESS) -> None:
         # Threads that spin while they wait crawl as soon as another process wants their core.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
         self._pipe, theirs = SPAWN.Pipe()
         lifeline, self._held_end = SPAWN.Pipe(duplex=False)
-        self._process = SPAWN.Process(target=_serve, args=(theirs, lifeline), daemon=True)
+        self._process = SPAWN.Process(target=_serve, args=(theirs, lifeline, niceness), daemon=True)
         self._process.start()
         theirs.close()
         lifeline.close()
@@ -67,12 +68,12 @@ class Worker:
         self._process.join()
 
 
-def _serve(pipe: Connection, lifeline: Connection) -> None:
+def _serve(pipe: Connection, lifeline: Connection, niceness: int) -> None:
     end_with_parent(lifeline, _GRACE_SECONDS)
     # A job may start processes, which a daemon must not. They have lifelines of their own.
     multiprocessing.current_process().daemon = False
     if hasattr(os, "nice"):
-        os.nice(3)  # Tiles come first, but at a lower priority a busy machine would starve it.
+        os.nice(niceness)
     with suppress(EOFError, OSError):
         while True:
             # None asks to stop, and may arrive after its job has finished anyway.

@@ -1,10 +1,12 @@
 """Plots of how well models did, one colour to a run."""
 
+import math
 from collections.abc import Iterator
 from html import escape
 from itertools import cycle, islice
 from typing import Any
 
+import pandas as pd
 import plotly.graph_objects as go
 
 from tpmil.evaluation.results import Evaluation
@@ -59,6 +61,25 @@ def learning_figure(evaluations: Named) -> go.Figure:
                 line={"color": colour, "dash": dash},
             )
     return figure
+
+
+def fold_figure(history: pd.DataFrame, column: str, title: str) -> go.Figure:
+    """A line for each fold of one run, from rows of its history."""
+    figure = blank_figure("Pass over the slides", title)
+    for (fold, points), colour in zip(history.groupby("fold"), cycle(RUN_COLOURS)):
+        line = {"color": colour, "width": 1.5}
+        figure.add_scatter(
+            x=points.epoch,
+            y=points[column],
+            name=f"Model {fold + 1}",
+            line=line,
+            mode="lines+markers",
+        )
+    last = max(5, history.epoch.max())
+    figure.update_xaxes(range=[0.5, last + 0.5], dtick=math.ceil(last / 10))
+    if column == "val_accuracy":
+        figure.update_yaxes(range=[0, 1.04], tickformat=".0%")
+    return figure.update_traces(marker_size=4)
 
 
 def run_colours(evaluations: Named) -> list[str]:

@@ -30,6 +30,8 @@ from tpmil.ui.state.history import history
 from tpmil.ui.state.library import library
 from tpmil.ui.state.project import Project
 
+SITE_REMEDY = "train it again with “Hold out whole hospitals”"
+
 
 def picker(row: DeltaGenerator) -> Named:
     """The runs and validations to show, by name. The first is what the others are compared with."""
@@ -85,7 +87,8 @@ def cautions(evaluations: Named) -> None:
     names_by_caution = defaultdict(list)
     for name, each in evaluations.items():
         aucs = each.metrics.get("auc", {}).get("folds", ())
-        of_sites = site_caution(each.metrics.get("site_alone"), each.sites_held_out, aucs)
+        alone = each.metrics.get("site_alone")
+        of_sites = site_caution(alone, each.sites_held_out, aucs, SITE_REMEDY)
         for text, is_calm in (
             (training_overlap(each.metrics), False),
             (of_sites, each.sites_held_out),

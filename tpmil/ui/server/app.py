@@ -17,6 +17,7 @@ from tpmil.ui.shared import markup
 from tpmil.ui.state.history import history
 from tpmil.ui.state.library import started_with
 from tpmil.ui.state.queues import queues
+from tpmil.ui.state.trainings import trainings
 
 
 class _BrowserFiles(StaticFiles):
@@ -46,8 +47,10 @@ async def lifespan(app: object) -> AsyncIterator[None]:
     tiff.CACHE_BYTES = 8 * 2**20
     with suppress(OSError):  # On a full disk the app must start, to say so on its pages.
         queues().prepare_demo(history().default_project)
+    trainings()  # Those that were under way go on.
     greet(token(), started_with())
     try:
         yield
     finally:
+        trainings().close()
         queues().close()

@@ -1,0 +1,241 @@
+"""The Train page's choices: slides, labels, classes and settings. All are kept in the address."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import streamlit as st
+
+from tpmil.cohort.records import SlideRecord
+from tpmil.errors import TPMILError
+from tpmil.export.tables import review_table
+from tpmil.features.catalogue import CATALOGUE
+from tpmil.features.recipe import DEFAULT_ENCODER
+from tpmil.model.model import METHOD_TITLES, NEGATIVE
+from tpmil.names import name_key, natural_order
+from tpmil.phrases import counted, listed
+from tpmil.pipeline.train_preview import NORMAL_NAMES
+from tpmil.pipeline.train_request import TrainRequest, classes_option
+from tpmil.store.reviews import latest_reviews
+from tpmil.ui.shared import choosers, markup
+from tpmil.ui.shared.file_browser import browse
+from tpmil.ui.state import address, session
+from tpmil.ui.state.library import library
+from tpmil.ui.state.queues import queues
+from tpmil.ui.state.trainings import trainings
+
+HOLD_OUT = "Hold out whole hospitals"
+
+_SOURCES = {"sheet": "A sheet", "reviews": "The reviews"}
+_MOST_LABELS = 60
+
+
+@dataclass(frozen=True)
+class Slides:
+    """A folder's slides by ID. With ready-made `features`, they are those that have a file."""
+
+    folder: Path
+    records: dict[str, SlideRecord]
+    features: Path | None
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """`records` are all the slides that have a label, whether or not its class is kept."""
+
+    request: TrainRequest
+    records: tuple[SlideRecord, ...]
+
+
+def step(number: int, title: str) -> None:
+    markup.show("train/step.html", number=number, title=title)
+
+
+def slides(records: list[SlideRecord]) -> Slides:
+    project = session.project()
+    features = project.features if any(record.slide for record in records) else project.slides
+    if features and features.is_relative_to(trainings().features):
+        features = None  # They are an earlier run's, and perhaps only a sample.
+    with st.container(horizontal=True, vertical_alignment="center"):
+        text = f"{counted(len(records), 'slide')} in {choosers.folder_name(project.slides)}"
+        st.markdown(markup.plain(text), width="content")
+        if st.button("Choose another folder", icon=":material/folder_open:"):
+            choosers.choose_slides()
+    if namesakes := [record.name for record in records if record.namesakes]:
+        text = f"These share their names, and are left out until renamed: {listed(namesakes, 4)}."
+        markup.notice(text, "warning")
+    alone = [record for record in records if not record.namesakes]
+    if features:
+        return Slides(project.slides, {r.features.stem: r for r in alone if r.features}, features)
+    by_id = {record.slide_id: replace(record, features=None) for record in alone if record.slide}
+    return Slides(project.slides, by_id, None)
+
+
+def labels(slides: Slides) -> Labelled | None:
+    """None until there are labels, and a column of them has been chosen."""
+    kept = address.widget("source", "sheet", _SOURCES)
+    source = st.radio(
+        "Labels from",
+        _SOURCES,
+        0,
+        _SOURCES.get,
+        horizontal=True,
+        label_visibility="collapsed",
+        **kept,
+    )
+    paths, column = _sheets(slides.folder) if source == "sheet" else _reviews(slides)
+    if not (paths and column):
+        return None
+    sheet = library().labels(paths, column).matched_to(slides.records)
+    rows = sheet.rows[sheet.rows.slide_id.isin(slides.records)]
+    class_of = _classes(dict(rows.label.value_counts()))
+    classes = sorted({name for name in class_of.values() if name}, key=natural_order)
+    chosen = rows.slide_id[rows.label.map(class_of) != ""]
+    sites = {sheet.sites[slide] for slide in chosen if slide in sheet.sites}
+    normal_class = _normal_class(classes) if classes else None
+    why = "Each slide is then tested by a model that has seen no slide from its hospital."
+    held_out = len(sites) > 1 and st.checkbox(
+        HOLD_OUT, help=why, **address.widget("held_out", False)
+    )
+    request = TrainRequest(
+        slides.folder,
+        () if slides.features else tuple(slides.records[name].source for name in sorted(chosen)),
+        paths,
+        slides.features or Path(),
+        label_column=column,
+        classes=classes_option(class_of),
+        normal_class=normal_class,
+        group_by="site" if held_out else None,
+    )
+    return Labelled(request, tuple(slides.records[name] for name in sorted(rows.slide_id)))
+
+
+def advanced(request: TrainRequest, encodes: bool) -> TrainRequest:
+    with st.expander("Advanced"):
+        encoder = DEFAULT_ENCODER
+        if encodes:
+            kept = address.widget("encoder", DEFAULT_ENCODER, CATALOGUE)
+            encoder = st.selectbox("Encoder", CATALOGUE, **kept)
+        kept = address.widget("method", "tpmil", METHOD_TITLES)
+        method = st.selectbox("Method", METHOD_TITLES, 0, METHOD_TITLES.__getitem__, **kept)
+        counts = [0, *range(2, 11)]
+        folds = st.selectbox(
+            "Folds of cross-validation",
+            counts,
+            format_func=lambda count: str(count or "Five, or as many as the hospitals allow"),
+            **address.widget("folds", 0, counts),
+        )
+    options = queues().options
+    return replace(
+        request,
+        encoder=None if encoder == DEFAULT_ENCODER else encoder,
+        method=None if method == "tpmil" else method,
+        folds=folds or None,
+        precision=options.precision if encodes and options.precision != "auto" else None,
+        device=None if options.device == "auto" else options.device,
+    )
+
+
+def _sheets(folder: Path) -> tuple[tuple[Path, ...], str | None]:
+    project, chosen = session.project(), address.get("sheets", {}, private=True)
+    if isinstance(chosen, dict) and chosen.get("folder") == str(folder):
+        paths = tuple(map(Path, chosen["paths"]))
+    else:
+        paths = (project.sheet,) if project.sheet else ()
+    library().allowlist.check(*paths)
+    with st.container(horizontal=True, gap="xsmall", key="sheets"):
+        titles = [markup.plain(path.name) for path in paths]
+        for place, title in enumerate(
+            [*titles, "Add a second table" if paths else "Choose a sheet"]
+        ):
+            icon = ":material/table:" if place < max(1, len(paths)) else ":material/add:"
+            kind = "tertiary" if place == len(paths) == 1 else "secondary"
+            if place < 2 and st.button(title, f"sheet-{place}", icon=icon, type=kind):  # type: ignore[arg-type]
+                _choose_sheet(folder, paths, place)
+    if not paths:
+        st.caption("An Excel or CSV sheet with a row for each slide, or for each patient.")
+        return paths, None
+    columns, usual = library().label_columns(paths)
+    if not columns:
+        raise TPMILError(f"No column of {listed(path.name for path in paths)} can hold classes.")
+    usual = project.label_column if project.label_column in columns else usual
+    kept = address.widget("column", usual, columns, private=True)
+    index = 0 if usual else None
+    return paths, st.selectbox("Column of labels", columns, index, placeholder="Choose one", **kept)
+
+
+@st.dialog("Choose a label sheet", width="medium")
+def _choose_sheet(folder: Path, paths: tuple[Path, ...], place: int) -> None:
+    def take(*new: Path) -> None:
+        chosen = {"folder": str(folder), "paths": [*paths[:place], *new, *paths[place + 1 :]]}
+        address.put("sheets", chosen | {"paths": list(map(str, chosen["paths"]))}, private=True)
+        st.rerun()
+
+    st.caption(
+        "If one table has the patients' labels and the other each slide's patient, the two are "
+        "joined."
+        if place
+        else "It needs a column of slide names or of patients, and a column of labels."
+    )
+    start = paths[0].parent if paths else folder
+    path = browse(f"labels-path-{place}", start, [".csv", ".tsv", ".txt", ".xlsx"])
+    with st.container(horizontal=True):
+        if st.button("Use this sheet", type="primary", disabled=not (path and path.is_file())):
+            take(*filter(None, [path]))
+        if place < len(paths) and st.button("Use none"):
+            take()
+
+
+def _reviews(slides: Slides) -> tuple[tuple[Path, ...], str | None]:
+    """Each slide's latest, as a sheet."""
+    latest = latest_reviews(record.source for record in slides.records.values())
+    reviews = {n: (r, latest[r.source]) for n, r in slides.records.items() if r.source in latest}
+    if not any(review.label for _, review in reviews.values()):
+        markup.notice("No review of these slides names a class yet. Review them in the Viewer.")
+        return (), None
+    table = review_table(list(reviews.values())).assign(slide_id=list(reviews))
+    st.caption(f"The latest review of {counted(len(table), 'slide')}.")
+    return (trainings().sheet_of(table.filter(["slide_id", "case_id", "label"])),), "label"
+
+
+def _classes(counts: dict[str, int]) -> dict[str, str]:
+    """The class that each label counts as, or "" for one that is left out."""
+    if len(counts) > _MOST_LABELS:
+        raise TPMILError(f"This column has {len(counts):,} labels, too many to be classes.")
+    changed = address.get("classes", {}, private=True)
+    changed = changed if isinstance(changed, dict) else {}
+    class_of = {label: changed.get(label, label) for label in sorted(counts, key=natural_order)}
+    names = list(dict.fromkeys([*class_of, *filter(None, class_of.values()), ""]))
+
+    def picked(label: str, key: str) -> None:
+        name = " ".join((st.session_state[key] or "").split())
+        name = next((each for each in names if name_key(each) == name_key(name)), name)
+        others = {each: to for each, to in (changed | {label: name}).items() if each != to}
+        address.put("classes", others, {}, private=True)
+
+    row = st.container(horizontal=True, gap="xsmall", key="classes")
+    for label, name in class_of.items():
+        st.session_state[key := f"class-{label}"] = name
+        row.selectbox(
+            markup.plain(f"{label} ({counted(counts[label], 'slide')})"),
+            names,
+            format_func=lambda name: name or "Leave out",
+            key=key,
+            on_change=picked,
+            args=(label, key),
+            accept_new_options=True,
+        )
+    if class_of:
+        st.caption("To merge labels, give them one class. You can also type a name for it.")
+    return class_of
+
+
+def _normal_class(classes: list[str]) -> str | None:
+    usual = next((name for name in classes if name_key(name) in (*NORMAL_NAMES, NEGATIVE)), "")
+    options = ["", *classes]
+    chosen = st.selectbox(
+        "Normal class, with no tumour",
+        options,
+        format_func=lambda name: name or "None: every slide has tumour",
+        **address.widget("normal", usual, options, private=True),
+    )
+    return chosen or None
