@@ -19,6 +19,7 @@ from benchmarks.measuring import peak_memory
 from tests.browsing import App, chromium, go_to, new_page, type_path
 from tests.drawing import draw, write_slide
 from tpmil.features.encoder import Encoder
+from tpmil.files import demo_model_path
 
 RUNS = 3
 
@@ -188,7 +189,8 @@ if __name__ == "__main__":
         prepare(root, seed)
         rounds = {"large": main} | ({} if "--no-scaling" in sys.argv else {"whole": whole_slide})
         for name, use in rounds.items():
-            with App(root / f"home-{name}", "--slides", root / name) as app:
+            options = "--slides", root / name, "--model", demo_model_path()
+            with App(root / f"home-{name}", *options) as app:
                 with peak_memory(app.process.pid) as samples:
                     use(root, new_page(browser), app, np.random.default_rng(seed))
                 print(f"The server and its workers held {max(samples):.2f} GB at most")

@@ -4,12 +4,13 @@ import streamlit as st
 
 from tpmil.ui.feature_space import controls
 from tpmil.ui.feature_space.explorer import explorer
-from tpmil.ui.shared import galleries, markup, toolbar
+from tpmil.ui.shared import galleries, markup, patterns, toolbar
 from tpmil.ui.state import address, session
 
 row = toolbar.folder_and_model()
 records = toolbar.records()
 galleries.answer_clicks(records)
+patterns.need(records)
 tasks, run = controls.scope(row, records), session.run()
 slides = [task.record for task in tasks]
 

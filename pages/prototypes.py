@@ -6,8 +6,8 @@ from tpmil.analysis.prototype_summary import prototype_distances
 from tpmil.pipeline.cohort_views import PrototypeSummaryJob
 from tpmil.render import prototype_charts as charts
 from tpmil.render import wording
-from tpmil.render.colours import class_colours
-from tpmil.ui.shared import galleries, markup, toolbar
+from tpmil.render.colours import model_colours
+from tpmil.ui.shared import galleries, markup, patterns, toolbar
 from tpmil.ui.shared.waiting import finish
 from tpmil.ui.state import address, session
 from tpmil.ui.state.queues import queues
@@ -15,6 +15,7 @@ from tpmil.ui.state.queues import queues
 row = toolbar.folder_and_model()
 records = toolbar.records()
 galleries.answer_clicks(records)
+patterns.need(records)
 model = session.run().model
 if not model.prototypes:
     markup.end_with("No prototypes", wording.NO_PROTOTYPES)
@@ -28,11 +29,19 @@ if summary.unfamiliar == len(summary.slides):
 elif summary.unfamiliar:
     row.caption(f"Unfamiliar slides, which give no examples: {summary.unfamiliar:,}.")
 titles = [wording.title(name) for name in model.prototypes]
-colours = class_colours(model.classes, model.normal_class)
+colours = model_colours(model)
+names, labels = [task.record.name for task in tasks], [task.record.label for task in tasks]
+kind = "pattern" if model.is_patterns else "prototype"
 
-st.subheader("The patches nearest to each prototype")
+if model.is_patterns:
+    st.subheader("Typical patches of each pattern")
+    st.caption(f"{wording.NO_VERDICT} {wording.PATTERN_CAVEAT}")
+else:
+    st.subheader("The patches nearest to each prototype")
 for index, name in enumerate(model.prototypes):
     markup.show("shared/heading.html", text=titles[index], colour=colours[name])
+    if model.is_patterns and (slide := summary.sole_slide(index)) is not None:
+        st.caption(markup.plain(wording.sole_slide_note(names[slide])))
     galleries.gallery(f"nearest-{index}", tasks, summary.gallery(index))
 
 st.subheader("Borderline patches")
@@ -47,20 +56,20 @@ pair = st.selectbox(
 )
 galleries.gallery("borderline", tasks, summary.gallery(*pairs[pair]))
 
-left, right = st.columns(2, gap="large")
+left, *right = st.columns(1 if model.is_patterns else 2, gap="large")
 with left:
-    st.subheader("Distances between prototypes")
+    st.subheader(f"Distances between {kind}s")
     markup.show("prototypes/distances.html", names=titles, distances=prototype_distances(model))
     st.caption("In the model's full space. The closer two lie, the more alike they look to it.")
-with right:
-    st.subheader("Attention against distance")
-    indexes = range(len(titles))
-    kept = address.widget("prototype", 0, indexes)
-    index = st.selectbox(
-        "Prototype", indexes, 0, titles.__getitem__, label_visibility="collapsed", **kept
-    )
-    markup.chart(charts.attention_figure(summary, model, index))
+if right:
+    with right[0]:
+        st.subheader("Attention against distance")
+        indexes = range(len(titles))
+        kept = address.widget("prototype", 0, indexes)
+        index = st.selectbox(
+            "Prototype", indexes, 0, titles.__getitem__, label_visibility="collapsed", **kept
+        )
+        markup.chart(charts.attention_figure(summary, model, index))
 
 st.subheader("What each slide is made of")
-names, labels = [task.record.name for task in tasks], [task.record.label for task in tasks]
 markup.chart(charts.composition_figure(summary, model, names, labels))

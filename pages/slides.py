@@ -1,6 +1,6 @@
 """The worklist: every slide of the folder, with its prediction and its review."""
 
-from tpmil.ui.shared import choosers, markup, toolbar
+from tpmil.ui.shared import choosers, markup, patterns, toolbar
 from tpmil.ui.slides import worklist
 from tpmil.ui.slides.rows import rows_of, select
 from tpmil.ui.state import session
@@ -18,13 +18,16 @@ if row.button(markup.plain(features), "choose-features", icon=":material/data_ar
 records = toolbar.records()
 model = session.run().model
 labelled = any(record.label for record in records)
-if labelled and not any(record.label in model.classes for record in records):
+if labelled and model.classes and not any(record.label in model.classes for record in records):
     text = "None of the sheet's labels is a class of this model."
     markup.notice(f"{text} To say what they mean, press the sheet's button above.", "warning")
 
 rows = rows_of(session.tasks([*records, *session.vanished(records)]), queues().analyses)
 wanted = worklist.filters(model, labelled)
 shown = select(rows, **wanted)
-worklist.downloads(worklist.queue_line(rows, len(shown)), rows, wanted, model)
+if model.is_pending:
+    patterns.wait(records)
+else:
+    worklist.downloads(worklist.queue_line(rows, len(shown)), rows, wanted, model)
 worklist.table(shown, model, labelled)
 queues().prepare_umap()

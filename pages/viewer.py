@@ -5,7 +5,7 @@ import streamlit as st
 from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.store.reviews import reviews_of
 from tpmil.ui.server.served import open_for_viewing
-from tpmil.ui.shared import galleries, markup, toolbar
+from tpmil.ui.shared import galleries, markup, patterns, toolbar
 from tpmil.ui.shared.waiting import start, wait_for
 from tpmil.ui.state import address, session
 from tpmil.ui.state.queues import queues
@@ -21,7 +21,8 @@ slide_keys(records)
 
 (task,) = session.tasks([record])
 analysis = task.analysis()  # First, because a damaged one is dropped and must be made again.
-slide, job, outcome = open_for_viewing(task), AnalyseJob(task), task.outcome()
+slide, outcome = open_for_viewing(task), task.outcome()
+job = patterns.job(records) if task.model.is_pending else AnalyseJob(task)
 needs_scale = bool(slide and slide.mpp is None and not task.record.features)
 if not outcome and not needs_scale:
     start(queues().analyses, job)
@@ -41,6 +42,8 @@ evidence, review, export = columns.container(key="side").tabs(
     names, **address.widget("tab", names[0], names)
 )
 with evidence:
+    if task.model.is_patterns:
+        panels.next_steps()
     if result:
         panels.evidence(result, task)
     elif slide and needs_scale:
@@ -49,6 +52,8 @@ with evidence:
         markup.notice(outcome.message, "warning")
     else:
         wait_for(queues().analyses, job, cancellable=True)
+    if task.model.is_patterns and not task.model.is_pending:
+        patterns.origin(records)
     if slide and not task.record.features:
         corrections.ink_switch(slide, analysis, outcome)
     if slide:
@@ -56,7 +61,8 @@ with evidence:
             slide, needs_scale or bool(outcome and outcome.status == "too_coarse")
         )
 with review:
-    review_form(task, result.analysis.likeliest if result and result.is_revealed else "", reviews)
+    shown = result.analysis.likeliest if result and result.is_revealed else ""
+    review_form(task, shown, reviews, records)
 with export:
     if result:
         downloads.buttons(task, result)

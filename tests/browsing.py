@@ -130,6 +130,14 @@ def browse_for_model(page, path):
     type_path(page, path)
 
 
+def use_model(page, name):
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
+    page.locator(".st-key-choose-model button").click()
+    pick(page, "Model", name)
+    page.get_by_role("button", name="Use this model").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
 def pick(page, label, option):
     """Choose from one of Streamlit's lists."""
     page.get_by_role("combobox", name=label).click()

@@ -11,7 +11,7 @@ TISSUE = 2
 """Finding tissue and cutting the grid. The features of patches that stay are kept."""
 ENCODING = 1
 """Reading pixels, resizing them and running the encoder. Every feature is computed again."""
-SCORING = 1
+SCORING = 2
 """From features to a result."""
 VIEWS = 1
 """From results to embeddings, galleries and searches."""

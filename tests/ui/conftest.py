@@ -1,9 +1,19 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import CHROMIUM, App, address, chromium, new_page, open_folder, pick, wait_until
+from tests.browsing import (
+    CHROMIUM,
+    App,
+    address,
+    chromium,
+    new_page,
+    open_folder,
+    use_model,
+    wait_until,
+)
 from tpmil.demo.cohort import draw_cohort
 from tpmil.demo.masks import SUBTYPES
+from tpmil.files import demo_model_path
 
 
 @pytest.fixture(scope="package")
@@ -36,8 +46,9 @@ def cohort(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def app(browser, cohort, tmp_path_factory):
-    """Shared by the tests, so each opens the folder that it needs."""
-    with App(tmp_path_factory.mktemp("home"), "--slides", cohort / "slides") as app:
+    """Shared by the tests, so each opens the folder that it needs. The demo model goes along."""
+    options = "--slides", cohort / "slides", "--model", demo_model_path()
+    with App(tmp_path_factory.mktemp("home"), *options) as app:
         yield app
 
 
@@ -47,10 +58,7 @@ def visit(app, page):
 
     def visit(folder):
         page.goto(f"{app.url}/slides")
-        page.locator(".st-key-choose-model button").click()
-        pick(page, "Model", "Demo model")
-        page.get_by_role("button", name="Use this model").click()
-        expect(page.get_by_role("dialog")).to_have_count(0)
+        use_model(page, "Demo model")
         open_folder(page, folder)
         expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
         # Not by the viewer's link, which would go on with the slide that was open last.

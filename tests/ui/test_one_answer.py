@@ -11,6 +11,7 @@ import tpmil as api
 from tests.browsing import App, browse_for_model, downloaded, go_to, use_sheet
 from tests.drawing import draw, write_slide
 from tests.models import write_features, write_model, write_run
+from tpmil.files import demo_model_path
 from tpmil.tables import read_table
 
 
@@ -106,7 +107,7 @@ def test_with_every_stored_file_cut_short_the_slide_still_shows(page, tpmil, tmp
     (home / "reviews.sqlite").touch()
     for path in home / "reviews.sqlite", *home.glob("cache/*/*"):
         path.write_bytes(path.read_bytes()[:50])
-    with App(home, "--slides", slide.parent) as app:
+    with App(home, "--slides", slide.parent, "--model", demo_model_path()) as app:
         page.goto(app.url)
         expect(page.locator(".verdict")).to_be_visible()
         expect(

@@ -15,6 +15,19 @@ def hotspots(analysis: Analysis, count: int = 8) -> list[int]:
     return apart(analysis, np.where(relative > 0.999, relative, -np.inf), count)
 
 
+def typical_patches(analysis: Analysis) -> dict[int, int]:
+    """For each prototype that any patch lies nearest to, the closest of those patches."""
+    nearest, closest_first = analysis.nearest, analysis.distances.min(1).argsort(kind="stable")
+    prototypes, first = np.unique(nearest[closest_first], return_index=True)
+    return dict(zip(prototypes.tolist(), closest_first[first].tolist(), strict=True))
+
+
+def numbered_spots(analysis: Analysis) -> dict[str, int]:
+    """The patches to look at first, by their mark: hotspots, or one for each tissue pattern."""
+    spots = enumerate(hotspots(analysis)) if analysis.classes else typical_patches(analysis).items()
+    return {str(number + 1): patch for number, patch in spots}
+
+
 def runner_up(analysis: Analysis) -> str:
     return analysis.classes[np.argsort(-analysis.probabilities, kind="stable")[1]]
 

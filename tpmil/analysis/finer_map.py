@@ -97,7 +97,8 @@ class CellLattice:
             analysis.relative_attention.repeat(each),
             analysis.distances.repeat(each, 0),
         )
-        if np.allclose(relative[cells], part.relative_attention):
+        same = np.allclose(relative[cells], part.relative_attention)
+        if same and np.allclose(distances[cells], part.distances):
             return None
         relative[cells], distances[cells] = part.relative_attention, part.distances
         grid = PatchGrid(self._corners[self._own.ravel()], part.cells.size)

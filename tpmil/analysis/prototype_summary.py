@@ -16,6 +16,8 @@ GALLERY = 12
 _SAMPLE = 6000
 # A patch is borderline within this share of the way from the boundary to either prototype.
 _BORDER = 0.25
+# Among fewer slides, it says little that one of them has most of a prototype's patches.
+_SLIDES_TO_COMPARE = 4
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,18 @@ class PrototypeSummary:
     def borders(self) -> list[tuple[int, int]]:
         """The pairs of prototypes that have borderline patches."""
         return sorted({(int(a), int(b)) for a, b in self.examples[:, :2].tolist() if b >= 0})
+
+    @property
+    def shares(self) -> NDArray[np.float64]:
+        """Each slide's composition [S, P]."""
+        return self.areas / self.areas.sum(1, keepdims=True)
+
+    def sole_slide(self, prototype: int) -> int | None:
+        """The slide that has over nine tenths of this prototype, if all were of one size."""
+        shares = self.shares[:, prototype]
+        if len(shares) < _SLIDES_TO_COMPARE or shares.max() <= 0.9 * shares.sum():
+            return None
+        return int(self.slides[shares.argmax()])
 
     def gallery(self, prototype: int, rival: int = -1) -> list[tuple[int, int]]:
         """The best (slide, patch) pairs: two from every slide before a third from any."""

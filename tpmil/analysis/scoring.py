@@ -20,6 +20,10 @@ from tpmil.slides.grid import PatchGrid
 UNFAMILIAR = (
     "This slide is unlike those that the model was trained on, so its answer cannot be trusted."
 )
+UNCHECKED = (
+    "This model cannot tell when a slide is unlike those that it was trained on, so it gives an "
+    "answer for any organ or stain."
+)
 UNCALIBRATED = (
     "This model is uncalibrated: its probabilities may be too high or too low, and it rules no "
     "class out."
@@ -34,7 +38,9 @@ class Analysis:
     """For M patches, K classes, P prototypes (0 for a model without them) and a hidden width H.
 
     `not_ruled_out` starts with the prediction. It is empty where nothing can be claimed: under an
-    uncalibrated model, and for an unfamiliar slide. `sampled_from` is the `Bag`'s.
+    uncalibrated model, and for an unfamiliar slide. A verdict is `unchecked` if its model cannot
+    tell unfamiliar slides. Under tissue patterns K is 0, and there is no verdict at all.
+    `sampled_from` is the `Bag`'s.
     """
 
     slide_id: str
@@ -56,6 +62,7 @@ class Analysis:
     key: str = ""  # What the store files it under.
     not_ruled_out: tuple[str, ...] = ()
     sampled_from: int = 0
+    unchecked: bool = False
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -77,18 +84,23 @@ class Analysis:
 
     @property
     def likeliest(self) -> str:
-        """The most probable class, even of an unfamiliar slide."""
-        return self.classes[self.probabilities.argmax()]
+        """The most probable class, even of an unfamiliar slide. Empty if there are no classes."""
+        return self.classes[self.probabilities.argmax()] if self.classes else ""
 
     @property
     def prediction(self) -> str | None:
         """The verdict, which an unfamiliar slide does not get."""
-        return None if self.unfamiliar else self.likeliest
+        return self.likeliest if self.classes and not self.unfamiliar else None
 
     @property
     def status(self) -> str:
         coverage = "sample" if self.sampled_from else "partial" if self.lost else "ok"
         return "unfamiliar" if self.unfamiliar else coverage
+
+    @property
+    def verdict_warning(self) -> str:
+        """What stands beside the verdict, or in its place."""
+        return UNFAMILIAR if self.unfamiliar else UNCHECKED * self.unchecked
 
     @property
     def warnings(self) -> list[str]:
@@ -101,7 +113,7 @@ class Analysis:
             "The whole slide may give another answer."
         )
         found = (
-            UNFAMILIAR * self.unfamiliar,
+            self.verdict_warning,
             sample * bool(self.sampled_from),
             lost * bool(self.lost),
             ink_note(self.inked, self.sampled_from or len(self)),
@@ -149,6 +161,7 @@ def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis
         inked=bag.inked,
         not_ruled_out=not_ruled_out,
         sampled_from=bag.sampled_from,
+        unchecked=reference is None,
     )
 
 
@@ -177,7 +190,11 @@ def check_fit(bag: Bag, model: Model) -> None:
     if width != expected:
         conflicts.append(f"{width} numbers per patch against {expected}")
     if conflicts:
+        theirs, remedy = "the model's", "Extract them again with the model's recipe."
+        if model.is_patterns:
+            theirs = "those that the patterns were found in"
+            remedy = "Extract them again like those, or find the patterns again."
         raise TPMILError(
-            f"The features of {bag.slide_id} were not made like the model's "
-            f"({'; '.join(conflicts)}). Extract them again with the model's recipe."
+            f"The features of {bag.slide_id} were not made like {theirs} "
+            f"({'; '.join(conflicts)}). {remedy}"
         )

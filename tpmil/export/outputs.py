@@ -8,7 +8,7 @@ from tpmil.export.qupath import geojson
 from tpmil.export.report import html_report
 from tpmil.render.layers import attention_layer, prototype_layer
 from tpmil.render.slide_result import SlideResult
-from tpmil.render.wording import NO_COORDINATES, NO_PROTOTYPES
+from tpmil.render.wording import NO_ATTENTION, NO_COORDINATES, NO_PROTOTYPES
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ def _needs_places(result: SlideResult) -> str:
     return NO_COORDINATES if result.analysis.grid is None else ""
 
 
+def _needs_attention(result: SlideResult) -> str:
+    return NO_ATTENTION if result.model.is_patterns else _needs_places(result)
+
+
 def _needs_prototypes(result: SlideResult) -> str:
     return _needs_places(result) if result.analysis.prototypes else NO_PROTOTYPES
 
@@ -39,7 +43,7 @@ OUTPUTS: tuple[Output, ...] = (
         "Attention map",
         "image/png",
         lambda result: draw_picture(result, attention_layer(result.map, result.analysis)),
-        _needs_places,
+        _needs_attention,
     ),
     Output(
         "prototypes.png",

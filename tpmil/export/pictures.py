@@ -34,8 +34,7 @@ def draw_picture(result: SlideResult, layer: Layer) -> bytes:
     )
     caption = f"{layer.caption} {wording.finer_note(finer.overlap)}" if finer else layer.caption
     width = max(_MIN_WIDTH, canvas.image.width)
-    synthetic = [wording.SYNTHETIC] if analysis.synthetic else []
-    warnings = [*synthetic, *analysis.warnings, *wording.notices(analysis)]
+    warnings = [*wording.export_notes(analysis), *wording.notices(analysis)]
     rows = [
         _text(f"{layer.title} · {analysis.slide_id}", width, _font(44, SourceSansProSemibold)),
         *(_banner(text, width) for text in warnings),

@@ -28,8 +28,7 @@ def geojson(result: SlideResult) -> bytes:
             corners.tolist(), _classifications(result), _measurements(result), strict=True
         )
     ]
-    synthetic = [wording.SYNTHETIC] if analysis.synthetic else []
-    notes = [*synthetic, *analysis.warnings, wording.DISCLAIMER]
+    notes = [*wording.export_notes(analysis), wording.DISCLAIMER]
     collection = {"type": "FeatureCollection", "notes": notes, "features": tiles}
     return json.dumps(collection, separators=(",", ":"), allow_nan=False).encode()
 
@@ -67,7 +66,10 @@ def _measurements(result: SlideResult) -> list[dict[str, float]]:
     names = ["Attention", "Attention over average"]
     names += [f"Distance to {wording.title(name)}" for name in analysis.prototypes]
     short = np.column_stack([values.relative_attention, values.distances]).round(4)
+    rows = np.column_stack([share, short])
+    if result.model.is_patterns:
+        names, rows = names[2:], rows[:, 2:]
     return [
         {name: value for name, value in zip(names, row, strict=True) if math.isfinite(value)}
-        for row in np.column_stack([share, short]).tolist()
+        for row in rows.tolist()
     ]

@@ -1,13 +1,11 @@
 """The case report: one HTML file that needs no other, and prints on A4."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from PIL import Image
 
 from tpmil.analysis import evidence
-from tpmil.analysis.scoring import UNFAMILIAR
 from tpmil.export.templating import data_url, logo_url, templates
 from tpmil.render import wording
 from tpmil.render.canvas import ThumbnailCanvas
@@ -35,20 +33,19 @@ def html_report(result: SlideResult) -> bytes:
     analysis = result.analysis
     canvas = None if analysis.grid is None else ThumbnailCanvas.of(result, _MAP_SIDE)
     # Naming the runner-up of an unfamiliar slide would give away the verdict that it is denied.
-    against = [] if analysis.unfamiliar else evidence.runner_up_spots(analysis)
-    warnings = [text for text in analysis.warnings if text != UNFAMILIAR]
+    against = evidence.runner_up_spots(analysis) if analysis.prediction else []
+    warnings = [text for text in analysis.warnings if text != analysis.verdict_warning]
     environment = templates()
     environment.filters["jpeg"] = lambda image: data_url(jpeg(image), "image/jpeg")
     page = environment.get_template("report.html").render(
         result=result,
         wording=wording,
-        unfamiliar=UNFAMILIAR,
         notices=[*warnings, *wording.notices(analysis)],
         canvas=canvas,
-        attention=attention_layer(result.map, analysis),
+        attention=None if result.model.is_patterns else attention_layer(result.map, analysis),
         prototypes=prototype_layer(result.map, result.colours) if analysis.prototypes else None,
-        hotspots=_spots(result, canvas, evidence.hotspots(analysis), "12345678"),
-        runner_up=_spots(result, canvas, against, "ABC"),
+        spots=_spots(result, canvas, evidence.numbered_spots(analysis)),
+        runner_up=_spots(result, canvas, dict(zip("ABC", against, strict=False))),
         logo=logo_url(),
         made=datetime.now().astimezone(),
     )
@@ -56,12 +53,12 @@ def html_report(result: SlideResult) -> bytes:
 
 
 def _spots(
-    result: SlideResult, canvas: ThumbnailCanvas | None, patches: list[int], marks: Iterable[str]
+    result: SlideResult, canvas: ThumbnailCanvas | None, patches: dict[str, int]
 ) -> list[Spot]:
     if canvas is None:
         return []
     analysis, grid, spots = result.analysis, canvas.grid, []
-    for index, mark in zip(patches, marks, strict=False):
+    for mark, index in patches.items():
         x, y = canvas.place(grid.coords[index] + grid.size // 2).tolist()
         image = picture(result.slide, grid.box(index), _PATCH_SIDE) if result.slide else None
         prototype = analysis.prototypes[analysis.nearest[index]] if analysis.prototypes else None

@@ -109,3 +109,5 @@ class Recipe:
 
 DEFAULT_ENCODER = "resnet50.tv_in1k"
 DEFAULT_RECIPE = Recipe(DEFAULT_ENCODER, mpp=0.5, patch_size=256, input_size=224)
+DEFAULT_WIDTH = 1024
+"""The numbers in one of the default encoder's features."""

@@ -16,7 +16,7 @@ from tpmil.files import replacing
 from tpmil.limits import check_size
 from tpmil.model.calibration import Calibration
 from tpmil.model.model import METHOD_TITLES, Description, Model, Reference
-from tpmil.model.network import Network
+from tpmil.model.network import Network, PatternNetwork
 
 FORMAT_VERSION = 2
 MAX_BYTES = 10**9
@@ -81,6 +81,8 @@ def _read(path: Path) -> Model:
     sizes = model.network.classifier.out_features, len(model.network.prototypes)
     if sizes != (len(model.classes), len(model.prototypes)) or model.method not in METHOD_TITLES:
         raise ValueError("the header does not describe these weights")
+    if model.is_patterns == bool(model.classes):
+        raise ValueError("only tissue patterns have no classes")
     if model.calibration and len(model.calibration.slopes) != len(model.classes):
         raise ValueError("the calibration is for other classes")
     return model
@@ -94,6 +96,11 @@ def network_from(tensors: dict[str, Tensor]) -> Network:
     """A network with these weights, sized to fit them and ready for inference."""
     hidden, width = tensors["projector.weight"].shape
     classes, gate = len(tensors["classifier.weight"]), len(tensors["attention_v.weight"])
-    network = Network(width, classes, len(tensors["prototypes"]), hidden, gate)
+    prototypes = len(tensors["prototypes"])
+    network = (
+        Network(width, classes, prototypes, hidden, gate)
+        if classes
+        else PatternNetwork(width, prototypes, hidden)
+    )
     network.load_state_dict(tensors)
     return network.eval().requires_grad_(False)

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from tpmil.errors import TPMILError
-from tpmil.features.recipe import DEFAULT_ENCODER, Recipe
+from tpmil.features.recipe import DEFAULT_ENCODER, DEFAULT_WIDTH, Recipe
 from tpmil.features.torch_files import load_saved
 from tpmil.limits import check_size
 from tpmil.model.checkpoint import MAX_BYTES, network_from
 from tpmil.model.model import Description, Model
+from tpmil.model.network import Network
 
 # The attention block is child 3 of `attention_net`, or child 2 in a network without dropout.
 _LAYERS = {
@@ -22,11 +23,26 @@ _LAYERS = {
     r"attention_net\.[23]\.attention_c": "attention_w",
     r"classifiers": "classifier",
 }
-_RESNET_WIDTH = 1024
 
 
 def import_clam(path: Path, classes: tuple[str, ...], recipe: Recipe, text: str = "") -> Model:
-    """A model without prototypes from CLAM's single-branch, gated-attention state dict."""
+    """A model without prototypes. CLAM's file records neither its `classes` nor its `recipe`."""
+    network = read_clam(path)
+    count, width = network.classifier.out_features, network.projector.in_features
+    if len(classes) != count or len(set(classes) - {""}) != count:
+        raise TPMILError(
+            f"{path.name} tells {count} classes apart, so it needs {count} different names, in "
+            "CLAM's order.",
+            "Give them with --classes.",
+        )
+    if recipe.encoder == DEFAULT_ENCODER and width != DEFAULT_WIDTH:
+        recipe = replace(recipe, encoder=None, input_size=None)  # They came from another encoder.
+    description = Description(text or f"Imported from CLAM's {path.name}.")
+    return Model(network, classes, "clam", recipe, description=description)
+
+
+def read_clam(path: Path) -> Network:
+    """The network in CLAM's single-branch, gated-attention state dict."""
     not_clam = f"{path.name} is not a checkpoint of CLAM's single-branch model with gated attention"
     check_size(path, MAX_BYTES, "checkpoint")
     try:
@@ -48,16 +64,6 @@ def import_clam(path: Path, classes: tuple[str, ...], recipe: Recipe, text: str 
     try:
         hidden, width = tensors["projector.weight"].shape
         unused = {"mean": torch.zeros(width), "std": torch.ones(width)}
-        network = network_from(tensors | unused | {"prototypes": torch.empty(0, hidden)})
+        return network_from(tensors | unused | {"prototypes": torch.empty(0, hidden)})
     except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise TPMILError(f"{not_clam}.") from error
-    count = network.classifier.out_features
-    if len(classes) != count or len(set(classes) - {""}) != count:
-        raise TPMILError(
-            f"{path.name} tells {count} classes apart, so --classes needs {count} different "
-            "names, in CLAM's order."
-        )
-    if recipe.encoder == DEFAULT_ENCODER and width != _RESNET_WIDTH:
-        recipe = replace(recipe, encoder=None, input_size=None)  # They came from another encoder.
-    description = Description(text or f"Imported from CLAM's {path.name}.")
-    return Model(network, classes, "clam", recipe, description=description)

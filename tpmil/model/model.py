@@ -1,5 +1,6 @@
 """A trained network, with all that is needed to use it and to judge it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -9,6 +10,8 @@ from tpmil.model.calibration import Calibration
 from tpmil.model.network import Network
 
 NEGATIVE = "negative"
+PATTERNS = "patterns"
+"""The method of a model that was clustered and not trained. It has prototypes and no classes."""
 
 METHOD_TITLES = {
     "tpmil": "TPMIL (modified)",
@@ -16,6 +19,7 @@ METHOD_TITLES = {
     "abmil": "ABMIL",
     "clam": "CLAM",
     "mean": "Mean-feature baseline",
+    PATTERNS: "Tissue patterns",
 }
 
 
@@ -76,8 +80,24 @@ class Model:
     calibration: Calibration | None = None
 
     @property
+    def is_patterns(self) -> bool:
+        return self.method == PATTERNS
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether it stands in for tissue patterns that have not been found yet."""
+        return self.is_patterns and not self.prototypes
+
+    @property
     def prototypes(self) -> tuple[str, ...]:
         """The prototypes' names, in the network's order; none if the method has none."""
         if not len(self.network.prototypes):
             return ()
+        if self.is_patterns:
+            return tuple(f"Pattern {n + 1}" for n in range(len(self.network.prototypes)))
         return (*(name for name in self.classes if name != self.normal_class), NEGATIVE)
+
+
+def are_patterns(prototypes: Sequence[str]) -> bool:
+    """Only trained prototypes end with the negative one. Patterns come with no attention."""
+    return bool(prototypes) and prototypes[-1] != NEGATIVE

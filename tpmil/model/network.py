@@ -1,5 +1,6 @@
 """The TPMIL network: gated attention over patches, and prototypes in the same space."""
 
+import warnings
 from dataclasses import dataclass
 
 import torch
@@ -59,3 +60,16 @@ class Network(nn.Module):
     def distances(self, projected: Tensor) -> Tensor:
         """Euclidean distance [M, P] from each patch to each prototype."""
         return torch.cdist(projected, self.prototypes)
+
+
+class PatternNetwork(Network):
+    """Prototypes in a linear projection. It has no classes, and all patches score alike."""
+
+    def __init__(self, width: int, prototypes: int, hidden: int) -> None:
+        with warnings.catch_warnings(action="ignore"):  # Torch warns of layers that have no size.
+            super().__init__(width, 0, prototypes, hidden, gate=0)
+        self.eval().requires_grad_(False)
+        self.projector.bias.zero_()
+
+    def project(self, features: Tensor) -> Tensor:
+        return self.before_relu(features)

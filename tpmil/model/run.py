@@ -133,6 +133,11 @@ def load_model(path: Path | str) -> Run:
     if not checkpoint.is_file():
         raise TPMILError(f"There is no checkpoint or finished training run at {path}.")
     model = read_checkpoint(checkpoint)
+    if model.is_patterns:
+        raise TPMILError(
+            f"{checkpoint.name} holds a folder's tissue patterns, which give no verdict. Choose a "
+            "trained model."
+        )
     model = replace(model, name=checkpoint.parent.name) if checkpoint.name == FINAL_MODEL else model
     if not folder:
         return Run(path, model)

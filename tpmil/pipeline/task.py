@@ -113,7 +113,8 @@ def plan_tasks(
     options, folders, tasks = options or EncoderOptions(), feature_folders(run.features), []
     for record in records:
         try:
-            scorer, refusal = run.scorer_for(record.slide_id, record.case_id), ""
+            scorer = run.scorer_for(record.slide_id, record.case_id)
+            refusal = "The tissue patterns must be found first." * run.model.is_pending
         except TPMILError as error:
             scorer, refusal = Scorer(run.model, saw_patient=True), str(error)
         own = corrections[record.source]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageColor
 
-from tpmil.model.model import NEGATIVE
+from tpmil.model.model import NEGATIVE, Model
 from tpmil.names import match_names
 
 # Okabe and Ito's palette, without the pink that eosin would swallow.
@@ -29,6 +29,11 @@ def class_colours(classes: Sequence[str], normal_class: str | None = None) -> di
     """A colour for each class, which its prototype shares. Normal and negative are grey."""
     subtypes = [name for name in classes if name not in (normal_class, NEGATIVE)]
     return dict.fromkeys((*classes, NEGATIVE), GREY) | dict(zip(subtypes, cycle(_categories())))
+
+
+def model_colours(model: Model) -> dict[str, str]:
+    """A colour for each of its classes and prototypes."""
+    return class_colours(model.classes or model.prototypes, model.normal_class)
 
 
 def value_colours(values: Sequence[str], classes: dict[str, str]) -> list[str]:

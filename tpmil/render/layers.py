@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tpmil.model.model import METHOD_TITLES, PATTERNS, are_patterns
 from tpmil.render.colours import TISSUE, palette, ramp
 from tpmil.render.wording import title
 
@@ -41,13 +42,14 @@ class PatchValues(Protocol):
 def layers(
     values: PatchValues, colours: dict[str, str], scale: PatchValues | None = None
 ) -> list[Layer]:
-    """Attention and, if the model has prototypes, the nearest one and the closeness to each.
+    """Attention, the nearest prototype and the closeness to each, as far as the model has them.
 
     Given a `scale`, colours and legends are those of its own layers, as a finer map's must be.
     """
     closeness = [closeness_layer(values, index, scale) for index in range(len(values.prototypes))]
     nearest = [prototype_layer(values, colours)] if values.prototypes else []
-    return [attention_layer(values, scale), *nearest, *closeness]
+    attention = [] if are_patterns(values.prototypes) else [attention_layer(values, scale)]
+    return [*attention, *nearest, *closeness]
 
 
 def attention_layer(values: PatchValues, scale: PatchValues | None = None) -> Layer:
@@ -68,14 +70,21 @@ def attention_layer(values: PatchValues, scale: PatchValues | None = None) -> La
 
 def prototype_layer(values: PatchValues, colours: dict[str, str]) -> Layer:
     prototypes = values.prototypes
+    caption = "Which of the patterns that the model learnt a patch most resembles."
+    if are_patterns(prototypes):
+        caption = "Patches of one colour look alike. The colours are not a diagnosis."
     return Layer(
         "prototypes",
-        "Nearest prototype",
-        "Which of the patterns that the model learnt a patch most resembles.",
+        nearest_title(prototypes),
+        caption,
         values.distances.argmin(1).astype(np.uint8),
         palette([colours[name] for name in prototypes]),
         names=tuple(map(title, prototypes)),
     )
+
+
+def nearest_title(prototypes: tuple[str, ...]) -> str:
+    return METHOD_TITLES[PATTERNS] if are_patterns(prototypes) else "Nearest prototype"
 
 
 def closeness_layer(values: PatchValues, index: int, scale: PatchValues | None = None) -> Layer:
@@ -96,7 +105,7 @@ def tissue_layer(values: PatchValues) -> Layer:
     return Layer(
         "tissue",
         "Analysed tissue",
-        "The model saw only these patches. Glass, ink and dust are left out.",
+        "Only these patches were analysed. Glass, ink and dust are left out.",
         np.zeros(len(values.distances), np.uint8),
         palette([TISSUE]),
         names=("Analysed",),

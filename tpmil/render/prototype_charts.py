@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from tpmil.analysis.prototype_summary import PrototypeSummary
 from tpmil.model.model import Model
-from tpmil.render.colours import class_colours
+from tpmil.render.colours import model_colours
 from tpmil.render.evaluation_charts import blank_figure
 from tpmil.render.wording import title
 
@@ -35,10 +35,12 @@ def composition_figure(
     summary: PrototypeSummary, model: Model, names: Sequence[str], labels: Sequence[str]
 ) -> go.Figure:
     """A bar for each slide, grouped by label. `names` and `labels` are by slide number."""
-    shares = summary.areas / summary.areas.sum(1, keepdims=True)
-    groups = np.array(labels)[summary.slides]
-    leading = shares[:, :-1].argmax(1)
-    order = np.lexsort((shares[:, -1], leading, groups))
+    shares, groups = summary.shares, np.array(labels)[summary.slides]
+    # Slides with the same main subtype or pattern stand together, the one with most of it first.
+    within = (shares[:, -1], shares[:, :-1].argmax(1))
+    if model.is_patterns:
+        within = -shares.max(1), shares.argmax(1)
+    order = np.lexsort((*within, groups))
     figure = blank_figure("Slides, by label" if any(labels) else "Slides", "Share of tissue")
     for (label, colour), share in zip(_keys(model), shares[order].T, strict=True):
         figure.add_bar(
@@ -58,5 +60,5 @@ def composition_figure(
 
 
 def _keys(model: Model) -> list[tuple[str, str]]:
-    colours = class_colours(model.classes, model.normal_class)
+    colours = model_colours(model)
     return [(escape(title(name)), colours[name]) for name in model.prototypes]

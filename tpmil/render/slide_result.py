@@ -6,7 +6,7 @@ from tpmil.analysis.finer_map import FinerMap
 from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import Analysis
 from tpmil.model.model import Model
-from tpmil.render.colours import class_colours
+from tpmil.render.colours import model_colours
 from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import Slide
 
@@ -38,7 +38,7 @@ class SlideResult:
 
     @property
     def colours(self) -> dict[str, str]:
-        return class_colours(self.analysis.classes, self.model.normal_class)
+        return model_colours(self.model)
 
     @property
     def patch_area(self) -> float | None:

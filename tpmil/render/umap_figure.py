@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tpmil.analysis.umap_layout import UmapLayout
 from tpmil.model.model import Model
-from tpmil.render.colours import FONT, GREY, INK, NOT_GIVEN, class_colours
+from tpmil.render.colours import FONT, GREY, INK, NOT_GIVEN, model_colours
 from tpmil.render.layers import Layer
 from tpmil.render.wording import title
 
@@ -23,7 +23,7 @@ def umap_figure(layout: UmapLayout, model: Model, layer: Layer) -> go.Figure:
 
     A patch's `customdata` is its row in `layout.patches`.
     """
-    by_name = class_colours(model.classes, model.normal_class)
+    by_name = model_colours(model)
     prototypes = model.prototypes[: len(layout.prototypes)]
     colours = [by_name[name] for name in prototypes]
     # A colour for the faint points would mislead unless it means what the patches' colours do.
@@ -33,7 +33,8 @@ def umap_figure(layout: UmapLayout, model: Model, layer: Layer) -> go.Figure:
     reference = _points(layout.reference, hoverinfo="skip", marker={"size": 4, "opacity": 0.25})
     figure = go.Figure([reference.update(marker=tint), *_patches(layout.patches, layer)])
     if len(layout.reference):
-        figure.add_trace(_key("Training patches (faint)", NOT_GIVEN))
+        source = "The folder’s sample" if model.is_patterns else "Training patches"
+        figure.add_trace(_key(f"{source} (faint)", NOT_GIVEN))
     for colour, (x, y) in zip(colours, layout.prototypes.tolist(), strict=True):
         # Shapes lie above WebGL's points, and markers do not.
         figure.add_shape(

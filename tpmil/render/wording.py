@@ -27,6 +27,14 @@ NO_PROTOTYPES = (
     "This model was trained without prototypes, so it shows where it looked but not what each "
     "patch resembles."
 )
+NO_VERDICT = (
+    "Tissue patterns give no verdict. They group the patches that look alike, and do not know "
+    "what any of them are."
+)
+PATTERN_CAVEAT = "A pattern can also be a stain, a fold or a blur, so look at its patches."
+NO_ATTENTION = "Tissue patterns give no verdict, so no patch has more attention than another."
+UNCHECKED_BRIEFLY = "The model cannot tell unfamiliar slides"
+DEMO_ELSEWHERE = "The demo model has seen only drawn slides, and can say nothing of real tissue."
 
 
 @dataclass(frozen=True)
@@ -83,11 +91,30 @@ def area_note(analysis: Analysis) -> str:
     """What stands under the `areas`, or in their place."""
     if not analysis.prototypes:
         return NO_PROTOTYPES
-    return NO_AREAS if analysis.sampled_from else AREA_CAVEAT
+    if analysis.sampled_from:
+        return NO_AREAS
+    return AREA_CAVEAT if analysis.classes else PATTERN_CAVEAT
+
+
+def areas_heading(model: Model) -> str:
+    return "What this slide is made of" if model.is_patterns else "What the tissue resembles"
+
+
+def sole_slide_note(name: str) -> str:
+    return (
+        f"Nearly all of this pattern is on one slide, {name}. It may be that slide’s stain, or "
+        "tissue that the others lack."
+    )
+
+
+def spots_heading(model: Model) -> str:
+    return "Typical patches" if model.is_patterns else "Hotspots"
 
 
 def scope(model: Model) -> str:
     """What the model can and cannot say."""
+    if model.is_patterns:
+        return NO_VERDICT
     choices = _series(model.classes, "and")
     if len(model.classes) > 6:
         choices = f"its {len(model.classes)} classes"
@@ -132,7 +159,9 @@ def probability_note(analysis: Analysis, model: Model) -> str:
 
 def notices(analysis: Analysis) -> list[str]:
     """What a reader should weigh before trusting the maps."""
-    found = []
+    found: list[str] = []
+    if not analysis.classes:
+        return found
     # An unfamiliar slide has no prediction for its map to disagree with.
     favoured = None if analysis.unfamiliar else evidence.map_favours(analysis)
     normal = next((name for name in analysis.classes if name not in analysis.prototypes), None)
@@ -150,6 +179,12 @@ def notices(analysis: Analysis) -> list[str]:
     if evidence.is_flat(analysis):
         found.append("Attention is flat: no part of this slide weighed much more than another.")
     return found
+
+
+def export_notes(analysis: Analysis) -> list[str]:
+    """What a file must say of itself, since it will be seen without the page that it came from."""
+    notes = SYNTHETIC * analysis.synthetic, NO_VERDICT * (not analysis.classes)
+    return [*filter(None, notes), *analysis.warnings]
 
 
 def finer_note(overlap: float) -> str:
@@ -175,9 +210,13 @@ def provenance(model: Model) -> dict[str, str]:
     """Facts about a model, by heading. What is not known is left out."""
     about, recipe = model.description, model.recipe
     facts = {"Classes": ", ".join(model.classes), "Method": METHOD_TITLES[model.method]}
+    if model.is_patterns:
+        facts = {"Method": "k-means clustering of the encoder’s features, without labels"}
     facts["Encoder"] = recipe.encoder or "not recorded"
     if recipe.mpp and recipe.patch_size:
         facts["Patches"] = f"{recipe.patch_size} px at {recipe.mpp:.3g} µm/px"
+    if model.is_patterns:
+        return facts
     if about.slides and about.patients:
         kind = "synthetic slides" if about.synthetic else f"slides of {about.patients:,} patients"
         facts["Trained on"] = f"{about.slides:,} {kind}"

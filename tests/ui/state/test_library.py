@@ -5,12 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
+from tests.model.test_clam import clam_weights
 from tests.models import write_model, write_run
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
+from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.files import demo_model_path
 from tpmil.ui.state.allowlist import PathAllowlist
+from tpmil.ui.state.demo import demo_project
 from tpmil.ui.state.history import History
 from tpmil.ui.state.library import Library, shared_allowlist
 from tpmil.ui.state.project import Project
@@ -96,7 +100,7 @@ def test_a_run_with_a_file_that_leads_out_is_refused(library, shared, private):
 
 def test_what_the_owner_had_open_is_neither_shown_nor_forgotten(library, shared, private):
     history = History(library)
-    assert history.projects == [history.default_project] == [Project(shared, demo_model_path())]
+    assert history.projects == [history.default_project] == [Project(shared)]
     assert (history.models, history.evaluations) == ([demo_model_path()], [])
     secret = SlideRecord(private / "secret.svs").key
     assert history.locate([*history.projects, Project(private, demo_model_path())], secret) is None
@@ -172,3 +176,40 @@ def test_labels_are_spelt_like_the_classes_that_they_stand_for(library, shared):
     pairs = ("LSCC", second), ("other", "a class of another model")
     project = Project(shared, demo_model_path(), shared / "labels.csv", label_map=pairs)
     assert [each.label for each in library.listing(project).records] == [first, second, "other"]
+
+
+def test_clams_checkpoint_is_imported_only_from_and_for_the_shared_folders(
+    library, shared, private, way_out
+):
+    answers = ("A", "B"), DEFAULT_RECIPE
+    for folder in shared, private:
+        torch.save(clam_weights(), folder / "clam.pt")
+    owners = Library(PathAllowlist()).import_clam(private / "clam.pt", *answers)
+    for refused in (
+        lambda: library.clam_sizes(way_out / "clam.pt"),
+        lambda: library.import_clam(way_out / "clam.pt", *answers),
+        lambda: library.run(owners),
+        lambda: library.patterns(Project(way_out)),
+    ):
+        with pytest.raises(TPMILError, match="is shared"):
+            refused()
+    first = library.import_clam(shared / "clam.pt", *answers)
+    second = library.import_clam(shared / "clam.pt", ("B", "A"), DEFAULT_RECIPE)
+    assert [library.run(path).model.classes for path in (first, second)] == [("A", "B"), ("B", "A")]
+
+
+def test_only_a_model_that_the_user_chose_goes_along_to_another_folder(tmp_path, monkeypatch):
+    library, demo, mine = Library(PathAllowlist()), demo_project(), tmp_path / "mine"
+    own, history = write_model(tmp_path / "own.safetensors", 0), History(library)
+    assert history.default_project == demo
+    assert history.moved_to(mine, demo).model is None
+    assert history.moved_to(mine, replace(demo, model=own)).model == own
+    monkeypatch.setenv("TPMIL_SLIDES", str(mine))
+    assert History(library).default_project == Project(mine)
+    history.remember(chosen := Project(mine, demo.model))
+    assert History(library).default_project == history.moved_to(mine, Project(tmp_path)) == chosen
+
+    monkeypatch.setenv("TPMIL_MODELS", str(own))
+    assert History(library).default_project == Project(mine, own)
+    assert history.moved_to(tmp_path, demo).model == own
+    assert history.moved_to(tmp_path, Project(mine)).model is None

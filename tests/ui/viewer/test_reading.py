@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import App, address, drag, go_to, open_folder, pick, wait_until
+from tests.browsing import App, address, drag, go_to, open_folder, pick, use_model, wait_until
 from tpmil.cohort.sheets import read_sheet
 
 NOTE = "<b>Keratin</b> *pearls* =1+1"
@@ -42,6 +42,7 @@ def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
     folder = shutil.copytree(cohort / "slides", tmp_path / "today" / "rack 1").parent
     page.goto(f"{fresh.url}/slides")
     open_folder(page, folder)
+    use_model(page, "Demo model")
     expect(page.locator(".worklist .pill.new")).to_have_count(3)
     page.get_by_role("button", name="Analyse all").click()
     expect(page.locator(".worklist .pill.ok")).to_have_count(3)
@@ -108,6 +109,7 @@ def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
     fresh.__enter__()
     page.goto(f"{fresh.url}/slides")
     open_folder(page, moved)
+    use_model(page, "Demo model")
     pick(page, "Review", "Disagreed")
     page.keyboard.press("Escape")
     expect(page.locator(".worklist .name")).to_have_text(by_doubt[:1])

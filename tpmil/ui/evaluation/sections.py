@@ -191,7 +191,7 @@ def _one_of(evaluations: Named, part: str, ask: bool) -> str:
 def _add() -> None:
     st.caption("Open the folder of a training run or of a validation, or one that holds several.")
     model = session.project().model
-    folder = browse("results-path", model.parent if model.is_dir() else Path.home())
+    folder = browse("results-path", model.parent if model and model.is_dir() else Path.home())
     if st.button("Add what is in this folder", type="primary", disabled=not folder) and folder:
         if found := library().evaluations_in(folder):
             history().add_evaluations(found)

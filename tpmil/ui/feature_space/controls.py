@@ -21,9 +21,9 @@ from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.cohort_views import EmbeddingJob
 from tpmil.pipeline.task import SlideTask
 from tpmil.render import wording
-from tpmil.render.colours import class_colours
+from tpmil.render.colours import model_colours
 from tpmil.render.column_layers import column_layer
-from tpmil.render.layers import Layer, layers
+from tpmil.render.layers import Layer, layers, nearest_title
 from tpmil.tables import download_bytes
 from tpmil.ui.feature_space.explorer import Plot, selection
 from tpmil.ui.shared import markup, toolbar
@@ -31,7 +31,7 @@ from tpmil.ui.shared.choosers import model_name
 from tpmil.ui.shared.waiting import finish, wait_for
 from tpmil.ui.state import address, session
 from tpmil.ui.state.history import history
-from tpmil.ui.state.library import library
+from tpmil.ui.state.library import ModelSummary, library
 from tpmil.ui.state.queues import queues
 
 _BARE: dict[str, Any] = {"label_visibility": "collapsed"}
@@ -76,7 +76,8 @@ def colour_choice(
 ) -> tuple[str, list[str]]:
     """What to colour by and, if that is known of slides and not of patches, each slide's value."""
     prototypes = [f"Closeness to {wording.title(name)}" for name in run.model.prototypes]
-    of_patches = [*["Nearest prototype"] * bool(prototypes), "Attention", *prototypes]
+    nearest = [nearest_title(run.model.prototypes)] * bool(prototypes)
+    of_patches = [*nearest, *["Attention"] * (not run.model.is_patterns), *prototypes]
     names = [record.name for record in records]
     of_slides = {"Slide": names} if len(records) > 1 else {}
     if any(record.label for record in records):
@@ -99,7 +100,7 @@ def colour_choice(
 
 
 def layer_of(name: str, values: list[str], embedding: PatchEmbedding, run: Run) -> Layer:
-    colours = class_colours(run.model.classes, run.model.normal_class)
+    colours = model_colours(run.model)
     if values:
         return column_layer(name, values, embedding.slides, colours)
     return next(layer for layer in layers(embedding, colours) if layer.title == name)
@@ -136,7 +137,8 @@ def jobs(row: DeltaGenerator, run: Run, tasks: tuple[SlideTask, ...]) -> dict[st
             "Patches at most", sizes, 0, "{:,}".format, **address.widget("limit", 20_000, sizes)
         )
     job = EmbeddingJob(tasks, _space_of(run, tasks), limit, settings)
-    found = {f"Refined by {model_name(run.path)}": job}
+    own = f"Refined by {model_name(run.path)}"
+    found = {"The space of the tissue patterns" if run.model.is_patterns else own: job}
     if beside == "encoder":
         found[_ENCODER] = replace(job, refined=False)
     elif other := rivals.get(beside):
@@ -238,10 +240,9 @@ def _space_of(run: Run, tasks: tuple[SlideTask, ...]) -> Model:
 
 def _comparable(path: Path, run: Run) -> bool:
     """Another model that takes the same features."""
-    theirs, ours = library().model_summary(path), library().model_summary(run.path)
+    theirs, ours = library().model_summary(path), ModelSummary.of(run)
     return bool(
         theirs
-        and ours
         and theirs.key != ours.key
         and (theirs.recipe, theirs.width) == (ours.recipe, ours.width)
     )

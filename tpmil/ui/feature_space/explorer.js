@@ -54,7 +54,7 @@ export default class Explorer {
     this.root.dataset.sample = data.sample;
     this.slideOf = unpack(data.slideOf, Int32Array);
     this.patchOf = unpack(data.patchOf, Int32Array);
-    this.attention = unpack(data.attention, Float32Array);
+    this.attention = data.attention && unpack(data.attention, Float32Array);
     this.nearest = unpack(data.nearest, Uint8Array);
     this.pictures = this.slides.some((slide) => slide.url);
     this.$(".pane").hidden = !this.pictures || data.plots.length > 1;
@@ -152,7 +152,7 @@ export default class Explorer {
     tooltip.hidden = !Number.isInteger(row);
     if (tooltip.hidden) return;
     const lines = [
-      `Attention ${times(this.attention[row])}`,
+      this.attention ? `Attention ${times(this.attention[row])}` : "",
       this.prototypes[this.nearest[row]] ?? "",
     ];
     tooltip.replaceChildren(

@@ -14,7 +14,7 @@ from tpmil.pipeline.cohort_views import EmbeddingJob
 from tpmil.render.layers import Layer
 from tpmil.render.umap_figure import umap_figure
 from tpmil.render.wording import title
-from tpmil.ui.server.payload import packed
+from tpmil.ui.server.payload import packed, packed_attention
 from tpmil.ui.shared import components
 from tpmil.ui.shared.galleries import slide_link
 from tpmil.ui.state import address, session
@@ -43,7 +43,7 @@ def explorer(plots: list[Plot], layer: Layer, groups: tuple[str, list[str]]) -> 
         "prototypes": list(map(title, embedding.prototypes)),
         "slideOf": packed(embedding.slides, "<i4"),
         "patchOf": packed(embedding.patches, "<i4"),
-        "attention": packed(embedding.relative_attention, "<f4"),
+        "attention": packed_attention(embedding),
         "nearest": packed(nearest, "u1"),
     }
     components.mount(

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from tpmil.analysis import evidence
 from tpmil.analysis.finer_map import FinerMap, cells_across
+from tpmil.model.model import are_patterns
 from tpmil.render import wording
-from tpmil.render.layers import layers, tissue_layer
+from tpmil.render.layers import PatchValues, layers, tissue_layer
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.coordinates import to_scan
 from tpmil.slides.slide import Slide
@@ -30,8 +31,9 @@ def map_payload(result: SlideResult, final: bool) -> dict[str, Any]:
     """Places are in scan pixels. Arrays are little-endian, in base64."""
     analysis = result.analysis
     assert result.slide and analysis.grid is not None
-    strips = [{"title": "Hotspots", "numbered": True, "patches": evidence.hotspots(analysis)}]
-    if not analysis.unfamiliar:
+    spots, heading = evidence.numbered_spots(analysis), wording.spots_heading(result.model)
+    strips = [{"title": heading, "marks": list(spots), "patches": list(spots.values())}]
+    if analysis.prediction:
         heading = wording.runner_up_heading(analysis)
         strips.append({"title": heading, "patches": evidence.runner_up_spots(analysis)})
     return {
@@ -41,7 +43,7 @@ def map_payload(result: SlideResult, final: bool) -> dict[str, Any]:
         "patchArea": result.patch_area,
         "corners": packed(to_scan(analysis.grid.coords, result.slide.bounds), "<i4"),
         "areas": packed(analysis.areas, "<f4"),
-        "attention": packed(analysis.relative_attention, "<f4"),
+        "attention": packed_attention(analysis),
         "distances": packed(analysis.distances, "<f4"),
         "prototypes": [
             {"name": wording.title(name), "colour": result.colours[name]}
@@ -60,12 +62,16 @@ def finer_payload(result: SlideResult, finer: FinerMap) -> dict[str, Any]:
     return {
         "split": cells_across(finer.overlap),
         "patches": packed(finer.patches, "<i4"),
-        "attention": packed(finer.relative_attention, "<f4"),
+        "attention": packed_attention(finer),
         "levels": {
             layer.key: packed(layer.levels, "u1")
             for layer in layers(finer, result.colours, result.analysis)
         },
     }
+
+
+def packed_attention(values: PatchValues) -> str | None:
+    return None if are_patterns(values.prototypes) else packed(values.relative_attention, "<f4")
 
 
 def packed(values: ArrayLike, dtype: str) -> str:

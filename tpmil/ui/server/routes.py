@@ -14,6 +14,7 @@ from tpmil.pipeline.task import SlideTask
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides import tiles
 from tpmil.slides.slide import Slide
+from tpmil.store.keys import key_of
 from tpmil.ui.server.payload import finer_payload, map_payload
 from tpmil.ui.server.served import open_for_viewing, task_of
 from tpmil.ui.shared.markup import duration
@@ -50,7 +51,7 @@ def patch_map(request: Request) -> Response:
     analysis = final or provisional_of(task)
     if analysis is None or analysis.grid is None:
         return Response(status_code=204)
-    version = "final" if final else f"{analysis.scores.sum():.6g}"
+    version = "final" if final else key_of(analysis.scores.sum(), analysis.distances.sum())
     if version == request.query_params.get("version"):
         return Response(status_code=204)
     payload = map_payload(SlideResult(analysis, task.model, _slide(request)), bool(final))

@@ -1,17 +1,20 @@
 """The dialogs that choose slides, a model, a label sheet and ready-made features."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import streamlit as st
 
-from tpmil.errors import TPMILError
+from tpmil.errors import TPMILError, explain
 from tpmil.files import demo_model_path
-from tpmil.model.run import FINAL_MODEL, is_run
+from tpmil.model.model import METHOD_TITLES, PATTERNS, Model
+from tpmil.model.run import FINAL_MODEL, Run, is_run
 from tpmil.names import natural_order
 from tpmil.phrases import counted, listed
+from tpmil.pipeline.patterns import patterns_folder
 from tpmil.render import wording
-from tpmil.ui.shared import markup
+from tpmil.ui.shared import clam_form, markup
 from tpmil.ui.shared.file_browser import browse
 from tpmil.ui.state import session
 from tpmil.ui.state.demo import demo_project
@@ -20,13 +23,16 @@ from tpmil.ui.state.library import library
 from tpmil.ui.state.project import Project
 
 _MOST_LABELS = 60  # A column with more is not one of classes.
+_BROWSE = "Browse for another…"
 
 
 def folder_name(folder: Path) -> str:
     return "Demo slides" if folder == demo_project().slides else folder.name or str(folder)
 
 
-def model_name(path: Path) -> str:
+def model_name(path: Path | None) -> str:
+    if path is None or path.parent == patterns_folder():
+        return METHOD_TITLES[PATTERNS]
     if path == demo_model_path():
         return "Demo model"
     # Every run calls its checkpoint the same, so the folder is what tells them apart.
@@ -40,43 +46,76 @@ def choose_slides() -> None:
     st.caption(f"{_contents(folder)} Its subfolders are searched too.")
     with st.container(horizontal=True):
         if st.button("Open this folder", type="primary", disabled=not folder) and folder:
-            earlier = (each for each in history().projects if each.slides == folder)
-            _take(replace(next(earlier, Project(folder, project.model)), model=project.model))
+            _take(history().moved_to(folder, project))
         if st.button("Open the demo"):
             _take(demo)
 
 
 @st.dialog("Choose a model", width="medium")
-def choose_model() -> None:
+def choose_model(browsing: bool = False) -> None:
     project = session.project()
-    known = list(dict.fromkeys([project.model, *history().models]))
-    path = st.selectbox(
-        "Model",
-        [*known, ""],
-        format_func=lambda path: model_name(path) if path else "Browse for another…",
-        label_visibility="collapsed",
-    )
-    if not isinstance(path, Path):
-        path = browse("model-path", _start(project), [".safetensors"])
-        if not path or (path.is_dir() and not is_run(path)):
-            st.caption("Choose a .safetensors checkpoint, or open the folder of a training run.")
-            return
-    try:
-        run = library().run(path)
-    except TPMILError as error:
-        markup.notice(error.message, "error")
+    known = dict.fromkeys([project.model, *history().models, None])
+    titles = _model_titles(list(known)) | {_BROWSE: _BROWSE}
+    options, first = list(titles), len(known) * browsing
+    choice = st.selectbox("Model", options, first, titles.__getitem__, label_visibility="collapsed")
+    if choice == PATTERNS:
+        _offer_patterns(project)
         return
-    model = run.model
+    path: Path | None = Path(choice)
+    if choice == _BROWSE:
+        path = browse("model-path", _start(project), [".safetensors", clam_form.SUFFIX])
+    if not path or (path.is_dir() and not is_run(path)):
+        st.caption(
+            "Choose a .safetensors checkpoint or a .pt one from CLAM, or open the folder of a "
+            "training run."
+        )
+        return
+    try:
+        if path.suffix.lower() != clam_form.SUFFIX or path.is_dir():
+            _offer_model(project, library().run(path))
+        elif imported := clam_form.ask(path):
+            model, features = library().run(imported).model, project.features
+            _take(replace(project, model=imported, features=_usable(features, model)))
+    except (TPMILError, OSError) as error:
+        markup.notice(explain(error), "error")
+
+
+def _model_titles(paths: list[Path | None]) -> dict[str, str]:
+    """Namesakes are numbered, as the same file is when it is imported twice."""
+    titles, seen = {}, Counter[str]()
+    for path in paths:
+        seen[name := model_name(path)] += 1
+        titles[str(path or PATTERNS)] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+    return titles
+
+
+def _offer_patterns(project: Project) -> None:
+    _describe(library().patterns(project).model)
+    if st.button("Show tissue patterns", type="primary"):
+        _take(replace(project, model=None))
+
+
+def _describe(model: Model) -> None:
     markup.show(
         "shared/model.html",
         text=model.description.text,
         scope=wording.scope(model),
         facts=wording.provenance(model),
     )
+
+
+def _usable(features: Path | None, model: Model) -> Path | None:
+    """The chosen features, unless the model does better to encode the slides itself."""
+    fit = features and (model.recipe.gaps or library().features_fit(features, model))
+    return features if fit else None
+
+
+def _offer_model(project: Project, run: Run) -> None:
+    model = run.model
+    _describe(model)
     markup.notice(wording.encoder_note(model.recipe))
-    features = project.features
-    if features and not model.recipe.gaps and not library().features_fit(features, model):
-        features = None
+    features = _usable(project.features, model)
+    if project.features and not features:
         markup.notice("It cannot use the chosen features, so it will encode the slides.", "warning")
     # TPMIL's own files are found by their slide's content. Other tools' match only by name.
     if (
@@ -129,6 +168,7 @@ def _with_sheet(project: Project) -> Project:
         found += f" Not in this folder: {listed(absent, 3)}."
     markup.notice(" ".join([found, *sheet.notes]))
     others, earlier = sorted(set(labels) - set(classes), key=natural_order), dict(project.label_map)
+    others = others if classes else []
     if others:
         st.caption("These labels are not among the model's classes. Say which class each means.")
     row, pairs = st.container(horizontal=True), []

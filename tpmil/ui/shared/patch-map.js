@@ -1,4 +1,4 @@
-// A slide's patches and their values. All places are scan pixels.
+// A slide's patches and their values. All places are scan pixels. Tissue patterns have no `attention`.
 import { unpack } from "./dom.js";
 
 const MAX_SIDE = 3072;
@@ -9,14 +9,14 @@ export class PatchMap {
       ...payload,
       corners: unpack(payload.corners, Int32Array),
       areas: unpack(payload.areas, Float32Array),
-      attention: unpack(payload.attention, Float32Array),
+      attention: payload.attention && unpack(payload.attention, Float32Array),
       distances: unpack(payload.distances, Float32Array),
       layers: payload.layers.map((each) => ({ ...each, levels: unpack(each.levels, Uint8Array) })),
     });
   }
 
   constructor(fields) {
-    Object.assign(this, fields, { count: fields.attention.length });
+    Object.assign(this, fields, { count: fields.corners.length / 2 });
     this.#index();
   }
 
@@ -34,6 +34,12 @@ export class PatchMap {
 
   nearest(i) {
     return this.prototypes[this.layer("prototypes")?.levels[i]];
+  }
+
+  // What the threshold hides by, on a map of categories: attention, or else being typical.
+  weight(i) {
+    const own = this.attention ? "attention" : `closeness-${this.layer("prototypes").levels[i]}`;
+    return this.layer(own).levels[i];
   }
 
   // The patch under a point, or -1.

@@ -32,7 +32,7 @@ class History:
         slides, models, project = named_path("TPMIL_SLIDES"), self._named_models(), self._latest
         if slides and slides != project.slides:
             earlier = (each for each in self.projects if each.slides == slides)
-            project = next(earlier, Project(slides, project.model))
+            project = next(earlier, Project(slides, self._carried(project.model)))
         if models and project.model not in models:
             project = replace(project, model=models[0])
         if slides or models:
@@ -61,6 +61,17 @@ class History:
         # A demo folder from another release is not this one's, and may be gone.
         return replace(demo, model=last.model) if last.slides.is_relative_to(cache_dir()) else last
 
+    def moved_to(self, folder: Path, current: Project) -> Project:
+        """The folder as it was last opened, under the model in use if that is the user's own."""
+        named = next(iter(self._named_models()), None) if current.model else None
+        earlier = (each for each in self.projects if each.slides == folder)
+        found = next(earlier, Project(folder, named))
+        return replace(found, model=self._carried(current.model) or found.model)
+
+    def _carried(self, model: Path | None) -> Path | None:
+        """The demo model knows only drawn slides, so it follows nobody who has not asked for it."""
+        return None if model == demo_model_path() and model not in self._named_models() else model
+
     def remember(self, project: Project) -> None:
         self._settings.remember("recent", asdict(project))
 
@@ -88,7 +99,8 @@ class History:
 
     @property
     def models(self) -> list[Path]:
-        paths = [*(project.model for project in self.projects), *self._named_models()]
+        paths = [*(each.model for each in self.projects if each.model), *self._named_models()]
+        paths += sorted(self._library.runs.glob("*"))
         return list(filter(self._library.has_model, dict.fromkeys([*paths, demo_model_path()])))
 
     @property

@@ -29,13 +29,16 @@ from tpmil.features.files import (
 )
 from tpmil.features.recipe import Recipe
 from tpmil.files import data_dir, demo_model_path
+from tpmil.model.checkpoint import write_checkpoint
+from tpmil.model.clam import import_clam, read_clam
 from tpmil.model.model import Model
 from tpmil.model.run import METRICS, Run, checkpoint_of, load_model, model_path, run_of
 from tpmil.names import match_names, natural_order
 from tpmil.phrases import listed
+from tpmil.pipeline.patterns import patterns_folder, patterns_path, stored_patterns
 from tpmil.pipeline.train_preview import Preview, preview_run
 from tpmil.pipeline.train_request import TrainRequest
-from tpmil.slides.finding import SLIDE_SUFFIXES, find_files, find_slides, slide_parts
+from tpmil.slides.finding import SLIDE_SUFFIXES, checksum, find_files, find_slides, slide_parts
 from tpmil.store.keys import file_stamp, key_of, until_changed
 from tpmil.ui.server.access import token
 from tpmil.ui.state.allowlist import OUTSIDE, PathAllowlist
@@ -62,6 +65,11 @@ class ModelSummary:
     width: int
     classes: tuple[str, ...]
 
+    @classmethod
+    def of(cls, run: Run) -> ModelSummary:
+        model = run.model
+        return cls(run.key, model.recipe, model.network.projector.in_features, model.classes)
+
 
 @dataclass(frozen=True)
 class Library:
@@ -73,7 +81,7 @@ class Library:
 
     @property
     def workspace(self) -> Path:
-        """Where the runs that are trained in the app go, with their features."""
+        """Where the runs that are trained in the app go, and the models that are imported."""
         return _shared_workspace() if self.is_shared else data_dir()
 
     @property
@@ -161,7 +169,27 @@ class Library:
             self.allowlist.check(*find_files([request.features], FEATURE_SUFFIXES))
 
     def run(self, path: Path) -> Run:
+        if path.parent == patterns_folder():  # As the queue names them. Its slides are checked.
+            return _patterns(path)
         return _run(self._checked_model(path))
+
+    def patterns(self, project: Project) -> Run:
+        self.allowlist.check(project.slides, project.features)
+        return _patterns(patterns_path(project.slides, project.features))
+
+    def clam_sizes(self, path: Path) -> tuple[int, int]:
+        """How many classes a checkpoint of CLAM's has, and how many numbers it takes of a patch."""
+        self.allowlist.check(path)
+        return _clam_sizes(path)
+
+    def import_clam(self, path: Path, classes: tuple[str, ...], recipe: Recipe) -> Path:
+        """Convert it into the app's own folder. Other answers give another file, as links last."""
+        self.allowlist.check(path)
+        model = import_clam(path, classes, recipe)
+        key = key_of(checksum(path), classes, recipe)
+        imported = self.workspace / "models" / key / f"{path.stem}.safetensors"
+        write_checkpoint(model, imported)
+        return imported
 
     def model_summary(self, path: Path) -> ModelSummary | None:
         """None for a model that cannot be used."""
@@ -222,7 +250,7 @@ class Library:
 
     def _with_classes(self, records: list[SlideRecord], project: Project) -> list[SlideRecord]:
         """The records with each label that stands for one of the model's classes spelt like it."""
-        summary = self.model_summary(project.model)
+        summary = self.model_summary(project.model) if project.model else None
         classes = summary.classes if summary else ()
         mapped = {label: name for label, name in project.label_map if name in classes}
         given = list({record.label for record in records})
@@ -243,7 +271,7 @@ def library() -> Library:
 
 
 def shared_allowlist() -> PathAllowlist:
-    """The demo, what the app was started with, and what has been trained from that."""
+    """The demo, what the app was started with, and what has been trained or imported from that."""
     roots = *started_with(), demo_project().slides.parent, demo_model_path(), _shared_workspace()
     return PathAllowlist(tuple(path.resolve() for path in roots))
 
@@ -267,6 +295,7 @@ def _with_contents(path: Path) -> list[Path]:
 _sheet = until_changed(8)(read_sheet)
 _columns = until_changed(2)(read_columns)
 _run = until_changed(4, _with_contents)(load_model)
+_patterns = until_changed(8)(stored_patterns)
 _evaluation = until_changed(32, _with_contents)(read_evaluation)
 
 
@@ -292,9 +321,12 @@ def _preview(
     return preview_run(sheet, slide_ids, folder, kind, request.options, unusable)
 
 
+@until_changed(2)
+def _clam_sizes(path: Path) -> tuple[int, int]:
+    network = read_clam(path)
+    return network.classifier.out_features, network.projector.in_features
+
+
 @until_changed(256, lambda path: [checkpoint_of(path)])
 def _model_summary(path: Path) -> ModelSummary:
-    run = load_model(path)
-    return ModelSummary(
-        run.key, run.model.recipe, run.model.network.projector.in_features, run.model.classes
-    )
+    return ModelSummary.of(load_model(path))

@@ -10,11 +10,12 @@ from typing import Any
 class Project:
     """A folder of slides and a model, with their label sheet and ready-made features if any.
 
-    `label_map` has pairs of a label in the sheet and the model's class that it stands for.
+    Without a `model`, it shows the folder's tissue patterns. `label_map` has pairs of a label in
+    the sheet and the model's class that it stands for.
     """
 
     slides: Path
-    model: Path
+    model: Path | None = None
     sheet: Path | None = None
     label_column: str | None = None
     features: Path | None = None

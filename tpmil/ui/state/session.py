@@ -43,7 +43,8 @@ def visit(new: Project) -> None:
 
 
 def run() -> Run:
-    return library().run(project().model)
+    chosen = project()
+    return library().run(chosen.model) if chosen.model else library().patterns(chosen)
 
 
 def tasks(records: list[SlideRecord]) -> list[SlideTask]:

@@ -34,7 +34,7 @@ export function legend(layer, only, isolate) {
 export function glance(map, i) {
   const nearest = map.nearest(i);
   return [
-    line(`Attention ${times(map.attention[i])}`),
+    ...(map.attention ? [line(`Attention ${times(map.attention[i])}`)] : []),
     ...(nearest ? [line(named(nearest))] : []),
     ...(map.isRefined?.(i) ? [small("Mean of overlapping patches")] : []),
   ];
@@ -42,7 +42,7 @@ export function glance(map, i) {
 
 // `cell` is what the pointer was over, where that is a cell of a finer map.
 export function patchCard(map, i, url, cell) {
-  const count = map.prototypes.length;
+  const [count, kind] = [map.prototypes.length, map.attention ? "prototype" : "pattern"];
   const distances = map.prototypes.map((prototype, p) => {
     const value = map.distances[i * count + p].toFixed(1);
     return line(named(prototype), element(prototype === map.nearest(i) ? "b" : "span", {}, value));
@@ -54,8 +54,8 @@ export function patchCard(map, i, url, cell) {
     ...(cell
       ? [element("h4", {}, "This cell"), ...cell, element("h4", {}, "The whole patch")]
       : []),
-    line("Attention", element("b", {}, times(map.attention[i]))),
-    ...(count ? [element("h4", {}, "Distance to each prototype")] : []),
+    ...(map.attention ? [line("Attention", element("b", {}, times(map.attention[i])))] : []),
+    ...(count ? [element("h4", {}, `Distance to each ${kind}`)] : []),
     ...(count > MOST_ROWS ? closest.map((p) => distances[p]) : distances),
     ...(map.final ? [] : [small("Provisional: these may be a neighbour's values.")]),
   ];
@@ -64,7 +64,7 @@ export function patchCard(map, i, url, cell) {
 export function regionCard(map, polygon) {
   const patches = map?.within(polygon) ?? [];
   if (!patches.length) return [small("No analysed tissue lies in this region.")];
-  const share = patches.reduce((sum, i) => sum + map.attention[i], 0) / map.count;
+  const share = () => patches.reduce((sum, i) => sum + map.attention[i], 0) / map.count;
   const covered = (some) => some.reduce((sum, i) => sum + map.areas[i], 0);
   const present = new Set(patches.map((i) => map.nearest(i)));
   const listed = map.prototypes.filter(
@@ -77,23 +77,23 @@ export function regionCard(map, polygon) {
   });
   return [
     line("Analysed tissue", element("b", {}, area(covered(patches), map.patchArea))),
-    line("Share of attention", element("b", {}, percent(share))),
+    ...(map.attention ? [line("Share of attention", element("b", {}, percent(share())))] : []),
     ...(rows.length ? [element("h4", {}, "What it resembles"), ...rows] : []),
   ];
 }
 
 export function strips(map, url, onChoose) {
-  return map.strips.map(({ title, numbered, patches }) => {
+  return map.strips.map(({ title, marks, patches }) => {
     const spots = patches.map((i, n) => {
       const spot = element(
         "button",
         {
           className: "spot",
-          title: `Attention ${times(map.attention[i])}`,
+          title: map.attention ? `Attention ${times(map.attention[i])}` : map.nearest(i).name,
           onclick: () => onChoose(i),
         },
         element("img", { src: `${url}/patches/${i}.jpg`, alt: `${title} ${n + 1}` }),
-        ...(numbered ? [element("b", {}, n + 1)] : []),
+        ...(marks ? [element("b", {}, marks[n])] : []),
       );
       spot.dataset.patch = i;
       if (map.nearest(i)) spot.style.borderBottomColor = map.nearest(i).colour;

@@ -32,7 +32,7 @@ export function splitMap(map, payload) {
     refined,
     isRefined: (cell) => refined.has(Math.floor(cell / each)),
     prototypes: map.prototypes,
-    attention: spread(map.attention, payload.attention),
+    attention: map.attention && spread(map.attention, payload.attention),
     layers: map.layers.map((layer) => ({
       ...layer,
       levels: spread(layer.levels, payload.levels[layer.key]),

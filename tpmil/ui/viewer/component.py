@@ -9,7 +9,7 @@ from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import Analysis
 from tpmil.cohort.records import SlideRecord
 from tpmil.pipeline.task import SlideTask
-from tpmil.render.wording import not_ruled_out, probability, rivals
+from tpmil.render.wording import UNCHECKED_BRIEFLY, not_ruled_out, probability, rivals
 from tpmil.slides.coordinates import to_scan
 from tpmil.slides.slide import Slide
 from tpmil.store.keys import content_of
@@ -40,6 +40,10 @@ def slide_viewer(
         verdict = f"{outcome.prediction}, {probability(outcome.probabilities[outcome.prediction])}"
         if others := rivals(outcome.not_ruled_out, task.model):
             verdict += f". {not_ruled_out(others)}"
+        if task.model.reference is None:
+            verdict += f" · {UNCHECKED_BRIEFLY}"
+    elif analysis and task.model.is_patterns:
+        verdict = "Tissue patterns, which give no verdict"
     data = {
         "slide": {
             "key": record.key,

@@ -5,14 +5,17 @@ from dataclasses import replace
 import streamlit as st
 
 from tpmil.analysis.scoring import Analysis
+from tpmil.files import demo_model_path
 from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.task import SlideTask
 from tpmil.render import wording
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.slide import Slide
-from tpmil.ui.shared import markup
+from tpmil.ui.shared import choosers, markup, patterns
 from tpmil.ui.shared.waiting import wait_for
-from tpmil.ui.state import address
+from tpmil.ui.state import address, session
+from tpmil.ui.state.demo import demo_project
+from tpmil.ui.state.history import history
 from tpmil.ui.state.queues import queues
 
 
@@ -24,10 +27,24 @@ def result_of(
     return SlideResult(named, task.model, slide, shown_anyway=view.get("anyway") == task.record.key)
 
 
+def next_steps() -> None:
+    """What stands in place of a verdict under tissue patterns."""
+    markup.show("viewer/no_verdict.html", text=wording.NO_VERDICT)
+    row = st.container(horizontal=True, gap="xsmall")
+    if row.button("Open a model", width="stretch"):
+        choosers.choose_model(browsing=not set(history().models) - {demo_model_path()})
+    if row.button("Train a model", type="primary", width="stretch"):
+        st.switch_page("pages/train.py")
+
+
 def evidence(result: SlideResult, task: SlideTask) -> None:
     analysis, key = result.analysis, task.record.key
     if analysis.unfamiliar:
-        markup.show("viewer/unfamiliar.html", text=analysis.warnings[0])
+        markup.show("viewer/unfamiliar.html", text=analysis.verdict_warning, cause=_cause(task))
+        if _is_demo_elsewhere(task):
+            st.button(
+                "Show tissue patterns", on_click=patterns.show, type="primary", width="stretch"
+            )
         st.toggle(
             "Show anyway",
             result.shown_anyway,
@@ -35,7 +52,9 @@ def evidence(result: SlideResult, task: SlideTask) -> None:
             on_change=address.put,
             args=("anyway", None if result.shown_anyway else key),
         )
-    if result.is_revealed:
+    if result.model.is_patterns:
+        markup.show("viewer/composition.html", result=result, wording=wording)
+    elif result.is_revealed:
         markup.show(
             "viewer/evidence.html",
             analysis=analysis,
@@ -54,10 +73,22 @@ def evidence(result: SlideResult, task: SlideTask) -> None:
         markup.notice("Its feature file does not say where the patches lie, so there is no map.")
     for note in analysis.notes:
         markup.notice(note)
-    for warning in analysis.warnings[analysis.unfamiliar :]:
+    for warning in analysis.warnings[bool(analysis.verdict_warning) :]:
         markup.notice(warning, "warning")
     if analysis.lost:
         _retry_lost(task)
+
+
+def _is_demo_elsewhere(task: SlideTask) -> bool:
+    return (
+        task.model_path == demo_model_path() and session.project().slides != demo_project().slides
+    )
+
+
+def _cause(task: SlideTask) -> str:
+    if _is_demo_elsewhere(task):
+        return wording.DEMO_ELSEWHERE
+    return "Another organ, stain or scanner can be the cause. The maps still show where it looked."
 
 
 def _retry_lost(task: SlideTask) -> None:

@@ -49,7 +49,7 @@ export default class ReviewForm {
 
   #render(problem = "") {
     if (!this.data) return;
-    const { prediction, classes, reviewer, regions } = this.data;
+    const { prediction, caution, classes, reviewer, regions } = this.data;
     const draft = draftOf(this.data.draft);
     const values = { typed: "", note: "", ...draft, reviewer: sessionStorage.reviewer ?? reviewer };
     for (const name of ["typed", "note", "reviewer"]) {
@@ -57,6 +57,7 @@ export default class ReviewForm {
     }
     const shown = prediction ? `The model says ${prediction}` : "There is no prediction";
     this.$(".shown").textContent = shown;
+    Object.assign(this.$(".caution"), { hidden: !caution, textContent: `${caution}.` });
     this.$("[data-answer=agree]").hidden = !prediction;
     this.$("[data-answer=other]").textContent = prediction ? "Disagree" : "Give a class";
     const begun = (name) => name.toLowerCase().includes(values.typed.trim().toLowerCase());

@@ -6,27 +6,31 @@ from typing import Any
 import streamlit as st
 
 from tpmil.analysis.review import Region, Review, verdict_on
+from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError, explain
-from tpmil.names import match_names
+from tpmil.names import match_names, natural_order
 from tpmil.pipeline.task import SlideTask
-from tpmil.render.wording import opinion
+from tpmil.render.wording import UNCHECKED_BRIEFLY, opinion
 from tpmil.slides.coordinates import from_scan
 from tpmil.store.keys import content_of
-from tpmil.store.reviews import reviews_of, save_review
+from tpmil.store.reviews import latest_reviews, reviews_of, save_review
 from tpmil.ui.server.served import open_for_viewing, task_of, url_of
 from tpmil.ui.shared import components, markup
 from tpmil.ui.shared.choosers import model_name
 from tpmil.ui.state.history import history
 
 
-def review_form(task: SlideTask, prediction: str, earlier: list[Review]) -> None:
-    """`prediction` is what the reader has been shown, if anything."""
+def review_form(
+    task: SlideTask, prediction: str, earlier: list[Review], records: list[SlideRecord]
+) -> None:
+    """`prediction` is what the reader has been shown, if anything. `records` are the folder's."""
     data = {
         "slide": url_of(task),
         # By content, so that a slide replaced under its name does not inherit another's note.
         "draft": content_of(task.record.source),
         "prediction": prediction,
-        "classes": task.model.classes,
+        "caution": UNCHECKED_BRIEFLY if prediction and task.model.reference is None else "",
+        "classes": task.model.classes or _labels_in_use(records),
         "reviewer": history().reviewer,
         "regions": len(earlier[0].regions) if earlier else 0,
         "saved": st.session_state.get("saved-reviews", []),
@@ -35,6 +39,13 @@ def review_form(task: SlideTask, prediction: str, earlier: list[Review]) -> None
     components.mount("viewer/review", "review", data, save=_save)
     if earlier:
         markup.show("viewer/reviews.html", reviews=earlier, opinion=opinion)
+
+
+def _labels_in_use(records: list[SlideRecord]) -> list[str]:
+    """Without a model's classes to choose from, these keep a reader to one spelling of each."""
+    reviews = latest_reviews(record.source for record in records).values()
+    labels = {record.label for record in records} | {review.label for review in reviews}
+    return sorted(labels - {""}, key=natural_order)
 
 
 def _save(sent: dict[str, Any]) -> None:

@@ -91,7 +91,8 @@ export default class Viewer {
   nextLayer() {
     const keys = this.map?.layers.map((layer) => layer.key) ?? [];
     const [first, second] = this.state.layers;
-    const next = keys[(keys.indexOf(first) + 1) % keys.length];
+    const shown = first === BARE.key ? -1 : Math.max(keys.indexOf(first), 0);
+    const next = keys[(shown + 1) % keys.length];
     if (next) this.set({ layers: [next, second], overlay: true });
   }
 
@@ -282,11 +283,11 @@ export default class Viewer {
     const layer = key === BARE.key ? undefined : (map?.layer(key) ?? map?.layers[0]);
     const look = `${layer?.key} ${threshold} ${smooth} ${only}`;
     if (pane.painted?.map !== map || pane.painted?.look !== look) {
-      const strength = layer?.ticks.length ? layer.levels : map?.layers[0].levels;
+      const strength = (i) => (layer.ticks.length ? layer.levels[i] : map.weight(i));
       const alone = layer?.key === "prototypes" && only < layer.names.length ? only : -1;
       const keep = (i) =>
         layer.key === "tissue" ||
-        (strength[i] >= threshold && (alone < 0 || layer.levels[i] === alone));
+        ((!threshold || strength(i) >= threshold) && (alone < 0 || layer.levels[i] === alone));
       pane.painted = { map, look, layer, picture: layer && map.paint(layer, keep, smooth) };
       const box = pane.root.querySelector(".legend");
       const [select, body] = [pane.menu, box.lastElementChild];
@@ -313,7 +314,10 @@ export default class Viewer {
     const [heading, body] = [card.querySelector("header b"), card.lastElementChild];
     if ("patch" in chosen) {
       const spot = this.map.strips[0]?.patches.indexOf(chosen.patch) ?? -1;
-      heading.textContent = spot < 0 ? "Patch" : `Hotspot ${spot + 1}`;
+      const name = this.map.attention
+        ? `Hotspot ${spot + 1}`
+        : `Typical of ${this.map.nearest(chosen.patch).name}`;
+      heading.textContent = spot < 0 ? "Patch" : name;
       const onclick = () => this.#findSimilar(chosen.patch);
       const similar = element(
         "button",

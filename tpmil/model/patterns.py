@@ -1,0 +1,61 @@
+"""Tissue patterns: clusters of the encoder's features, as a model that has learnt no label."""
+
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tpmil.errors import TPMILError
+from tpmil.features.recipe import DEFAULT_RECIPE, DEFAULT_WIDTH, Recipe
+from tpmil.model.model import PATTERNS, Description, Model, Reference
+from tpmil.model.network import PatternNetwork
+from tpmil.phrases import counted
+
+COUNT = 8
+_COMPONENTS = 128
+_REFERENCE = 512
+_RADIUS = 10  # Of the sample, so that distances read alike under any encoder.
+
+
+def cluster_patches(samples: Sequence[Tensor], recipe: Recipe) -> Model:
+    """k-means on the principal components of each slide's sample [M, D], the largest cluster first.
+
+    The features are neither standardised nor centred slide by slide. The first gives noise the
+    weight of tissue, and the second takes away the tumour of a slide that is mostly tumour.
+    """
+    features = torch.cat(list(samples))
+    count = min(COUNT, len(features.unique(dim=0)))
+    if count < 2:
+        raise TPMILError("These slides have too little tissue to find patterns in.")
+    mean = features.mean(0)
+    axes = torch.linalg.svd(features - mean, full_matrices=False).Vh[:_COMPONENTS]
+    points = (features - mean) @ axes.T
+    scale = _RADIUS / points.square().sum(1).mean().sqrt()
+    centres = _centres(scale * points, count)
+    network = PatternNetwork(len(mean), count, len(axes))
+    network.mean.copy_(mean)
+    network.projector.weight.copy_(scale * axes)
+    network.prototypes.copy_(centres)
+    # They hold the place, in a UMAP, of a pattern that a slide lacks. No slide is unfamiliar.
+    kept = features[:: -(-len(features) // _REFERENCE)]
+    reference = Reference(kept, torch.ones(len(mean)), sys.float_info.max)
+    text = (
+        f"Groups of patches that look alike, found in {counted(len(features), 'patch')} of "
+        f"{counted(len(samples), 'slide')}."
+    )
+    return Model(network, (), PATTERNS, recipe, None, reference, Description(text, len(samples)))
+
+
+def no_patterns_yet() -> Model:
+    """What slides are listed and shown under, until their patterns have been found."""
+    return Model(PatternNetwork(DEFAULT_WIDTH, 0, 0), (), PATTERNS, DEFAULT_RECIPE, key=PATTERNS)
+
+
+def _centres(points: Tensor, count: int) -> Tensor:
+    from sklearn.cluster import KMeans
+
+    best = KMeans(count, n_init=10, random_state=0).fit(points.numpy())
+    sizes = np.bincount(best.labels_, minlength=count)
+    return torch.from_numpy(best.cluster_centers_[np.argsort(-sizes, kind="stable")])

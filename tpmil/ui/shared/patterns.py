@@ -1,0 +1,64 @@
+"""A folder's tissue patterns on a page: waiting for them, and finding them again."""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from tpmil.cohort.records import SlideRecord
+from tpmil.phrases import counted
+from tpmil.pipeline.patterns import WIDE, FindPatternsJob
+from tpmil.ui.shared.waiting import finish, start, wait_for
+from tpmil.ui.state import address, session
+from tpmil.ui.state.library import library
+from tpmil.ui.state.queues import queues
+
+
+def job(records: list[SlideRecord]) -> FindPatternsJob:
+    """It starts with the open slide, whose map is waited for."""
+    keys, opened = [record.key for record in records], address.get("slide", "")
+    first = keys.index(opened) if opened in keys else 0
+    return FindPatternsJob(tuple(session.tasks(records[first:] + records[:first])))
+
+
+def need(records: list[SlideRecord]) -> None:
+    """The page ends here while the tab's patterns are being found."""
+    if session.run().model.is_pending:
+        finish(queues().analyses, job(records))
+
+
+def wait(records: list[SlideRecord]) -> None:
+    """Their progress, for a page that has something to show meanwhile."""
+    start(queues().analyses, finding := job(records))
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        wait_for(queues().analyses, finding, cancellable=True)
+
+
+def show() -> None:
+    session.choose(replace(session.project(), model=None))
+
+
+def origin(records: list[SlideRecord]) -> None:
+    """Say how much of the folder the patterns come from, and offer to find them in more of it."""
+    run, queue = session.run(), queues().analyses
+    found = f"Patterns found in {counted(run.model.description.slides or 0, 'slide')}"
+    # Only its key is needed until it is asked for, and a folder may have a thousand slides.
+    state = queue.state(FindPatternsJob(tuple(session.tasks(records[:1])), again=True).key)
+    if state and state.phase != "cancelled":
+        wait_for(queue, _again(records), cancellable=True)
+        return
+    with st.expander(f"{found} of {len(records):,}", type="compact"):
+        st.caption("All the folder’s slides share them, and they stay when a slide is added.")
+        if library().is_shared:  # One visitor must not change the maps of another.
+            return
+        slides = counted(min(WIDE.slides, len(records)), "slide")
+        st.caption(
+            f"Finding them again takes up to {WIDE.patches:,} patches from {slides}, and changes "
+            "their numbers and colours. No patch is encoded twice."
+        )
+        if st.button("Find them again"):
+            queue.submit([_again(records)], first=True)
+            st.rerun()
+
+
+def _again(records: list[SlideRecord]) -> FindPatternsJob:
+    return FindPatternsJob(tuple(session.tasks(records)), again=True)
