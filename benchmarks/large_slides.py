@@ -18,8 +18,8 @@ from tpmil.slides.slide import SYNTHETIC_MARK, open_slide
 TILE, BLOCK, GLASS = 256, 2048, 243
 
 
-def tissue_block(folder, seed):
-    draw_slide(folder / "block.tiff", "Squamous", seed, tumour_share=0.5)
+def tissue_block(folder, seed, label="Squamous"):
+    draw_slide(folder / "block.tiff", label, seed, tumour_share=0.5)
     with open_slide(folder / "block.tiff") as slide:
         return slide.read(Box(2048, 1280, BLOCK, BLOCK), (BLOCK, BLOCK))
 

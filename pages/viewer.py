@@ -6,7 +6,7 @@ from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.store.reviews import reviews_of
 from tpmil.ui.server.served import open_for_viewing
 from tpmil.ui.shared import galleries, markup, patterns, toolbar
-from tpmil.ui.shared.waiting import start, wait_for
+from tpmil.ui.shared.waiting import start
 from tpmil.ui.state import address, session
 from tpmil.ui.state.queues import queues
 from tpmil.ui.viewer import corrections, downloads, panels
@@ -51,7 +51,7 @@ with evidence:
     elif outcome:
         markup.notice(outcome.message, "warning")
     else:
-        wait_for(queues().analyses, job, cancellable=True)
+        panels.waiting(job, task, slide)
     if task.model.is_patterns and not task.model.is_pending:
         patterns.origin(records)
     if slide and not task.record.features:

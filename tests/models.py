@@ -2,11 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import torch
 
+from tests.drawing import PINK, PURPLE, draw, write_slide
+from tpmil.features.encoder import Encoder
+from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
+from tpmil.model.model import Model
+from tpmil.model.network import Network
 from tpmil.tables import write_table
 
 
@@ -23,6 +29,27 @@ def write_model(path, favourite):
     model.network.classifier.weight[favourite] = 1
     write_checkpoint(model, path)
     return path
+
+
+def write_colour_model(path):
+    """Pink is Tumour and purple is Normal, in patches of 32 px, which are quick to encode."""
+    encoder = Encoder(replace(DEFAULT_RECIPE, patch_size=32, input_size=32))
+    strips = (draw((32, 640), blobs=[(0.5, 0.5, 20, colour)]) for colour in (PURPLE, PINK))
+    purple, pink = (encoder(np.stack(np.split(strip, 20))).mean(0) for strip in strips)
+    network = Network(len(pink), classes=2, prototypes=2, hidden=2).requires_grad_(False)
+    for weight in network.parameters():
+        weight.zero_()
+    network.mean = (purple + pink) / 2
+    network.projector.weight[:] = torch.stack([purple - pink, pink - purple])
+    network.classifier.weight[:] = torch.eye(2)
+    network.prototypes[:] = torch.eye(2).flip(0)
+    write_checkpoint(Model(network, ("Normal", "Tumour"), "tpmil", encoder.recipe, "Normal"), path)
+    return path
+
+
+def write_plain_slide(path, colour, size=(1280, 1024)):
+    """Tissue of one colour from edge to edge: 1,280 patches for the colour model, by default."""
+    return write_slide(path, draw(size, blobs=[(0.5, 0.5, 2, colour)]))
 
 
 def write_run(folder, patients):

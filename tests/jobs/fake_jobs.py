@@ -41,6 +41,10 @@ class FakeJob:
             time.sleep(0.01)
 
 
+class Sequel(FakeJob):
+    pass
+
+
 @dataclass(frozen=True)
 class GpuJob:
     """Encodes a patch. On its first try, an index out of range leaves CUDA unusable before that."""

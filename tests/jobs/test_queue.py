@@ -1,10 +1,11 @@
 import errno
+from contextlib import closing
 
 import psutil
 import pytest
 
 from tests.browsing import wait_until
-from tests.jobs.fake_jobs import FakeJob
+from tests.jobs.fake_jobs import FakeJob, Sequel
 from tpmil.jobs.queue import JobQueue, JobState
 
 
@@ -36,6 +37,28 @@ def test_the_open_slide_goes_first_and_the_interrupted_job_goes_on(queue, slow):
     slow.gate.touch()
     wait_until(lambda: not len(queue))
     assert slow.log.read_text().split() == ["slow", "open", "slow", "later"]
+
+
+def test_sequels_wait_for_their_rank_unless_they_are_asked_for_first(tmp_path):
+    def sequel(job):
+        return None if isinstance(job, Sequel) else Sequel(job.key, job.log)
+
+    def rank(job):
+        return {"a": 3, "b": 1, "c": 2}[job.key] if isinstance(job, Sequel) else 0
+
+    log, gate = tmp_path / "log", tmp_path / "gate"
+    with closing(JobQueue(rank=rank, sequel=sequel)) as queue:
+        queue.submit(FakeJob(key, log) for key in "abc")
+        wait_until(lambda: not len(queue))
+        assert "".join(log.read_text().split()) == "abc" + "bca"
+        log.unlink()
+        queue.submit([FakeJob("a", log, gate), FakeJob("b", log)])
+        wait_until(lambda: queue.state("a").fraction)
+        assert queue.keys_of(FakeJob) == {"a", "b"}
+        queue.submit([FakeJob("a", log)], first=True)
+        gate.touch()
+        wait_until(lambda: not len(queue))
+        assert "".join(log.read_text().split()) == "aab" + "ba"
 
 
 def test_a_job_asked_for_again_runs_once(queue, slow):

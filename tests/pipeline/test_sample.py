@@ -12,11 +12,12 @@ import tpmil as api
 from tests.cohorts import write_cohort
 from tests.drawing import corrupt_tile, draw, write_slide
 from tests.models import write_model
-from tests.tasks import ALL_TISSUE
+from tests.tasks import ALL_TISSUE, task_for
 from tpmil.errors import TPMILError
 from tpmil.features.files import read_bag, write_bag
 from tpmil.features.recipe import DEFAULT_ENCODER, Recipe
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
+from tpmil.pipeline.cohort_views import PrototypeSummaryJob
 from tpmil.pipeline.encoding import EncoderOptions, encode_slide
 from tpmil.pipeline.extract import extract
 from tpmil.progress import Stopped, ignore_progress
@@ -184,6 +185,9 @@ def test_a_sample_without_its_slide_says_so_and_gives_no_areas(run, tmp_path):
     assert all("a sample of 20 of the slide’s 96" in text for text in (report, table.message[0]))
     assert "mm²" not in report and "Areas are not given" in report
     assert "1 had only a sample of their patches scored" in (out / "report.html").read_text()
+    task = task_for(tmp_path / "out/a.h5", model)
+    (job := PrototypeSummaryJob((task,), task.model)).run(ignore_progress)
+    assert "those of a sample and not of the whole slide: a." in job.result().notes[0]
 
 
 @pytest.mark.parametrize("name", ["Normal", "normal_tissue", "Non-tumour"])

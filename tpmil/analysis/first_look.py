@@ -12,7 +12,8 @@ from tpmil.model.model import Model
 PATCHES = 500
 SMALL = 2 * PATCHES
 """A slide with no more patches than this is done too soon to need a first look."""
-LEAST_TUMOUR = 3
+LEAST_TUMOUR = 20
+"""Of the sample's patches. On colon bags without tumour, a model mistook up to 15 for it."""
 SETTLED = 0.99
 _RESAMPLES = 1000
 _NO_TUMOUR = re.compile(r"(?<![a-z])(normal|benign|healthy|non?[ _-]?tumou?r)|^negative$", re.I)

@@ -3,7 +3,7 @@
 import statistics
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -35,14 +35,23 @@ class JobState:
 
 
 class JobQueue[J: QueuedJob]:
-    """Runs one job at a time, and each key once. `on_change` is told what is still to do."""
+    """Runs one job at a time, and each key once. `on_change` is told what is still to do.
 
-    def __init__(self, on_change: Callable[[list[J]], None] = lambda jobs: None) -> None:
-        self._on_change = on_change
+    The next job is the first of the lowest `rank`. One that has ended well keeps its place in the
+    queue if it has a `sequel`, which must have its key.
+    """
+
+    def __init__(
+        self,
+        on_change: Callable[[list[J]], None] = lambda jobs: None,
+        rank: Callable[[J], float] = lambda job: 0,
+        sequel: Callable[[J], J | None] = lambda job: None,
+    ) -> None:
+        self._on_change, self._rank, self._sequel = on_change, rank, sequel
         self._jobs: dict[str, J] = {}  # In order, and including the one that runs.
         self._states: dict[str, JobState] = {}
         self._running: str | None = None
-        self._durations: deque[float] = deque(maxlen=20)
+        self._durations: dict[type, deque[float]] = defaultdict(lambda: deque(maxlen=20))
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._closed = self._release_worker = False
         self._worker = Worker()
@@ -56,11 +65,11 @@ class JobQueue[J: QueuedJob]:
         return self._states.get(key)
 
     def submit(self, jobs: Iterable[J], *, first: bool = False) -> None:
-        """With `first`, whatever is running steps aside, and goes on afterwards."""
+        """Each replaces any of its key. With `first`, whatever else runs steps aside a while."""
         new = {job.key: job for job in jobs}
         with self._changed:
             self._states |= {key: JobState("waiting") for key in new if key not in self._jobs}
-            self._jobs = new | self._jobs if first else self._jobs | new
+            self._jobs = (new | self._jobs if first else self._jobs) | new
             if first and new and self._running not in new:
                 self._stop.set()
             self._note_change()
@@ -87,18 +96,24 @@ class JobQueue[J: QueuedJob]:
                 self._stop.set()
             self._note_change()
 
-    def seconds_left(self) -> float | None:
-        """For the whole queue, if the jobs so far are any guide."""
+    def keys_of(self, kind: type[J]) -> set[str]:
+        """Of the jobs of exactly this type."""
         with self._changed:
-            state = self._states.get(self._running or "")
+            return {key for key, job in self._jobs.items() if type(job) is kind}
+
+    def seconds_left(self, kind: type[J]) -> float | None:
+        """For all the jobs of a kind, if those so far are any guide."""
+        with self._changed:
+            keys = self.keys_of(kind)
+            state = self._states[self._running] if self._running in keys else None
             current = state.seconds_left if state else None
-            if self._durations:
-                each = statistics.fmean(self._durations)
+            if self._durations[kind]:
+                each = statistics.fmean(self._durations[kind])
             elif state and current is not None and state.fraction < 1:
                 each = current / (1 - state.fraction)
             else:
                 return None
-            return each * max(0, len(self._jobs) - 1) + (each if current is None else current)
+            return each * max(0, len(keys) - 1) + (each if current is None else current)
 
     def release_worker(self) -> None:
         """End the worker as soon as it has nothing to do. The next job will start another."""
@@ -125,7 +140,7 @@ class JobQueue[J: QueuedJob]:
                 if self._closed:
                     return
                 if busy := bool(self._jobs):
-                    key, job = next(iter(self._jobs.items()))
+                    key, job = min(self._jobs.items(), key=lambda entry: self._rank(entry[1]))
                     self._running = key
                     self._stop.clear()
                 else:
@@ -134,10 +149,15 @@ class JobQueue[J: QueuedJob]:
                 self._worker.close()  # Outside the lock, because it can take seconds.
                 continue
             ending = self._run(key, job)
+            sequel = None if ending else self._sequel(job)
             with self._changed:
                 self._running = None
                 if self._closed or key not in self._jobs:
                     continue
+                if sequel:
+                    ending = JobState("waiting")
+                    if self._jobs[key] is job:  # Otherwise it has been asked for again meanwhile.
+                        self._jobs[key] = sequel
                 if ending:
                     self._states[key] = ending
                 else:
@@ -169,7 +189,7 @@ class JobQueue[J: QueuedJob]:
             outcome = Outcome.of_error(error)
         if outcome.status in ("failed", DeviceError.status):
             return JobState("failed", outcome.message)
-        self._durations.append(time.monotonic() - start)
+        self._durations[type(job)].append(time.monotonic() - start)
         return None
 
 

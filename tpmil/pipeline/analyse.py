@@ -12,6 +12,12 @@ from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
 from tpmil.features.matching import belongs
 from tpmil.pipeline.encoding import Preview, encode_slide
+from tpmil.pipeline.first_look import (
+    discard_first_look,
+    first_look_of,
+    may_get_first_look,
+    take_first_look,
+)
 from tpmil.pipeline.provisional import ProvisionalMap
 from tpmil.pipeline.task import SlideTask
 from tpmil.progress import ProgressCallback, ignore_progress
@@ -21,16 +27,20 @@ from tpmil.slides.slide import Slide
 from tpmil.store.keys import key_of
 from tpmil.store.results import save_outcome, save_result
 
+_OUTCOMES = NoTissue, NoScale, TooCoarse
+
 
 @dataclass(frozen=True)
 class AnalyseJob:
     """Analyse a slide for the app, which reads the result from the store.
 
     With `again`, a stored result is replaced: lost patches are tried, and features are restored.
+    Jobs of a lower `rank` go first.
     """
 
     task: SlideTask
     again: bool = False
+    rank: float = 0
 
     @property
     def key(self) -> str:
@@ -40,6 +50,32 @@ class AnalyseJob:
         if self.again or not self.task.outcome():
             with self.task.open() as slide, ProvisionalMap(self.task) as preview:
                 analyse_slide(self.task, slide, progress, preview)
+        discard_first_look(self.task)
+
+
+class FirstLookJob(AnalyseJob):
+    """The first of a slide's two turns in the queue. A small slide needs no second."""
+
+    def run(self, progress: ProgressCallback) -> None:
+        if not self.task.outcome():
+            # The analysis meets these errors again, and stores them as the slide's outcome.
+            with suppress(*_OUTCOMES), self.task.open() as slide:
+                if slide and take_first_look(self.task, slide, progress):
+                    return
+        super().run(progress)
+
+
+def worklist_job(task: SlideTask) -> AnalyseJob:
+    """Every slide has its first look before any is completed, and the uncertain are next."""
+    if not may_get_first_look(task):
+        return AnalyseJob(task)
+    return completion(task) or FirstLookJob(task)
+
+
+def completion(task: SlideTask) -> AnalyseJob | None:
+    """The job that follows the slide's first look, if it has had one."""
+    look = first_look_of(task)
+    return AnalyseJob(task, rank=1 + look.certainty) if look else None
 
 
 def analyse_slide(
@@ -65,7 +101,7 @@ def analyse_slide(
             recipe = task.model.recipe
             bag = encode_slide(slide, recipe, task.options, task.folders, progress, preview=preview)
             precision = bag.precision
-    except (NoTissue, NoScale, TooCoarse) as error:
+    except _OUTCOMES as error:
         with saving:
             save_outcome(key_of(identity, ""), Outcome.of_error(error))
         raise

@@ -103,7 +103,12 @@ class PrototypeSummaryJob(ViewJob[PrototypeSummary]):
 
     def _make(self, scored: dict[int, Outcome], progress: ProgressCallback) -> PrototypeSummary:
         slides = ((n, each, self.tasks[n].model) for n, each in self._analyses(scored, progress))
-        return summarise_prototypes(slides, len(scored))
+        names = [self.tasks[n].record.name for n, each in scored.items() if each.status == "sample"]
+        note = (
+            f"For {counted(len(names), 'slide')}, the shares are those of a sample and not of the "
+            f"whole slide: {listed(names, 3)}."
+        )
+        return replace(summarise_prototypes(slides, len(scored)), notes=(note,) * bool(names))
 
 
 @dataclass(frozen=True)

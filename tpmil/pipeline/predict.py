@@ -110,7 +110,7 @@ def predict(
     reviews = latest_reviews(record.source for record in records if "report" in exports)
     jobs = [PredictJob(t, out, exports, overlap, reviews.get(t.record.source)) for t in tasks]
     with output_folder(out), progress_bar(progress) as report:
-        say(report, *notes, "" if scheduler else space_note(tasks))
+        say(report, *notes, "" if scheduler else space_note([t for t in tasks if not t.outcome()]))
         outcomes = run_batch(jobs, out, scheduler, report)
         table = _table(records, outcomes, run.model.classes, bool(sheet))
         say(report, _keep_earlier(table, out))

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from tpmil.analysis.scoring import Analysis, analyse_bag
 from tpmil.features.extraction import Extraction
 from tpmil.memory import return_freed_memory
+from tpmil.pipeline.first_look import look_in_passing
 from tpmil.pipeline.task import SlideTask
 from tpmil.store import cache
 from tpmil.store.npz_files import read_record, write_record
@@ -39,6 +40,7 @@ class ProvisionalMap:
         start = time.monotonic()
         if start < self._due or extraction.encoded < _FIRST_PATCHES:
             return
+        look_in_passing(self._task, extraction)
         so_far, grid = analyse_bag(extraction.so_far(), self._task.model), extraction.grid
         assert so_far.grid is not None
         _, nearest = KDTree(so_far.grid.coords).query(grid.coords)

@@ -15,8 +15,8 @@ _limit = ttl_cache(1, 10)(cache.limit)  # The worklist asks every two seconds.
 
 
 def space_note(tasks: Sequence[SlideTask]) -> str:
-    """The size is a guess, since patches cannot be counted without opening every slide."""
-    due = [task for task in tasks if not task.record.features and not task.outcome()]
+    """For tasks without a result. The size is a guess: counting patches would open every slide."""
+    due = [task for task in tasks if not task.record.features]
     needed = sum(map(_feature_bytes, due))
     if not due or needed <= _limit():
         return ""

@@ -22,6 +22,10 @@ AREA_CAVEAT = (
     "tumour content."
 )
 NO_COORDINATES = "This slide’s features do not say where its patches lie."
+FIRST_LOOK = (
+    "A first look comes from a sample of the patches, and is not the result. The whole slide may "
+    "give another answer."
+)
 NO_AREAS = "Areas are not given, since only a sample of the tissue was analysed."
 NO_PROTOTYPES = (
     "This model was trained without prototypes, so it shows where it looked but not what each "

@@ -13,13 +13,14 @@ from tests.browsing import (
     go_to,
     href,
     new_page,
+    open_folder,
     pick,
     type_path,
     use_sheet,
     wait_until,
 )
-from tests.drawing import draw, write_slide
-from tests.models import write_features, write_model
+from tests.drawing import PINK, PURPLE, draw, write_slide
+from tests.models import write_colour_model, write_features, write_model, write_plain_slide
 from tests.tasks import ALL_TISSUE
 from tpmil.analysis.scoring import analyse_bag
 from tpmil.features.files import read_bag
@@ -160,6 +161,38 @@ def test_a_queue_that_another_tab_stops_says_so(browser, page, visit, tmp_path):
     expect(page.get_by_text("The queue was stopped, here or in another tab")).to_be_visible()
     expect(page.locator(".worklist .pill").last).to_have_text("Not analysed")
     other.close()
+
+
+def test_first_looks_are_marked_and_never_counted_exported_or_reviewed(listed, tmp_path):
+    page, folder = listed, tmp_path / "large"
+    for name, colour in ("a", PURPLE), ("b", PINK):
+        write_plain_slide(folder / f"{name}.tiff", colour, (6400, 4096))
+    write_plain_slide(folder / "small.tiff", PINK, (256, 256))
+    open_folder(page, folder)
+    browse_for_model(page, write_colour_model(tmp_path / "colours.safetensors"))
+    page.get_by_role("button", name="Use this model").click()
+    expect(page.locator(".st-key-choose-model")).to_contain_text("colours")
+    page.get_by_role("button", name="Analyse all").click()
+    expect(page.locator(".worklist .prediction")).to_have_text(["Tumour"])
+    page.get_by_role("button", name="Stop").click()
+    expect(page.get_by_text("1 of 3 analysed · 0 reviewed")).to_be_visible()
+    page.reload()
+    looks = ["First lookNeeds the whole slide", "First lookTumour"]
+    expect(page.locator(".worklist .first-look")).to_have_text(looks)
+    table = pd.read_csv(downloaded(page, "This list"))
+    assert table.prediction.notna().tolist() == table.p_Tumour.notna().tolist() == [0, 0, 1]
+
+    page.locator(".worklist button").nth(1).click()
+    expect(page.locator(".evidence.first-look")).to_contain_text("500 of 25,600 patches")
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_role("button", name="Go on")).to_be_visible()
+    expect(page.locator(".evidence.first-look h2")).to_have_text("Tumour")
+    expect(page.locator(".verdict")).to_have_count(0)
+    page.get_by_role("tab", name="Review").click()
+    expect(page.get_by_role("button", name="Save review")).to_be_visible()
+    expect(page.get_by_role("button", name="Agree", exact=True)).to_be_hidden()
+    page.get_by_role("tab", name="Export").click()
+    expect(page.get_by_text("There is nothing to export")).to_be_visible()
 
 
 def test_a_slide_that_fails_or_goes_says_so_in_its_row(listed, tmp_path):

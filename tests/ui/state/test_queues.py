@@ -9,9 +9,10 @@ from tests.browsing import wait_until
 from tests.drawing import draw, write_slide
 from tests.models import write_model
 from tests.tasks import analysed, task_for
+from tpmil.analysis.first_look import FirstLook
 from tpmil.cohort.records import make_records
 from tpmil.files import demo_model_path
-from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.store import database
 from tpmil.ui.state.allowlist import PathAllowlist
@@ -87,6 +88,27 @@ def test_the_queue_follows_the_switch_and_keeps_it_over_a_restart(start, slides)
         wait_until(lambda: phases(fast) == queued)
         queues.analyses.cancel()
     assert database.query("SELECT * FROM queue") == []
+
+
+def test_a_restart_goes_on_with_first_looks_then_the_uncertain_and_an_opened_slide_jumps_all(
+    start, slides, monkeypatch
+):
+    def is_running(number):
+        wait_until(lambda: queues.analyses.state(tasks[number].key).phase == "running")
+
+    looks = {"0": FirstLook(500, 9000, "Squamous", 1, 0.9), "1": FirstLook(500, 9000, None, 1, 1)}
+    monkeypatch.setattr(
+        "tpmil.pipeline.analyse.first_look_of", lambda task: looks.get(task.record.slide_id)
+    )
+    with start() as queues:
+        queues.analyses.submit(map(FirstLookJob, tasks := tasks_of(queues, slides)))
+    with start() as queues:
+        is_running(2)
+        assert queues.analyses.keys_of(FirstLookJob) == {tasks[2].key}
+        queues.analyses.cancel([tasks[2].key])
+        is_running(1)
+        queues.analyses.submit([AnalyseJob(tasks[0])], first=True)
+        is_running(0)
 
 
 def test_a_queue_that_cannot_be_saved_goes_on(start, slides, home):

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from tpmil.analysis.first_look import FirstLook
 from tpmil.analysis.outcome import Outcome
 from tpmil.analysis.review import Review, verdict_on
 from tpmil.cohort.records import SlideRecord
 from tpmil.jobs.job import QueuedJob
-from tpmil.jobs.queue import JobQueue
+from tpmil.jobs.queue import JobQueue, JobState
 from tpmil.model.calibration import LIST_SEPARATOR
 from tpmil.names import natural_order
+from tpmil.pipeline.first_look import first_look_of
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.wording import rivals
 from tpmil.store.reviews import latest_reviews
@@ -41,9 +43,12 @@ REVIEWS = {
 
 @dataclass(frozen=True)
 class Row:
+    """A `first_look` is only ever drawn and sorted by. Filters, counts and downloads ignore it."""
+
     task: SlideTask
     outcome: Outcome
     review: Review | None
+    first_look: FirstLook | None = None
 
     @property
     def record(self) -> SlideRecord:
@@ -53,6 +58,10 @@ class Row:
     def confidence(self) -> float | None:
         prediction = self.outcome.prediction
         return self.outcome.probabilities[prediction] if prediction else None
+
+    @property
+    def first_answer(self) -> str:
+        return (self.first_look and self.first_look.answer) or ""
 
     @property
     def rivals(self) -> list[str]:
@@ -83,7 +92,11 @@ ORDERS: dict[str, Callable[[Row], tuple[object, ...]]] = {
     "Name": lambda row: (natural_order(row.record.name),),
     "Least confident": lambda row: (row.confidence is None, row.confidence),
     "Most confident": lambda row: (row.confidence is None, -(row.confidence or 0)),
-    "Prediction": lambda row: (row.confidence is None, row.outcome.prediction),
+    "Prediction": lambda row: (
+        row.confidence is None,
+        not row.first_answer,
+        row.outcome.prediction or row.first_answer,
+    ),
     "Status": lambda row: (list(STATUSES).index(row.outcome.status),),
     "Review": lambda row: (list(REVIEWS).index(row.verdict),),
 }
@@ -91,9 +104,7 @@ ORDERS: dict[str, Callable[[Row], tuple[object, ...]]] = {
 
 def rows_of(tasks: list[SlideTask], queue: JobQueue[QueuedJob]) -> list[Row]:
     reviews = latest_reviews(task.record.source for task in tasks)
-    return [
-        Row(task, _current_outcome(task, queue), reviews.get(task.record.source)) for task in tasks
-    ]
+    return [_row(task, queue, reviews.get(task.record.source)) for task in tasks]
 
 
 def select(
@@ -144,11 +155,17 @@ def row_table(rows: list[Row], classes: Sequence[str]) -> pd.DataFrame:
     )
 
 
-def _current_outcome(task: SlideTask, queue: JobQueue[QueuedJob]) -> Outcome:
+def _row(task: SlideTask, queue: JobQueue[QueuedJob], review: Review | None) -> Row:
     # The state first: a job that finishes in between would otherwise show as never started.
     state = queue.state(task.key)
-    if outcome := task.outcome():
-        return outcome
+    # A result takes its first look away, so a long queue need not be searched for results.
+    if state and state.active and (look := first_look_of(task)):
+        return Row(task, Outcome(state.phase), review, look)
+    outcome = task.outcome() or _without_result(task, state)
+    return Row(task, outcome, review, first_look_of(task) if outcome.status == "new" else None)
+
+
+def _without_result(task: SlideTask, state: JobState | None) -> Outcome:
     if not task.record.source.exists():
         return Outcome("missing")
     if state is None or state.phase == "cancelled":

@@ -7,12 +7,14 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from tpmil.export.tables import review_table
+from tpmil.jobs.job import QueuedJob
+from tpmil.jobs.queue import JobQueue
 from tpmil.model.model import Model
 from tpmil.phrases import counted
-from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, worklist_job
 from tpmil.pipeline.space import space_note
 from tpmil.render.colours import class_colours
-from tpmil.render.wording import never_ruled_out, probability
+from tpmil.render.wording import FIRST_LOOK, never_ruled_out, probability
 from tpmil.tables import download_bytes
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup
@@ -23,6 +25,7 @@ from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
 
 _MOST_ROWS = 2000
+_DUE = "new", "failed", "waiting", "running"
 _DONE = "ok", "sample", "partial", "unfamiliar", "no_tissue"
 
 
@@ -73,12 +76,12 @@ def filters(model: Model, labelled: bool) -> dict[str, Any]:
 
 def queue_line(rows: list[Row], shown: int) -> DeltaGenerator:
     queue = queues().analyses
-    to_do = [AnalyseJob(row.task) for row in rows if row.outcome.status in ("new", "failed")]
+    to_do = [row.task for row in rows if row.outcome.status in ("new", "failed")]
     queued = [row.task.key for row in rows if row.outcome.status in ("waiting", "running")]
     done = sum(row.outcome.status in _DONE for row in rows)
     line = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="queue")
     if line.button("Analyse all", type="primary", icon=":material/play_arrow:", disabled=not to_do):
-        queue.submit(to_do)
+        queue.submit(map(worklist_job, to_do))
         st.rerun()
     counts = f"{done:,} of {len(rows):,} analysed"
     # A visitor sees and stops only the work on this list, and not that of others.
@@ -87,22 +90,31 @@ def queue_line(rows: list[Row], shown: int) -> DeltaGenerator:
         if line.button("Stop", icon=":material/stop:"):
             queue.cancel(None if whole_queue else queued)
             st.rerun()
-        left = queue.seconds_left()
-        pace = "" if left is None else f" · about {markup.duration(left)} left"
-        text = f"{counts} · {len(queue):,} in the queue{pace}"
+        text = f"{counts} · {_work_left(queue)}"
         with line.container():
             progress("queue-progress", text=text, fraction=done / len(rows), every=2000)
     else:
         reviewed = sum(row.review is not None for row in rows)
         matching = "" if shown == len(rows) else f" · {shown:,} shown"
         line.caption(f"{counts} · {reviewed:,} reviewed{matching}")
-        states = (queue.state(job.key) for job in to_do)
+        states = (queue.state(task.key) for task in to_do)
         if left_over := sum(bool(state and state.phase == "cancelled") for state in states):
             slides = counted(left_over, "slide")
             markup.notice(f"The queue was stopped, here or in another tab, with {slides} to go.")
-    if note := space_note([row.task for row in rows if not row.outcome.patches]):
+    if note := space_note([row.task for row in rows if row.outcome.status in _DUE]):
         markup.notice(note, "warning")
     return line
+
+
+def _work_left(queue: JobQueue[QueuedJob]) -> str:
+    """Until the first looks are done, the time of the rest is not known."""
+    looks = len(queue.keys_of(FirstLookJob))
+    left = queue.seconds_left(FirstLookJob if looks else AnalyseJob)
+    text = f"{len(queue):,} in the queue"
+    if looks:
+        text += f" · first pass: {looks:,} to go"
+        return text if left is None else f"{text}, about {markup.duration(left)}"
+    return text if left is None else f"{text} · about {markup.duration(left)} left"
 
 
 def downloads(line: DeltaGenerator, rows: list[Row], wanted: dict[str, Any], model: Model) -> None:
@@ -139,7 +151,7 @@ def table(rows: list[Row], model: Model, labelled: bool) -> None:
         template.row(
             row,
             f"{url_of(row.task)}/thumbnail.jpg",
-            colours.get(row.outcome.prediction or ""),
+            colours.get(row.outcome.prediction or row.first_answer),
             probability(row.confidence or 0),
             STATUSES[row.outcome.status],
             REVIEWS[row.verdict],
@@ -147,6 +159,8 @@ def table(rows: list[Row], model: Model, labelled: bool) -> None:
         )
         for row in rows[:_MOST_ROWS]
     ]
+    if any(row.first_look for row in rows):
+        st.caption(FIRST_LOOK)
     head = template.head(labelled, model.calibration is not None)
     clicked = components.clickable("worklist", "worklist", items, head)
     if len(rows) > _MOST_ROWS:

@@ -18,7 +18,7 @@ from tpmil.features.devices import choose_device
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue
 from tpmil.model.run import Run
-from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, completion, worklist_job
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.task import SlideTask, plan_tasks
 from tpmil.progress import Progress, ProgressCallback
@@ -43,7 +43,7 @@ class Queues:
         # int8 speeds up only a CPU, and a precision that was asked for is not overruled.
         self.offers_fast = self.device.type == "cpu" and self._given.precision == "auto"
         self._settings, self._umap_ready = Settings(), False
-        self.analyses: JobQueue[QueuedJob] = JobQueue(self._save_queue)
+        self.analyses: JobQueue[QueuedJob] = JobQueue(self._save_queue, _rank, _sequel)
         self.views: JobQueue[QueuedJob] = JobQueue()
         self._saved: set[str] = set()
         self._resume(library)
@@ -114,7 +114,7 @@ class Queues:
                 there = {key: record for key, _, record in group if library.has_record(record)}
                 tasks += self.tasks(library.run(model), list(there.values()))
                 self._saved |= there.keys()
-        self.analyses.submit(map(AnalyseJob, tasks))
+        self.analyses.submit(map(worklist_job, tasks))
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,14 @@ class CompileUmapJob:
 def queues() -> Queues:
     """The running app's own."""
     return Queues(library())
+
+
+def _rank(job: QueuedJob) -> float:
+    return job.rank if isinstance(job, AnalyseJob) else 0
+
+
+def _sequel(job: QueuedJob) -> QueuedJob | None:
+    return completion(job.task) if isinstance(job, FirstLookJob) else None
 
 
 def _to_json(task: SlideTask) -> str:

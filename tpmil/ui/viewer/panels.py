@@ -6,7 +6,9 @@ import streamlit as st
 
 from tpmil.analysis.scoring import Analysis
 from tpmil.files import demo_model_path
+from tpmil.jobs.job import QueuedJob
 from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.first_look import first_look_of, may_get_first_look
 from tpmil.pipeline.task import SlideTask
 from tpmil.render import wording
 from tpmil.render.slide_result import SlideResult
@@ -89,6 +91,15 @@ def _cause(task: SlideTask) -> str:
     if _is_demo_elsewhere(task):
         return wording.DEMO_ELSEWHERE
     return "Another organ, stain or scanner can be the cause. The maps still show where it looked."
+
+
+def waiting(job: QueuedJob, task: SlideTask, slide: Slide | None) -> None:
+    """The job's progress and, from when there is one, the slide's first look."""
+    look = first_look_of(task)
+    is_due = not look and may_get_first_look(task, slide)
+    wait_for(queues().analyses, job, cancellable=True, every=2000 * is_due)
+    if look:
+        markup.show("viewer/first_look.html", look=look, caveat=wording.FIRST_LOOK)
 
 
 def _retry_lost(task: SlideTask) -> None:
