@@ -24,6 +24,7 @@ from tpmil.progress import Stopped, ignore_progress
 from tpmil.render.wording import provenance
 from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import open_slide
+from tpmil.store.features import FeatureStore
 
 RECIPE = Recipe(DEFAULT_ENCODER, mpp=0.5, patch_size=128, input_size=32)
 SMALL_INPUT = "--patch-size", 128, "--input-size", 32
@@ -112,6 +113,14 @@ def test_no_patch_is_encoded_twice_in_any_order_of_requests(run, slide, encoded)
     in_flight = sum(encoded) - 33  # Batches that were under way when it stopped are not kept.
     run("--sample", 20)
     assert (len(encode(slide)), sum(encoded) - in_flight) == (PATCHES, PATCHES)
+
+
+def test_a_sample_that_ends_later_does_not_replace_the_whole_slide_in_the_cache(slide, encoded):
+    sample = encode(slide, 5)
+    encode(slide)
+    with open_slide(slide) as opened:
+        FeatureStore(opened, sample.recipe, "auto").save(sample)
+    assert (len(encode(slide)), sum(encoded)) == (PATCHES, PATCHES)
 
 
 def test_a_slide_with_no_more_patches_than_the_sample_is_whole(slide):

@@ -87,7 +87,10 @@ class FeatureStore:
     def save(self, bag: Bag) -> None:
         """It takes the place of the sample or the interrupted extraction that it grew from."""
         key = key_of(self._modified, self._side, bag.recipe, bag.precision)
-        self._write(bag, cache.path_of("features", f"{self._content}-{key}.h5"))
+        path = cache.path_of("features", f"{self._content}-{key}.h5")
+        # Another process may have come further meanwhile.
+        if not (bag.sampled_from and any(len(held) > len(bag) for held in self._usable([path]))):
+            self._write(bag, path)
 
     def save_shifted(self, bag: Bag) -> None:
         self._write(bag, cache.path_of("shifted", f"{self._content}-{uuid4().hex}.h5"))
