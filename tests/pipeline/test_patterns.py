@@ -17,7 +17,7 @@ from tpmil.errors import TPMILError
 from tpmil.export.outputs import OUTPUTS
 from tpmil.export.tables import patch_table
 from tpmil.model.run import load_model
-from tpmil.pipeline import patterns
+from tpmil.pipeline import patterns, provisional
 from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.finer_map import refine, shown_finer_map
 from tpmil.pipeline.patterns import FindPatternsJob, SampleSize, patterns_path, stored_patterns
@@ -133,6 +133,23 @@ def test_unusable_slides_give_up_their_turn_and_no_patch_is_encoded_twice(
     encoded.clear()
     assert found_in(folder, again=True)[-1].outcome() is None  # It would have had to be encoded.
     assert sum(encoded) <= 18
+
+
+def test_a_provisional_maps_typical_patches_have_been_encoded(folder, small_samples, monkeypatch):
+    monkeypatch.setattr(provisional, "_FIRST_PATCHES", 10)
+    write_slide(folder / "a.tiff", draw((2048, 1536), blobs=ALL_TISSUE))
+    (task,) = found_in(folder)
+
+    def stop(step):
+        if provisional.provisional_of(task):
+            raise Stopped
+
+    with pytest.raises(Stopped):
+        AnalyseJob(task).run(stop)
+    so_far = provisional.provisional_of(task)
+    spots = list(numbered_spots(so_far).values())
+    assert len(spots) == 8 and so_far.borrowed.sum() > 24
+    np.testing.assert_allclose(so_far.distances[spots], result_of(task).distances[spots], atol=0.05)
 
 
 def test_a_large_folder_is_sampled_from_end_to_end(folder, monkeypatch):

@@ -17,8 +17,10 @@ def hotspots(analysis: Analysis, count: int = 8) -> list[int]:
 
 def typical_patches(analysis: Analysis) -> dict[int, int]:
     """For each prototype that any patch lies nearest to, the closest of those patches."""
-    nearest, closest_first = analysis.nearest, analysis.distances.min(1).argsort(kind="stable")
-    prototypes, first = np.unique(nearest[closest_first], return_index=True)
+    closest_first = analysis.distances.min(1).argsort(kind="stable")
+    if analysis.borrowed is not None:
+        closest_first = closest_first[~analysis.borrowed[closest_first]]
+    prototypes, first = np.unique(analysis.nearest[closest_first], return_index=True)
     return dict(zip(prototypes.tolist(), closest_first[first].tolist(), strict=True))
 
 
@@ -50,6 +52,12 @@ def composition(analysis: Analysis) -> dict[str, float]:
         return {}
     areas = np.bincount(analysis.nearest, analysis.areas, len(analysis.prototypes))
     return dict(zip(analysis.prototypes, areas.tolist(), strict=True))
+
+
+def pattern_shares(analysis: Analysis) -> dict[str, float]:
+    """Each tissue pattern's part of the slide. A trained model has none."""
+    areas = {} if analysis.classes else composition(analysis)
+    return {name: area / sum(areas.values()) for name, area in areas.items()}
 
 
 def map_favours(analysis: Analysis) -> str | None:

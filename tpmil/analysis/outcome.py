@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from uuid import uuid4
 
+from tpmil.analysis.evidence import pattern_shares
 from tpmil.analysis.scoring import Analysis
 from tpmil.errors import TPMILError, explain
 
@@ -12,6 +13,7 @@ class Outcome:
     """`key` is that of the stored analysis, and `version` changes each time that it is computed.
 
     `skipped` says that an earlier run of the command had finished the slide. `hint` is an error's.
+    `shares` is its composition, under tissue patterns.
     """
 
     status: str
@@ -26,6 +28,7 @@ class Outcome:
     skipped: bool = False
     hint: str = ""
     not_ruled_out: list[str] = field(default_factory=list)
+    shares: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, analysis: Analysis) -> "Outcome":
@@ -40,6 +43,7 @@ class Outcome:
             analysis.key,
             uuid4().hex,
             not_ruled_out=list(analysis.not_ruled_out),
+            shares=pattern_shares(analysis),
         )
 
     @classmethod

@@ -63,6 +63,7 @@ class Analysis:
     not_ruled_out: tuple[str, ...] = ()
     sampled_from: int = 0
     unchecked: bool = False
+    borrowed: NDArray[np.bool_] | None = None  # [M], in a provisional map: has a neighbour's values
 
     def __len__(self) -> int:
         return len(self.scores)

@@ -43,8 +43,9 @@ class ProvisionalMap:
         look_in_passing(self._task, extraction)
         so_far, grid = analyse_bag(extraction.so_far(), self._task.model), extraction.grid
         assert so_far.grid is not None
-        _, nearest = KDTree(so_far.grid.coords).query(grid.coords)
+        gaps, nearest = KDTree(so_far.grid.coords).query(grid.coords)
         spread = {name: getattr(so_far, name)[nearest] for name in _BY_PATCH}
+        spread["borrowed"] = gaps > 0
         with suppress(PermissionError):  # Windows cannot replace one that the server is reading.
             write_record(replace(so_far, grid=grid, **spread), _path(self._task))
         return_freed_memory()  # What this used, and before it finding the tissue and fitting int8.

@@ -7,7 +7,8 @@ import torch
 
 from tests.browsing import wait_until
 from tests.drawing import draw, write_slide
-from tests.models import write_model
+from tests.models import write_features, write_model
+from tests.pipeline.test_patterns import found_in
 from tests.tasks import analysed, task_for
 from tpmil.analysis.first_look import FirstLook
 from tpmil.cohort.records import make_records
@@ -17,6 +18,7 @@ from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.store import database
 from tpmil.ui.state.allowlist import PathAllowlist
 from tpmil.ui.state.library import Library
+from tpmil.ui.state.project import Project
 from tpmil.ui.state.queues import Queues
 
 LIBRARY = Library(PathAllowlist())
@@ -151,3 +153,21 @@ def test_a_shared_app_resumes_no_slide_outside_its_folders(start, slides):
         queues.analyses.submit(map(AnalyseJob, tasks := tasks_of(queues, slides)))
     with closing(Queues(Library(PathAllowlist((slides[1], demo_model_path()))))) as queues:
         assert [bool(queues.analyses.state(task.key)) for task in tasks] == [False, True, False]
+
+
+def test_queued_slides_follow_patterns_that_are_found_again_and_outlast_a_restart(start, tmp_path):
+    def tasks(queues):
+        records = make_records(sorted(folder.iterdir()))
+        return queues.tasks(LIBRARY.patterns(Project(folder)), records)
+
+    folder = write_features(tmp_path / "bare" / "a.pt").parent
+    found_in(folder)
+    with start() as queues:
+        (old,) = tasks(queues)
+        queues.analyses.submit([AnalyseJob(old)])
+        write_features(folder / "b.pt", seed=1)
+        found_in(folder, again=True)
+        new, _ = tasks(queues)
+        assert queues.analyses.state(new.key).active and not queues.analyses.state(old.key)
+    with start() as queues:
+        assert queues.analyses.state(new.key).active

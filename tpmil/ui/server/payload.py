@@ -53,7 +53,8 @@ def map_payload(result: SlideResult, final: bool) -> dict[str, Any]:
             vars(layer) | {"levels": packed(layer.levels, "u1"), "colours": layer.colours.tolist()}
             for layer in (*layers(analysis, result.colours), tissue_layer(analysis))
         ],
-        "strips": strips if final else [],
+        # Hotspots must wait for the verdict, but patterns say nothing until their patches show.
+        "strips": strips if final or result.model.is_patterns else [],
     }
 
 

@@ -1,6 +1,6 @@
 """Where each slide of a folder stands."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import pandas as pd
@@ -12,6 +12,7 @@ from tpmil.cohort.records import SlideRecord
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue, JobState
 from tpmil.model.calibration import LIST_SEPARATOR
+from tpmil.model.model import Model
 from tpmil.names import natural_order
 from tpmil.pipeline.first_look import first_look_of
 from tpmil.pipeline.task import SlideTask
@@ -100,6 +101,7 @@ ORDERS: dict[str, Callable[[Row], tuple[object, ...]]] = {
     "Status": lambda row: (list(STATUSES).index(row.outcome.status),),
     "Review": lambda row: (list(REVIEWS).index(row.verdict),),
 }
+ORDERS_WITHOUT_VERDICT = "Name", "Status", "Review"
 
 
 def rows_of(tasks: list[SlideTask], queue: JobQueue[QueuedJob]) -> list[Row]:
@@ -136,8 +138,9 @@ def select(
     return sorted(filter(passes, rows), key=ORDERS[order])
 
 
-def row_table(rows: list[Row], classes: Sequence[str]) -> pd.DataFrame:
-    return pd.DataFrame(
+def row_table(rows: list[Row], model: Model) -> pd.DataFrame:
+    classes, patterns = model.classes, model.prototypes if model.is_patterns else ()
+    table = pd.DataFrame(
         {
             "slide_id": row.record.name,
             "case_id": row.record.case_id,
@@ -145,6 +148,7 @@ def row_table(rows: list[Row], classes: Sequence[str]) -> pd.DataFrame:
             "prediction": row.outcome.prediction,
             # As on screen, an unfamiliar slide gets none.
             **{f"p_{c}": row.confidence and row.outcome.probabilities[c] for c in classes},
+            **{f"share_{name}": row.outcome.shares.get(name) for name in patterns},
             "label": row.record.label,
             "review": REVIEWS[row.verdict],
             "review_label": row.review and row.review.label,
@@ -153,6 +157,7 @@ def row_table(rows: list[Row], classes: Sequence[str]) -> pd.DataFrame:
         }
         for row in rows
     )
+    return table.drop(columns=[] if classes else ["prediction", "not_ruled_out"], errors="ignore")
 
 
 def _row(task: SlideTask, queue: JobQueue[QueuedJob], review: Review | None) -> Row:

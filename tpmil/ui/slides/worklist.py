@@ -13,13 +13,28 @@ from tpmil.model.model import Model
 from tpmil.phrases import counted
 from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, worklist_job
 from tpmil.pipeline.space import space_note
-from tpmil.render.colours import class_colours
-from tpmil.render.wording import FIRST_LOOK, never_ruled_out, probability
+from tpmil.render.colours import model_colours
+from tpmil.render.wording import (
+    FIRST_LOOK,
+    NO_VERDICT,
+    UNCHECKED_BRIEFLY,
+    never_ruled_out,
+    probability,
+)
 from tpmil.tables import download_bytes
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup
 from tpmil.ui.shared.waiting import progress
-from tpmil.ui.slides.rows import ORDERS, REVIEWS, STATUSES, Row, row_table, rows_of, select
+from tpmil.ui.slides.rows import (
+    ORDERS,
+    ORDERS_WITHOUT_VERDICT,
+    REVIEWS,
+    STATUSES,
+    Row,
+    row_table,
+    rows_of,
+    select,
+)
 from tpmil.ui.state import address, session
 from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
@@ -44,20 +59,26 @@ def filters(model: Model, labelled: bool) -> dict[str, Any]:
             title, options, format_func=options.__getitem__, placeholder=title, **bound
         )
 
-    limits, orders = [0.6, 0.7, 0.8, 0.9, 0.95, 0.99], list(ORDERS)
+    def by_verdict() -> dict[str, Any]:
+        limits = [0.6, 0.7, 0.8, 0.9, 0.95, 0.99]
+        return {
+            "predictions": several("Prediction", {name: name for name in model.classes}),
+            "below": row.selectbox(
+                "Confidence",
+                limits,
+                None,
+                "Below {:.0%}".format,
+                placeholder="Confidence",
+                **kept("below", None, limits),
+            ),
+        }
+
+    orders = list(ORDERS if model.classes else ORDERS_WITHOUT_VERDICT)
     return {
         "text": row.text_input(
             "Search", placeholder="Search", icon=":material/search:", **kept("search", "")
         ),
-        "predictions": several("Prediction", {name: name for name in model.classes}),
-        "below": row.selectbox(
-            "Confidence",
-            limits,
-            None,
-            "Below {:.0%}".format,
-            placeholder="Confidence",
-            **kept("below", None, limits),
-        ),
+        **(by_verdict() if model.classes else {}),
         "statuses": several("Status", STATUSES),
         "verdicts": several("Review", REVIEWS),
         "order": row.selectbox(
@@ -70,6 +91,7 @@ def filters(model: Model, labelled: bool) -> dict[str, Any]:
         "undecided": len(never_ruled_out(model)) < len(model.classes)
         and row.checkbox("Another class not ruled out", **address.widget("undecided", False)),
         "mistaken": labelled
+        and not model.is_patterns
         and row.checkbox("Differs from label", **address.widget("differs", False)),
     }
 
@@ -122,7 +144,7 @@ def downloads(line: DeltaGenerator, rows: list[Row], wanted: dict[str, Any], mod
     tasks, queue = [row.task for row in rows], queues().analyses
 
     def worklist() -> bytes:
-        return download_bytes(row_table(select(rows_of(tasks, queue), **wanted), model.classes))
+        return download_bytes(row_table(select(rows_of(tasks, queue), **wanted), model))
 
     def reviews() -> bytes:
         latest = [(row.record, row.review) for row in rows_of(tasks, queue) if row.review]
@@ -146,22 +168,26 @@ def table(rows: list[Row], model: Model, labelled: bool) -> None:
         markup.empty("No slide matches", "Clear the search or a filter to see more.")
         return
     template = markup.macros("slides/worklist.html")
-    colours = class_colours(model.classes, model.normal_class)
+    colours = model_colours(model)
     items = [
         template.row(
             row,
             f"{url_of(row.task)}/thumbnail.jpg",
-            colours.get(row.outcome.prediction or row.first_answer),
+            colours,
             probability(row.confidence or 0),
             STATUSES[row.outcome.status],
             REVIEWS[row.verdict],
             labelled,
+            UNCHECKED_BRIEFLY * (row.task.model.reference is None),
         )
         for row in rows[:_MOST_ROWS]
     ]
     if any(row.first_look for row in rows):
         st.caption(FIRST_LOOK)
-    head = template.head(labelled, model.calibration is not None)
+    if model.is_patterns:
+        keys = {name: colours[name] for name in model.prototypes}
+        markup.show("slides/patterns.html", text=NO_VERDICT, colours=keys)
+    head = template.head(labelled, model)
     clicked = components.clickable("worklist", "worklist", items, head)
     if len(rows) > _MOST_ROWS:
         st.caption(f"The first {_MOST_ROWS:,} are shown. Search or filter to reach the others.")

@@ -17,7 +17,7 @@ from tpmil.errors import TPMILError
 from tpmil.features.devices import choose_device
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue
-from tpmil.model.run import Run
+from tpmil.model.run import Run, Scorer
 from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, completion, worklist_job
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.task import SlideTask, plan_tasks
@@ -46,6 +46,7 @@ class Queues:
         self.analyses: JobQueue[QueuedJob] = JobQueue(self._save_queue, _rank, _sequel)
         self.views: JobQueue[QueuedJob] = JobQueue()
         self._saved: set[str] = set()
+        self._patterns: dict[Path, str] = {}
         self._resume(library)
 
     def close(self) -> None:
@@ -53,7 +54,22 @@ class Queues:
         self.views.close()
 
     def tasks(self, run: Run, records: Sequence[SlideRecord]) -> list[SlideTask]:
+        if run.model.is_patterns and not run.model.is_pending:
+            self._follow_patterns(run)
         return plan_tasks(run, records, self.options)
+
+    def _follow_patterns(self, run: Run) -> None:
+        """Slides that were queued before the patterns were found again are to get the new ones."""
+        if self._patterns.setdefault(run.path, run.key) == run.key:
+            return
+        self._patterns[run.path] = run.key
+        self.analyses.exchange(
+            lambda job: (
+                replace(job, task=replace(job.task, scorer=Scorer(run.model)))
+                if isinstance(job, AnalyseJob) and job.task.model_path == run.path
+                else job
+            )
+        )
 
     @property
     def fast(self) -> bool:
