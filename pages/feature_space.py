@@ -14,7 +14,7 @@ patterns.need(records)
 tasks, run = controls.scope(row, records), session.run()
 slides = [task.record for task in tasks]
 
-row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="choices")
+row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="plot-choices")
 colour, values = controls.colour_choice(row, run, slides)
 plots = controls.plots(controls.jobs(row, run, tasks))
 controls.table_download(row, plots, colour, values)

@@ -19,6 +19,7 @@ from tpmil.export.tables import patch_table
 from tpmil.model.run import load_model
 from tpmil.pipeline import patterns, provisional
 from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.encoding import load_encoder
 from tpmil.pipeline.finer_map import refine, shown_finer_map
 from tpmil.pipeline.patterns import FindPatternsJob, SampleSize, patterns_path, stored_patterns
 from tpmil.pipeline.task import plan_tasks
@@ -133,6 +134,14 @@ def test_unusable_slides_give_up_their_turn_and_no_patch_is_encoded_twice(
     encoded.clear()
     assert found_in(folder, again=True)[-1].outcome() is None  # It would have had to be encoded.
     assert sum(encoded) <= 18
+
+
+def test_the_encoder_that_found_them_goes_on_to_the_slide(folder):
+    write_slide(folder / "a.tiff", draw((512, 256), blobs=ALL_TISSUE))
+    (task,) = found_in(folder)
+    steps = []
+    load_encoder(task.model.recipe, task.options, steps.append)
+    assert task.model.recipe.weights and not steps
 
 
 def test_a_provisional_maps_typical_patches_have_been_encoded(folder, small_samples, monkeypatch):

@@ -41,6 +41,9 @@ _loading = threading.Lock()
 def load_encoder(recipe: Recipe, options: EncoderOptions, progress: ProgressCallback) -> Encoder:
     """Only the last one stays loaded: a foundation model takes gigabytes."""
     with _loading:
+        for (_, its_options), encoder in _loaded.items():
+            if (encoder.recipe, its_options) == (recipe, options):  # As its own features name it.
+                return encoder
         if (recipe, options) not in _loaded:
             _loaded.clear()
             progress(Progress("Loading the encoder"))
