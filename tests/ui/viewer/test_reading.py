@@ -100,7 +100,7 @@ def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
     page.locator(".power").hover(force=True)
     page.keyboard.press("n")
     expect(page.get_by_role("combobox", name="Slide")).to_have_value(by_doubt[1])
-    assert address(page)["slide"] != first
+    wait_until(lambda: address(page)["slide"] != first)
 
     page.goto("about:blank")
     fresh.__exit__()
