@@ -7,7 +7,7 @@ from tpmil.training.methods import METHODS
 _WITHOUT = {
     "memory": {"memory": 0},
     "suspect-weight": {"suspect_weight": 0.0},
-    "suspect-floor": {"suspect_floor": 0.0},
+    "floor": {"floor": 0.0},
     "search": {"search_steps": 0},
     "normal-weight": {"normal_weight": 1.0},
     "shift": {"bag_shift": 0.0},

@@ -17,5 +17,5 @@ VIEWS = 1
 """From results to embeddings, galleries and searches."""
 DEMO = 1
 """Drawing the demo slides."""
-TRAINING = 2
+TRAINING = 3
 """From a cohort to a model. A run that was left unfinished under another version starts again."""

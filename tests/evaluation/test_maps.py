@@ -3,7 +3,7 @@ import pandas as pd
 from pytest import approx
 
 from tpmil.analysis.scoring import Analysis
-from tpmil.evaluation.maps import describe_maps, judge_map, map_metrics
+from tpmil.evaluation.maps import describe_maps, map_areas, map_metrics
 
 CLASSES, PROTOTYPES = ("A", "B", "normal"), ("A", "B", "negative")
 
@@ -13,7 +13,7 @@ def judged(label, verdict, areas):
     count, probabilities = len(distances), np.eye(3)[CLASSES.index(verdict)]
     by_patch = np.zeros(count), np.zeros((count, 3)), distances, np.ones(count)
     analysis = Analysis("s", CLASSES, PROTOTYPES, probabilities, *by_patch, np.zeros(1), None)
-    return judge_map(analysis, label)
+    return {"label": label, "prediction": verdict, **map_areas(analysis)}
 
 
 def test_each_measure_counts_the_slides_that_it_applies_to():

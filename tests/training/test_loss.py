@@ -94,12 +94,12 @@ def test_a_patch_midway_between_two_prototypes_leans_to_the_slides_class(classes
     logits = torch.tensor([[-2.0] * (classes + 1)] * 2)
     labels = tied(classes).patch_labels(logits, is_suspect=torch.tensor([0.0, 1.0]), label=1)
     share = 1 / (1 + gamma)
-    assert labels[:, 1].tolist() == approx([share, 0.2 + 0.8 * share])
-    assert labels[:, -1].tolist() == approx([1 - share, 0.8 - 0.8 * share])
+    assert labels[:, 1].tolist() == approx([share, 0.1 + 0.9 * share])
+    assert labels[:, -1].tolist() == approx([1 - share, 0.9 - 0.9 * share])
 
 
 @pytest.mark.parametrize(
-    ("normal", "steps", "floors"), [(1, 999, [0.1, 0.1]), (1, 1000, [0, 0.2]), (None, 0, [0, 0.2])]
+    ("normal", "steps", "floors"), [(1, 999, [0.1, 0.1]), (1, 1000, [0, 0.1]), (None, 0, [0, 0.1])]
 )
 def test_beside_normal_slides_every_patch_has_a_floor_at_first(normal, steps, floors):
     objective = tied(normal=normal)
@@ -140,12 +140,13 @@ def test_a_patch_that_stands_for_three_counts_like_three_in_the_verdict():
     torch.testing.assert_close(weighted, objective(Sample(features[[0, 1, 1, 1]]), 0).logits)
 
 
-def test_the_shift_moves_the_verdict_and_leaves_the_patch_loss_alone():
+@pytest.mark.parametrize(("steps", "moves"), [(1999, False), (2000, True)])
+def test_once_the_map_has_settled_the_shift_moves_the_verdict_and_not_the_patch_loss(steps, moves):
     objective, features, results = tied(), torch.randn(9, 5), []
-    objective.network.dropout.p = 0
+    objective.network.dropout.p, objective.steps_taken = 0, steps
     for objective.slide_spread in 0.0, 1.0:
         loss = objective(Sample(features), 0)
         verdict = cross_entropy(loss.logits, torch.tensor(0), label_smoothing=0.1)
         results.append((verdict.item(), (loss.value - verdict).item()))
-    assert results[0][0] != approx(results[1][0], abs=1e-4)
+    assert (results[0][0] != approx(results[1][0], abs=1e-4)) == moves
     assert results[0][1] == approx(results[1][1], abs=1e-5)

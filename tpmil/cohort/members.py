@@ -41,8 +41,8 @@ class LabelledSlide:
     checksum: int
     recipe: Recipe
     synthetic: bool
-    shuffled: Path | None = None
     is_sample: bool = False
+    shuffled: Path | None = None
 
     def draw(self, count: int, rng: np.random.Generator) -> Rows:
         """The rows of `count` random patches, or of all if there are no more."""
@@ -57,18 +57,19 @@ def read_member(
     """Read a slide's feature file. If the slide is large, its shuffled copy goes to `copy`."""
     bag = read_bag(path)
     features = np.ascontiguousarray(bag.features.numpy())
-    mean, variance, checksum = features.mean(0), features.var(0), zlib.crc32(features.data)
+    mean, checksum = features.mean(0), zlib.crc32(features.data)
+    centred = features - mean
+    variance = np.einsum("md,md->d", centred, centred) / len(bag)
     statistics = len(bag), mean, variance, checksum
-    member = LabelledSlide(slide_id, case_id, label, path, *statistics, bag.recipe, bag.synthetic)
-    member = replace(member, is_sample=bool(bag.sampled_from))
+    origin = bag.recipe, bag.synthetic, bool(bag.sampled_from)
+    member = LabelledSlide(slide_id, case_id, label, path, *statistics, *origin)
     if copy is None or len(bag) <= LARGE_BAG:
         return member
-    rows = torch.from_numpy(features[np.random.default_rng(checksum).permutation(len(bag))])
     # Standardised first, because float16 would lose features that are huge or have a large offset.
-    rows.sub_(torch.from_numpy(mean)).div_(_scale(member))
+    rows = torch.from_numpy(centred).div_(_scale(member)).half().numpy()
     try:
         copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(rows.half().numpy().data)
+        copy.write_bytes(rows[np.random.default_rng(checksum).permutation(len(bag))].data)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise

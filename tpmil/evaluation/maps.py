@@ -9,6 +9,7 @@ from tpmil.analysis.evidence import composition
 from tpmil.analysis.scoring import Analysis
 from tpmil.model.model import NEGATIVE
 
+_AREA = "area_"
 _SENTENCES = {
     "main_is_label": "The map's main subtype is the label on {:.0%} of tumour slides.",
     "main_is_prediction": "It is the predicted subtype on {:.0%} of the slides called tumour.",
@@ -18,27 +19,31 @@ _SENTENCES = {
 }
 
 
-def judge_map(analysis: Analysis, label: str) -> dict[str, float]:
-    """Those of the measures that apply to this slide. A model without prototypes has none."""
-    areas = composition(analysis)
-    if not areas:
-        return {}
-    negative, tumour = areas.pop(NEGATIVE), sum(areas.values())
-    main = max(areas, key=areas.__getitem__) if tumour else None
-    found = {}
-    if analysis.likeliest in areas:
-        found["main_is_prediction"] = float(main == analysis.likeliest)
-    if label not in areas:
-        return found | {"tumour_on_normal": tumour / (tumour + negative)}
-    if tumour:
-        found["wrong_subtype_area"] = 1 - areas[label] / tumour
-    return found | {"main_is_label": float(main == label), "no_tumour": float(not tumour)}
+def map_areas(analysis: Analysis) -> dict[str, float]:
+    """The columns that `map_metrics` needs of a slide. A model without prototypes has none."""
+    return {_AREA + name: area for name, area in composition(analysis).items()}
 
 
 def map_metrics(slides: pd.DataFrame) -> dict[str, float]:
-    """Each measure's mean over the slides that it applies to, from rows of `judge_map`."""
-    means = slides.reindex(columns=list(_SENTENCES)).astype(float).mean()
-    return means.dropna().to_dict()
+    """Each measure's mean over the slides that it applies to.
+
+    `slides` has the columns `label` and `prediction`, and those of `map_areas`.
+    """
+    areas = slides.filter(regex=f"^{_AREA}").rename(columns=lambda name: name.removeprefix(_AREA))
+    if areas.empty:
+        return {}
+    negative, tumour = areas.pop(NEGATIVE), areas.sum(axis=1)
+    main = areas.idxmax(axis=1).where(tumour > 0)
+    own = sum(areas[name].where(slides.label == name, 0) for name in areas)
+    is_tumour, called_tumour = slides.label.isin(list(areas)), slides.prediction.isin(list(areas))
+    measures = {
+        "main_is_label": (main == slides.label)[is_tumour],
+        "main_is_prediction": (main == slides.prediction)[called_tumour],
+        "no_tumour": (tumour == 0)[is_tumour],
+        "wrong_subtype_area": (1 - own / tumour)[is_tumour & (tumour > 0)],
+        "tumour_on_normal": (tumour / (tumour + negative))[~is_tumour],
+    }
+    return {name: float(values.mean()) for name, values in measures.items() if len(values)}
 
 
 def describe_maps(metrics: Mapping[str, Any]) -> Iterator[str]:

@@ -202,12 +202,12 @@ def _keep_earlier(table: pd.DataFrame, out: Path) -> str:
     if len(kept) > len(last):
         return "The fuller table of an earlier run is still kept as predictions-earlier.csv."
     with suppress(OSError):
-        for name in METRICS, PATIENTS, REPORT:  # They describe the table that is replaced.
-            _earlier(out / name).unlink(missing_ok=True)
-        for path in filter(
-            Path.exists, (out / name for name in (PREDICTIONS, PATIENTS, METRICS, REPORT))
-        ):
-            shutil.copy(path, _earlier(path))
+        for path in (out / name for name in (PREDICTIONS, PATIENTS, METRICS, REPORT)):
+            is_result = is_validation_report if path.name == REPORT else Path.exists
+            if is_result(_earlier(path)):  # It describes the table that is replaced.
+                _earlier(path).unlink()
+            if is_result(path) and not _earlier(path).exists():
+                shutil.copy(path, _earlier(path))
         return "The last run's files are kept, with its table as predictions-earlier.csv."
     return ""
 

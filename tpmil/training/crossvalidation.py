@@ -16,7 +16,7 @@ import pandas as pd
 from tpmil.analysis.scoring import Analysis, analyse_bag, calibrated
 from tpmil.cohort.members import FeatureReader, LabelledSlide, samples_among
 from tpmil.evaluation.calibration import fit_calibration
-from tpmil.evaluation.maps import judge_map, map_metrics
+from tpmil.evaluation.maps import map_areas, map_metrics
 from tpmil.evaluation.metrics import fold_metrics
 from tpmil.evaluation.patients import write_patients
 from tpmil.evaluation.results import read_metrics
@@ -35,7 +35,7 @@ from tpmil.training.parallel import Task, run_tasks
 from tpmil.training.plan import UNFINISHED, RunPlan
 from tpmil.training.reference import make_reference
 
-_MAPS, _CURVE, _UNCALIBRATED = "maps.csv", "curve.csv", "uncalibrated.safetensors"
+_CURVE, _UNCALIBRATED = "curve.csv", "uncalibrated.safetensors"
 _FINAL_STATE = Path(UNFINISHED, "final_state.pt")
 
 
@@ -73,9 +73,9 @@ def cross_validate(
     tasks += also if len(tasks) > workers > 1 else ()
     start = Progress("", len(folds) - len(due), len(folds))
     run_tasks(tasks, workers, subtask(progress, start, len(due)))
-    history, answers, maps = (_parts(plan, name) for name in (HISTORY, PREDICTIONS, _MAPS))
+    history, answers = _parts(plan, HISTORY), _parts(plan, PREDICTIONS)
     predictions = pd.concat((_calibrate_fold(plan, k, answers) for k in folds), ignore_index=True)
-    maps = predictions[["slide_id", "fold", "prediction"]].merge(maps)
+    maps = predictions[["slide_id", "fold", "prediction"]].merge(answers)
     classes, normal_class = plan.cohort.classes, plan.cohort.normal_class
     metrics = fold_metrics(predictions, classes, normal_class) | {
         "method": plan.method.name,
@@ -108,7 +108,7 @@ def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallbac
     on_epoch = partial(_write_history, plan, fold, _CURVE)
     model, history = _train_model(plan, config, state, progress, on_epoch)
     _write_history(plan, fold, HISTORY, history)
-    answers, maps = [], []
+    answers = []
     # Fixed splits may leave slides that no fold tests. Those that validate serve to calibrate.
     untested = set(split.val).difference(*(each.test for each in plan.splits))
     for member in cohort.select([*split.test, *sorted(untested)]):
@@ -116,9 +116,7 @@ def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallbac
         # From the slide's own file, so that this is the answer that the app will give.
         analysis = analyse_bag(read_bag(member.path), model)
         answers.append(_answer(member, analysis, fold))
-        maps += _judged_maps(member, analysis, fold)
     write_table(pd.DataFrame(answers), _part(plan, fold, PREDICTIONS))
-    write_table(pd.DataFrame(maps), _part(plan, fold, _MAPS))
     write_checkpoint(model, _part(plan, fold, _UNCALIBRATED))
     state.unlink(missing_ok=True)
 
@@ -220,16 +218,6 @@ def _described(description: Description, metrics: dict[str, Any]) -> Description
     )
 
 
-def _judged_maps(member: LabelledSlide, analysis: Analysis, fold: int) -> list[dict[str, Any]]:
-    """The map beside each possible prediction, since calibration has yet to decide which it is."""
-    certainties = np.eye(len(analysis.classes), dtype=np.float32)
-    return [
-        {"slide_id": member.slide_id, "fold": fold, "prediction": name}
-        | judge_map(replace(analysis, probabilities=certain), member.label)
-        for name, certain in zip(analysis.classes, certainties, strict=True)
-    ]
-
-
 def _answer(member: LabelledSlide, analysis: Analysis, fold: int) -> dict[str, Any]:
     probabilities = zip(analysis.classes, analysis.probabilities.tolist(), strict=True)
     return {
@@ -239,6 +227,7 @@ def _answer(member: LabelledSlide, analysis: Analysis, fold: int) -> dict[str, A
         "label": member.label,
         **{f"p_{name}": probability for name, probability in probabilities},
         "status": analysis.status,
+        **map_areas(analysis),
     }
 
 

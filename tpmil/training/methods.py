@@ -25,9 +25,8 @@ class Method:
     label_smoothing: float = 0.0
     bag_shift: float = 0.0
     suspect_weight: float = 0.0
-    suspect_floor: float = 0.0
+    floor: float = 0.0
     search_steps: int = 0
-    search_floor: float = 0.0
     normal_weight: float = 1.0
 
     @property
@@ -51,9 +50,8 @@ METHODS = {
         label_smoothing=0.1,
         bag_shift=1.0,
         suspect_weight=0.5,
-        suspect_floor=0.2,
+        floor=0.1,
         search_steps=1000,
-        search_floor=0.1,
         normal_weight=8.0,
     ),
     "paper": Method("paper", epochs=200),

@@ -29,18 +29,20 @@ class TiedObjective(Objective):
         dtype = fastest_dtype(device, torch.bfloat16)
         with torch.autocast(device.type, dtype, self.method.half_precision and dtype.itemsize == 2):
             hidden = network.before_relu(sample.features).float()
-            kept = network.dropout(torch.ones_like(hidden))  # One dropout for both losses.
-            shifted = kept * (hidden + self._shift(device)).relu()
-            scores = network.score(shifted).float()
-        logits = linear((scores + sample.log_weights).softmax(0) @ shifted, *self._classifier())
+            kept, refined = self._dropout_mask(hidden), hidden.relu()
+            judged = thinned = kept * refined
+            # A cohort that trains on after its map has settled would learn its slides by heart.
+            if self.training and self.steps_taken >= self.method.settling_steps:
+                judged = kept * (hidden + self._shift()).relu()
+            scores = network.score(judged).float()
+        logits = linear((scores + sample.log_weights).softmax(0) @ judged, *self._classifier())
         target = torch.tensor(label, device=device)
         loss = cross_entropy(logits, target, label_smoothing=self.method.label_smoothing)
-        refined = hidden.relu()
         # Without dropout, whose noise would outweigh the differences between patches.
         remoteness = (refined.detach() - network.prototypes[-1].detach()).square().sum(1)
         suspects = remoteness.topk(max(1, len(refined) // SUSPECT_EVERY)).indices
         if self.training:  # The patch labels are the model's own, so they cannot validate it.
-            loss = loss + self.patch_loss(kept * refined, suspects, label)
+            loss = loss + self.patch_loss(thinned, suspects, label)
         return Loss(loss, logits, suspects)
 
     def weights(self) -> dict[str, Tensor]:
@@ -70,8 +72,7 @@ class TiedObjective(Objective):
         """
         own, gamma = self.prototype_of(label), 0.4 + 0.6 / self.classes
         share = torch.sigmoid(logits[:, own] - logits[:, -1] - math.log(gamma))
-        method = self.method
-        floor = method.search_floor if self._is_searching else method.suspect_floor * is_suspect
+        floor = self.method.floor * (1 if self._is_searching else is_suspect)
         return soft_labels(share + floor * (1 - share), own, logits.shape[1])
 
     @property
@@ -90,12 +91,15 @@ class TiedObjective(Objective):
         scale = math.sqrt(own.shape[1])
         return 2 * own / scale, -own.square().sum(1) / scale
 
-    def _shift(self, device: torch.device) -> Tensor | float:
+    def _dropout_mask(self, hidden: Tensor) -> Tensor | float:
+        """One mask for both losses. On a CPU, torch's own dropout takes three times as long."""
+        rate = self.network.dropout.p
+        return torch.rand_like(hidden).ge_(rate).div_(1 - rate) if self.training else 1.0
+
+    def _shift(self) -> Tensor:
         """One random step [H] for the whole bag, so that a slide cannot be learnt by its stain.
 
         The patch loss does not see it, or it would teach that tumour and normal tissue overlap.
         """
-        if not self.training:
-            return 0.0
         step = self.method.bag_shift * self.slide_spread * torch.randn_like(self.network.mean)
         return linear(step, self.network.projector.weight)
