@@ -89,10 +89,13 @@ def tied(classes=2, normal=None):
     return TiedObjective(METHODS["tpmil"], 5, classes, normal)
 
 
-@pytest.mark.parametrize(("classes", "gamma"), [(2, 0.7), (3, 0.6)])
-def test_a_patch_midway_between_two_prototypes_leans_to_the_slides_class(classes, gamma):
-    logits = torch.tensor([[-2.0] * (classes + 1)] * 2)
-    labels = tied(classes).patch_labels(logits, is_suspect=torch.tensor([0.0, 1.0]), label=1)
+@pytest.mark.parametrize(
+    ("classes", "scarcity", "gamma"), [(2, 0, 0.7), (3, 0, 0.6), (2, 1, 0.825)]
+)
+def test_a_patch_midway_between_two_prototypes_leans_to_the_slides_class(classes, scarcity, gamma):
+    objective, logits = tied(classes), torch.tensor([[-2.0] * (classes + 1)] * 2)
+    objective.scarcity = scarcity
+    labels = objective.patch_labels(logits, is_suspect=torch.tensor([0.0, 1.0]), label=1)
     share = 1 / (1 + gamma)
     assert labels[:, 1].tolist() == approx([share, 0.1 + 0.9 * share])
     assert labels[:, -1].tolist() == approx([1 - share, 0.9 - 0.9 * share])

@@ -124,7 +124,8 @@ class _Trainer:
         loss = float(torch.stack(losses).mean())
         if not math.isfinite(loss):
             raise TPMILError("The loss overflowed. Check the features for absurdly large values.")
-        point = Epoch(done + 1, loss, settled=(done + 1) * steps >= _settling_steps(self.config))
+        settling_steps = method.settling_steps / max(1, _scarcity(self.config))
+        point = Epoch(done + 1, loss, settled=(done + 1) * steps >= settling_steps)
         self.history.append(self._validated(point, rng) if self.config.val else point)
         if best_epoch(self.history) == done + 1:
             weights = self.kept.weights()
@@ -189,15 +190,17 @@ class _Trainer:
         self.history = [Epoch(**point) for point in state["history"]]
 
 
-def _settling_steps(config: TrainingConfig) -> float:
-    """Fewer for a cohort of few patches, which would be learnt by heart: its normal tissue would
-    pass for tumour, being found under one label. Normal slides prevent that.
+def _scarcity(config: TrainingConfig) -> float:
+    """Above 1 if the cohort has so few patches that it is seen twelve times before it settles.
+
+    It would be learnt by heart: normal tissue would pass for tumour, being found under one label.
+    Normal slides prevent that.
     """
     method = config.method
     if not method.step_patches or config.cohort.normal_class:
-        return method.settling_steps
+        return 0
     to_see_all = sum(member.patches / step_size(member, method) for member in config.train)
-    return min(method.settling_steps, _SIGHTINGS * to_see_all)
+    return method.settling_steps / (_SIGHTINGS * to_see_all)
 
 
 def _untrained(config: TrainingConfig) -> Objective:
@@ -211,4 +214,5 @@ def _untrained(config: TrainingConfig) -> Objective:
     if isinstance(objective, TiedObjective):
         spread = torch.from_numpy(np.std([member.mean for member in config.train], 0))
         objective.slide_spread = (spread / network.std).to(config.device)
+        objective.scarcity = min(1, _scarcity(config))
     return objective.to(config.device)

@@ -20,9 +20,11 @@ class TiedObjective(Objective):
 
     The suspects are the patches furthest from the negative prototype. They get extra weight, and
     `patch_labels` makes y. `slide_spread` [D] is how much the slides' standardised means vary.
+    `scarcity` rises from 0 to 1 as the cohort has fewer patches.
     """
 
     slide_spread: Tensor | float = 0.0
+    scarcity = 0.0
 
     def forward(self, sample: Sample, label: int) -> Loss:
         network, device = self.network, sample.features.device
@@ -65,12 +67,14 @@ class TiedObjective(Objective):
         return (weight * cross_entropy(logits, labels, reduction="none") + pull) @ weights
 
     def patch_labels(self, logits: Tensor, is_suspect: Tensor, label: int) -> Tensor:
-        """y gives the slide's class sigmoid(z_own − z_negative − ln γ), with γ = 0.4 + 0.6/K.
+        """y gives the slide's class sigmoid(z_own − z_negative − ln γ).
 
         As 1/K < γ < 1, tissue found under one label drifts to that label's prototype, and tissue
         found under all K drifts to negative. The suspects' floor starts that drift for rare tissue.
+        With few patches and classes, tissue is often under one label by chance, so γ is higher.
         """
-        own, gamma = self.prototype_of(label), 0.4 + 0.6 / self.classes
+        own = self.prototype_of(label)
+        gamma = 0.4 + 0.6 / self.classes + 0.5 * (self.scarcity / self.classes) ** 2
         share = torch.sigmoid(logits[:, own] - logits[:, -1] - math.log(gamma))
         floor = self.method.floor * (1 if self._is_searching else is_suspect)
         return soft_labels(share + floor * (1 - share), own, logits.shape[1])
