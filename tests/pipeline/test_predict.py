@@ -199,6 +199,17 @@ def test_a_second_failing_run_leaves_the_fullest_table_aside(predict, tmp_path, 
         assert (out / "predictions-earlier.csv").read_bytes() == whole
 
 
+def test_a_users_own_reports_are_left_alone_when_results_are_kept_aside(predict, tmp_path, out):
+    files = [write_features(tmp_path / f"{name}.h5") for name in "ab"]
+    predict(*files)
+    for name in "report.html", "report-earlier.html":
+        (out / name).write_text(f"My own {name}")
+    files[0].write_text("damaged since")
+    assert "predictions-earlier.csv" in predict(*files)[0].said
+    for name in "report.html", "report-earlier.html":
+        assert (out / name).read_text() == f"My own {name}"
+
+
 def test_earlier_results_are_not_taken_for_slides(predict, tmp_path, out):
     features = write_features(tmp_path / "a.h5")
     predict(tmp_path, "--export", "png")

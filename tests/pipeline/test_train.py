@@ -239,4 +239,6 @@ def test_a_gpu_that_runs_out_of_memory_gets_one_fold_and_then_none(cohort, tmp_p
     monkeypatch.setattr("tpmil.pipeline.train.train_run", crowded)
     output = run_train(cohort, tmp_path / "run", "--method", "abmil", "--workers", 3)
     assert tried[:2] == [("cuda", 3), ("cuda", 1)] and "goes on with the CPU" in output
+    made = json.loads((tmp_path / "run" / "run.json").read_text())["provenance"]
+    assert [each["device"] for each in (made, *made["resumed"])] == ["cuda", "cpu"]
     assert (tmp_path / "run" / "model.safetensors").exists()

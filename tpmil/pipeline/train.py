@@ -1,7 +1,7 @@
 """From feature files and a label sheet to a cross-validated run."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -134,6 +134,7 @@ def _train_with_fallback(
         say(progress, "The GPU ran out of memory, so training goes on with one fold at a time.")
         return _train_with_fallback(plan, device, 1, progress)
     say(progress, "The GPU ran out of memory, so training goes on with the CPU.")
+    open_run_folder(replace(plan, provenance={**plan.provenance, "device": "cpu"}))  # Records it.
     return train_run(plan, "cpu", workers_for(len(plan.splits), core_count()), progress)
 
 
