@@ -19,8 +19,11 @@ def progress_bar(
 
     A log file gets no bar. It gets a line for every tenth of `logged_stage` instead.
     """
+    if callback:  # Even a hidden bar makes a semaphore, which a worker would leak as it ends.
+        yield callback
+        return
     # A text bar needs no widget extension, so it works in every kind of notebook.
-    live = not callback and ("ipykernel" in sys.modules or sys.stdout.isatty())
+    live = "ipykernel" in sys.modules or sys.stdout.isatty()
     tenths = 0
 
     def show(now: Progress) -> None:
@@ -41,4 +44,4 @@ def progress_bar(
 
     options = {"bar_format": _FORMAT, "leave": False, "miniters": 0, "smoothing": 0}
     with tqdm(total=1, file=sys.stdout, disable=not live, **options) as bar:
-        yield callback or show
+        yield show

@@ -30,7 +30,7 @@ def test_rows_without_features_and_features_without_rows_are_named(features):
     (features / "A3.pt").rename(features / "stray.pt")
     assert load_cohort(features.parent).notes == (
         "Left out 1 labelled slide with no feature file: A3.",
-        "Left out 1 feature file with no label: stray.",
+        "Left out 1 feature file that the sheet does not list: stray.",
     )
 
 

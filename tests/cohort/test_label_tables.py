@@ -1,8 +1,10 @@
 """Labels by patient, in one table or two, and the choice of classes."""
 
+import pandas as pd
 import pytest
 
 from tpmil.cohort.classes import resolve_classes
+from tpmil.cohort.label_tables import label_columns
 from tpmil.cohort.records import make_records
 from tpmil.cohort.sheets import read_sheet
 from tpmil.errors import BadOption, TPMILError
@@ -156,3 +158,13 @@ def test_a_column_of_hospitals_outranks_an_anatomical_site(tmp_path):
     (path := tmp_path / "labels.csv").write_text("slide,label,site,hospital\na,A,lung,North\n")
     assert read_sheet(path).sites == {"a": "North"}
     assert read_sheet(path, group_by="site").sites == {"a": "lung"}
+
+
+def test_the_columns_that_could_hold_classes_are_offered_with_the_usual_one(tmp_path):
+    table = pd.DataFrame(
+        {"Slide": range(70), "Age": range(70), "Stain": "HE", "Grade": [1, 2] * 35}
+    )
+    table.to_csv(sheet := tmp_path / "sheet.csv", index=False)
+    assert label_columns([sheet]) == (["Grade"], None)
+    table.assign(Diagnosis="A").to_csv(sheet, index=False)
+    assert label_columns([sheet]) == (["Grade", "Diagnosis"], "Diagnosis")

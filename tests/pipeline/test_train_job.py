@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+import torch
 
 from tests.cohorts import write_site_cohort
 from tests.drawing import draw, write_slide
@@ -24,6 +25,7 @@ from tpmil.pipeline.train_request import (
     REQUEST,
     TrainRequest,
     classes_option,
+    default_sample,
     load_request,
     save_request,
 )
@@ -125,7 +127,8 @@ def test_a_stopped_job_encodes_nothing_twice(wanted, encoded, encoding_only):
         TrainJob(wanted).run(stop)
     steps = []
     TrainJob(wanted).run(steps.append)
-    assert sum(encoded) == 16 and steps[0].done >= 2 and steps[-1].fraction == 1
+    shares = [step.fraction for step in steps if step.total]
+    assert sum(encoded) == 16 and shares[0] >= 2 / 8 and shares[-1] == 1
 
 
 def test_a_slide_that_now_fails_is_not_learnt_from_its_old_features(wanted, encoded, encoding_only):
@@ -181,7 +184,9 @@ def test_measuring_finds_what_is_stored_and_what_cannot_be_encoded(wanted, tmp_p
     assert cost.encoding_seconds > 12 * measured.patch_seconds > 0
 
 
-def test_the_estimate_follows_the_sample_and_counts_the_copies_of_whole_slides(wanted):
+def test_the_estimate_follows_the_sample_and_counts_the_copies_of_whole_slides(wanted, monkeypatch):
+    usage = shutil.disk_usage(wanted.folder)._replace(free=500 * 10**6)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: usage)
     sizes = (20_000,) * 8, (20_000, 1000, *[0] * 6), ("",) * 8
     measured = Measurements(tuple(NAMES), *sizes, "", 1024, patch_seconds=0.01, step_seconds=0.02)
     whole = replace(wanted, method=None)
@@ -190,7 +195,13 @@ def test_the_estimate_follows_the_sample_and_counts_the_copies_of_whole_slides(w
     )
     assert (sample.encoding_seconds, whole.encoding_seconds) == pytest.approx((60, 1390))
     assert whole.bytes - sample.bytes == 8 * 1024 * (4 * 19_000 + 2 * 20_000)
+    assert (sample.missing_bytes, whole.missing_bytes) == (0, whole.bytes - usage.free)
     assert sample.training_seconds > 2 * 20 * 100 * 0.02
+
+
+def test_only_a_cpu_samples_by_default_and_never_against_normal_slides():
+    cases = ("cpu", None), ("cpu", "Normal"), ("cuda", None)
+    assert [default_sample(torch.device(on), normal) for on, normal in cases] == [1000, None, None]
 
 
 def test_any_labels_can_be_merged_renamed_or_left_out():

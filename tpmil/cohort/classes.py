@@ -6,6 +6,8 @@ from tpmil.errors import BadOption
 from tpmil.names import name_key, without_decimals
 from tpmil.phrases import listed
 
+MOST_CLASSES = 60  # A column with more values is not one of classes.
+
 ClassChoice = str | Sequence[str] | Mapping[str, Sequence[str]]
 """As "Tumour=LUAD+LUSC,Normal", as a list of those parts, or as each class with its labels."""
 

@@ -8,14 +8,13 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from tpmil.cohort.classes import label_key
+from tpmil.cohort.classes import MOST_CLASSES, label_key
 from tpmil.cohort.spreadsheet import column_key, is_missing, read_cells, without_extension
 from tpmil.errors import BadOption, TPMILError
 from tpmil.names import barcode_patient, loose_key, name_key
 from tpmil.phrases import counted, listed
 
 SITE = "site"
-MOST_CLASSES = 60  # A column with more values is not one of classes.
 # Column keys, the likeliest first.
 SLIDE_COLUMNS = "slideid", "filename", "slide", "slidename", "imageid", "wsi"
 _CASE_COLUMNS = (

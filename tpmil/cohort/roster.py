@@ -49,12 +49,12 @@ def match_slides(
             f"No slide of the sheet ({listed(rows.slide_id, 2)}) has a {kind} in {folder}, "
             f"which holds {listed(names, 2)}."
         )
-    labelled = {*rows.slide_id, *(s for s, why in sheet.left_out.items() if why != "no_label")}
+    in_sheet = {*rows.slide_id, *sheet.left_out}  # The sheet's own notes account for the second.
     notes = [
         f"Left out {counted(len(slides), noun)} {reason}: {listed(slides)}."
         for slides, noun, reason in (
             (rows.slide_id[~found], "labelled slide", f"with no {kind}"),
-            (sorted(set(names) - labelled), kind, "with no label"),
+            (sorted(set(names) - in_sheet), kind, "that the sheet does not list"),
         )
         if len(slides)
     ]

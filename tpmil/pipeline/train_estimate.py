@@ -46,7 +46,7 @@ _TRIED_SLIDES = 6
 _ENCODING_SECONDS = 2
 _STEPS = 40
 _STARTING_SECONDS = 20  # Processes import torch, and the scores and the report are made.
-_CHECKPOINT_BYTES = 40 * 10**6  # For each fold, with the state that it resumes from.
+_CHECKPOINT_BYTES = 40 * 10**6  # For each model, with the state that it resumes from.
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,10 @@ class Estimate:
     def seconds(self) -> float:
         return self.encoding_seconds + self.training_seconds
 
+    @property
+    def missing_bytes(self) -> int:
+        return max(0, self.bytes - self.free_bytes)
+
 
 def estimate(request: TrainRequest, preview: Preview, measured: Measurements) -> Estimate:
     table = pd.DataFrame({"patches": measured.patches, "stored": measured.stored}, measured.names)
@@ -113,18 +117,21 @@ def _training_seconds(
     method: Method, preview: Preview, patches: pd.Series, measured: Measurements
 ) -> float:
     step, checked = measured.step_seconds, patches.clip(upper=LARGE_BAG)
-    if not method.step_patches:  # Its steps and its validation take whole slides.
+    if not method.step_patches and method.name != "mean":  # It steps through whole slides.
         step, checked = step * patches.mean() / measured.step_patches, patches
 
     def model(train: Sequence[str], val: Sequence[str] = (), test: Sequence[str] = ()) -> float:
-        epochs = method.epochs * bool(step)
         # Each slide is also scored once, for the reference patches or for its test.
-        scored = epochs * checked[list(val)].sum() + checked.sum() + patches[list(test)].sum()
-        return epochs * max(len(train), method.least_steps) * step + scored * measured.score_seconds
+        scored = (
+            method.epochs * checked[list(val)].sum() + checked.sum() + patches[list(test)].sum()
+        )
+        steps = method.epochs * max(len(train), method.least_steps)
+        return steps * step + scored * measured.score_seconds
 
     folds = [model(split.train, split.val, split.test) for split in preview.design.splits]
     side_by_side = max(*folds, sum(folds) / core_count())
-    return float(_STARTING_SECONDS + side_by_side + model(list(patches.index)))
+    reading = patches.sum() * measured.score_seconds
+    return float(_STARTING_SECONDS + reading + side_by_side + model(list(patches.index)))
 
 
 @dataclass(frozen=True)
@@ -248,7 +255,8 @@ def _size_of(
     assert recipe.mpp and recipe.patch_size
     side = patch_side(slide, recipe.mpp, recipe.patch_size)
     cells = slide.bounds.width * slide.bounds.height / side**2
-    if is_new(slide.path):  # It has no features, and looking for them would read a megabyte of it.
+    # Looking for features reads a megabyte of a slide that is new, and is unlikely to have any.
+    if is_new(slide.path) and not any((folder / f"{slide.id}.h5").exists() for folder in folders):
         return _Size(cells)
     headers = list(FeatureStore(slide, recipe, options.precision, folders).headers())
     known = (each.sampled_from or len(each) for each in headers if each.tissue_version)
@@ -272,8 +280,9 @@ def _with_training_times(found: Measurements, method: Method, device: str) -> Me
     """Train for a few steps on made-up features of the same width."""
     size = min(CPU_SAMPLE, math.ceil(np.mean([count for count in found.patches if count])))
     rows = pd.DataFrame({name: list("ab") for name in ("slide_id", "case_id", "label")})
-    is_mean = method.name == "mean"
-    short = replace(METHODS["abmil"] if is_mean else method, epochs=1, least_steps=_STEPS)
+    # The mean baseline has no steps. The default's are an upper bound on its work for each slide.
+    timed = METHODS["tpmil"] if method.name == "mean" else method
+    short = replace(timed, epochs=1, least_steps=_STEPS)
     marks: list[tuple[float, float]] = []
     with tempfile.TemporaryDirectory() as folder, one_thread():
         for name in rows.slide_id:
@@ -291,7 +300,7 @@ def _with_training_times(found: Measurements, method: Method, device: str) -> Me
         scoring = (time.perf_counter() - start) / size
     # The first steps are slower than all that follow.
     (begun, done), (ended, _) = marks[len(marks) // 4], marks[-1]
-    step = 0 if is_mean else (ended - begun) / max(1, (1 - done) * _STEPS)
+    step = (ended - begun) / max(1, (1 - done) * _STEPS)
     return replace(found, step_seconds=step, step_patches=size, score_seconds=scoring)
 
 

@@ -21,7 +21,7 @@ from tpmil.slides.finding import slide_id
 from tpmil.store.keys import key_of
 from tpmil.training.plan import INPUTS
 
-CHECKING, ENCODING = "Checking the stored features", "Encoding"
+CHECKING, ENCODING = "Checking", "Encoding"
 
 _SLIDES = Path(INPUTS, "slides.json")
 _MOST_CRASHES = 3  # In a row. After that the fault is not the slides'.
@@ -92,10 +92,12 @@ class _EncodeJob:
         stored = sum(feature_file(request, slide).exists() for slide in self.slides)
 
         def report(step: Progress) -> None:
-            if not step.message:
-                # The time left is judged within a stage, so what goes at another pace has its own.
-                stage = CHECKING if step.done < stored else ENCODING if step.done else "Starting"
+            # The time left is judged within a stage, so what goes at another pace has its own.
+            if step.done:
+                stage = CHECKING if step.done < stored else ENCODING
                 progress(Progress(stage, total - len(self.slides) + step.done, total))
+            elif not step.message:
+                progress(Progress("Starting"))
 
         extract(self.slides, **request.extract_arguments, progress=report, on_slide=self._ended)
 

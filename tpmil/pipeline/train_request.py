@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from tpmil import versions
 from tpmil.cohort.classes import classes_text, resolve_classes
 from tpmil.errors import BadOption, TPMILError, check_version
 from tpmil.files import write_json
@@ -77,6 +78,7 @@ class TrainRequest:
             [path.read_bytes() for path in self.labels],
             [last_modified(path) if file_stamp(path) else 0 for path in files],
             saved_corrections(self.slides),
+            (versions.TISSUE, versions.ENCODING, versions.TRAINING),
         )
 
     def _given(self, names: tuple[str, ...]) -> dict[str, Any]:

@@ -77,8 +77,10 @@ def fold_figure(history: pd.DataFrame, column: str, title: str) -> go.Figure:
         )
     last = max(5, history.epoch.max())
     figure.update_xaxes(range=[0.5, last + 0.5], dtick=math.ceil(last / 10))
-    if column == "val_accuracy":
-        figure.update_yaxes(range=[0, 1.04], tickformat=".0%")
+    # From zero, or a curve that is all but flat would look alarming.
+    is_share = column == "val_accuracy"
+    top = 1 if is_share else history[column].max()
+    figure.update_yaxes(range=[0, 1.08 * top], tickformat=".0%" * is_share)
     return figure.update_traces(marker_size=4)
 
 

@@ -128,6 +128,12 @@ def test_one_visitors_choice_reaches_neither_another_nor_the_next(browser, share
     other.close()
 
 
+def test_a_visitor_is_told_that_training_is_not_allowed(shared, page):
+    page.goto(f"{shared.url}/train?token={shared.token}")
+    expect(page.locator(".empty")).to_contain_text("its owner has not allowed visitors to train")
+    expect(page.get_by_role("button", name="Choose a sheet")).to_have_count(0)
+
+
 def test_an_old_link_of_the_owners_names_no_private_file(shared, page, root, monkeypatch):
     monkeypatch.setenv("TPMIL_HOME", str(shared.home))
     Settings().set("address-old", {"slides": root / "private", "model": demo_model_path()})

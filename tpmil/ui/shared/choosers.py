@@ -6,6 +6,7 @@ from pathlib import Path
 
 import streamlit as st
 
+from tpmil.cohort.classes import MOST_CLASSES
 from tpmil.errors import TPMILError, explain
 from tpmil.files import demo_model_path
 from tpmil.model.model import METHOD_TITLES, PATTERNS, Model
@@ -22,7 +23,6 @@ from tpmil.ui.state.history import history
 from tpmil.ui.state.library import library
 from tpmil.ui.state.project import Project
 
-_MOST_LABELS = 60  # A column with more is not one of classes.
 _BROWSE = "Browse for another…"
 
 
@@ -172,7 +172,7 @@ def _with_sheet(project: Project) -> Project:
     if others:
         st.caption("These labels are not among the model's classes. Say which class each means.")
     row, pairs = st.container(horizontal=True), []
-    for label in others[:_MOST_LABELS]:
+    for label in others[:MOST_CLASSES]:
         index = classes.index(earlier[label]) if earlier.get(label) in classes else None
         title, key = markup.plain(label), f"means-{label}"
         if name := row.selectbox(title, classes, index, key=key, placeholder="None", width=200):

@@ -154,6 +154,10 @@ class Library:
         self.allowlist.check(*paths)
         return _labels(column, *paths)
 
+    def feature_files(self, folder: Path) -> dict[str, Path]:
+        self.allowlist.check(folder)
+        return {n: p for n, p in find_feature_files(folder).items() if self.allowlist.allows(p)}
+
     def preview(
         self, request: TrainRequest, slide_ids: tuple[str, ...], unusable: tuple[str, ...]
     ) -> Preview:

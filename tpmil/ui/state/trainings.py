@@ -17,7 +17,7 @@ from tpmil.errors import TPMILError
 from tpmil.files import write_json
 from tpmil.jobs.queue import JobQueue, JobState
 from tpmil.model.run import FINAL_MODEL
-from tpmil.pipeline.train_job import TrainJob
+from tpmil.pipeline.train_job import TrainJob, failed_slides
 from tpmil.pipeline.train_request import (
     REQUEST,
     SavedRequest,
@@ -88,10 +88,13 @@ class Trainings:
         return [found[made] for made in sorted(found, reverse=True)]
 
     def like(self, request: TrainRequest) -> Training | None:
-        """The one that gives the same model, unless it has failed."""
+        """The one that gives the same model, unless it failed or lacks slides that may now work."""
         identity = request.identity()
-        same = (each for each in self.all() if each.saved.identity == identity)
-        return next((each for each in same if each.phase != "failed"), None)
+        for each in self.all():
+            is_lacking = each.phase == "finished" and failed_slides(each.request.out)
+            if each.saved.identity == identity and each.phase != "failed" and not is_lacking:
+                return each
+        return None
 
     def start(self, request: TrainRequest, training_seconds: float | None = None) -> str:
         """Returns its name. A second tab that asks for the same gets the first one's."""

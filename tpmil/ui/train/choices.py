@@ -5,6 +5,7 @@ from pathlib import Path
 
 import streamlit as st
 
+from tpmil.cohort.classes import MOST_CLASSES
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.export.tables import review_table
@@ -26,12 +27,11 @@ from tpmil.ui.state.trainings import trainings
 HOLD_OUT = "Hold out whole hospitals"
 
 _SOURCES = {"sheet": "A sheet", "reviews": "The reviews"}
-_MOST_LABELS = 60
 
 
 @dataclass(frozen=True)
 class Slides:
-    """A folder's slides by ID. With ready-made `features`, they are those that have a file."""
+    """A folder's slides by ID. With ready-made `features`, they are that folder's files."""
 
     folder: Path
     records: dict[str, SlideRecord]
@@ -52,21 +52,26 @@ def step(number: int, title: str) -> None:
 
 def slides(records: list[SlideRecord]) -> Slides:
     project = session.project()
-    features = project.features if any(record.slide for record in records) else project.slides
-    if features and features.is_relative_to(trainings().features):
+    features = project.features
+    if not any(record.slide for record in records):
+        features = features or project.slides
+    elif features and features.is_relative_to(trainings().features):
         features = None  # They are an earlier run's, and perhaps only a sample.
     with st.container(horizontal=True, vertical_alignment="center"):
         text = f"{counted(len(records), 'slide')} in {choosers.folder_name(project.slides)}"
         st.markdown(markup.plain(text), width="content")
         if st.button("Choose another folder", icon=":material/folder_open:"):
             choosers.choose_slides()
+    if features:
+        # Training takes every file that has a label, whether or not its slide is in the folder.
+        with_slide, files = {r.features: r for r in records}, library().feature_files(features)
+        by_id = {n: with_slide.get(p) or SlideRecord(features=p) for n, p in files.items()}
+        return Slides(project.slides, by_id, features)
     if namesakes := [record.name for record in records if record.namesakes]:
         text = f"These share their names, and are left out until renamed: {listed(namesakes, 4)}."
         markup.notice(text, "warning")
-    alone = [record for record in records if not record.namesakes]
-    if features:
-        return Slides(project.slides, {r.features.stem: r for r in alone if r.features}, features)
-    by_id = {record.slide_id: replace(record, features=None) for record in alone if record.slide}
+    alone = (replace(record, features=None) for record in records if not record.namesakes)
+    by_id = {record.slide_id: record for record in alone if record.slide}
     return Slides(project.slides, by_id, None)
 
 
@@ -110,7 +115,10 @@ def labels(slides: Slides) -> Labelled | None:
 
 
 def advanced(request: TrainRequest, encodes: bool) -> TrainRequest:
-    with st.expander("Advanced"):
+    # A setting that has been changed must not hide.
+    with st.expander(
+        "Advanced", not address.view().keys().isdisjoint(["encoder", "method", "folds"])
+    ):
         encoder = DEFAULT_ENCODER
         if encodes:
             kept = address.widget("encoder", DEFAULT_ENCODER, CATALOGUE)
@@ -143,14 +151,13 @@ def _sheets(folder: Path) -> tuple[tuple[Path, ...], str | None]:
         paths = (project.sheet,) if project.sheet else ()
     library().allowlist.check(*paths)
     with st.container(horizontal=True, gap="xsmall", key="sheets"):
-        titles = [markup.plain(path.name) for path in paths]
-        for place, title in enumerate(
-            [*titles, "Add a second table" if paths else "Choose a sheet"]
-        ):
-            icon = ":material/table:" if place < max(1, len(paths)) else ":material/add:"
-            kind = "tertiary" if place == len(paths) == 1 else "secondary"
-            if place < 2 and st.button(title, f"sheet-{place}", icon=icon, type=kind):  # type: ignore[arg-type]
+        for place, title in enumerate([path.name for path in paths] or ["Choose a sheet"]):
+            if st.button(markup.plain(title), f"sheet-{place}", icon=":material/table:"):
                 _choose_sheet(folder, paths, place)
+        if len(paths) == 1 and st.button(
+            "Add a second table", icon=":material/add:", type="tertiary"
+        ):
+            _choose_sheet(folder, paths, 1)
     if not paths:
         st.caption("An Excel or CSV sheet with a row for each slide, or for each patient.")
         return paths, None
@@ -166,8 +173,8 @@ def _sheets(folder: Path) -> tuple[tuple[Path, ...], str | None]:
 @st.dialog("Choose a label sheet", width="medium")
 def _choose_sheet(folder: Path, paths: tuple[Path, ...], place: int) -> None:
     def take(*new: Path) -> None:
-        chosen = {"folder": str(folder), "paths": [*paths[:place], *new, *paths[place + 1 :]]}
-        address.put("sheets", chosen | {"paths": list(map(str, chosen["paths"]))}, private=True)
+        chosen = [*paths[:place], *new, *paths[place + 1 :]]
+        address.put("sheets", {"folder": folder, "paths": chosen}, private=True)
         st.rerun()
 
     st.caption(
@@ -189,17 +196,23 @@ def _reviews(slides: Slides) -> tuple[tuple[Path, ...], str | None]:
     """Each slide's latest, as a sheet."""
     latest = latest_reviews(record.source for record in slides.records.values())
     reviews = {n: (r, latest[r.source]) for n, r in slides.records.items() if r.source in latest}
-    if not any(review.label for _, review in reviews.values()):
+    sure = {name: pair for name, pair in reviews.items() if pair[1].label}
+    if not sure:
         markup.notice("No review of these slides names a class yet. Review them in the Viewer.")
         return (), None
-    table = review_table(list(reviews.values())).assign(slide_id=list(reviews))
-    st.caption(f"The latest review of {counted(len(table), 'slide')}.")
+    table = review_table(list(sure.values())).assign(slide_id=list(sure))
+    text = f"The latest review of {counted(len(sure), 'slide')} serves as the sheet."
+    if unsure := [name for name in reviews if name not in sure]:
+        text += f" Left out as unsure: {listed(unsure, 3)}."
+    if "case_id" not in table:
+        text += " To name their patients, add a sheet on the Slides page."
+    st.caption(markup.plain(text))
     return (trainings().sheet_of(table.filter(["slide_id", "case_id", "label"])),), "label"
 
 
 def _classes(counts: dict[str, int]) -> dict[str, str]:
     """The class that each label counts as, or "" for one that is left out."""
-    if len(counts) > _MOST_LABELS:
+    if len(counts) > MOST_CLASSES:
         raise TPMILError(f"This column has {len(counts):,} labels, too many to be classes.")
     changed = address.get("classes", {}, private=True)
     changed = changed if isinstance(changed, dict) else {}
@@ -216,7 +229,7 @@ def _classes(counts: dict[str, int]) -> dict[str, str]:
     for label, name in class_of.items():
         st.session_state[key := f"class-{label}"] = name
         row.selectbox(
-            markup.plain(f"{label} ({counted(counts[label], 'slide')})"),
+            f"{markup.plain(label)} ({counted(counts[label], 'slide')})",
             names,
             format_func=lambda name: name or "Leave out",
             key=key,

@@ -77,7 +77,7 @@ def _patches(slides: Slides, request: TrainRequest, estimates: dict[str, Estimat
     titles = {"sample": f"{CPU_SAMPLE:,} patches a slide", "whole": "Whole slides"}
     captions = {
         "sample": "Spread evenly over the tissue. A small deposit can be missed.",
-        "whole": "Patches that a sample has encoded are not encoded again.",
+        "whole": "Every patch of tissue. It adds to any earlier sample.",
     }
     for key, cost in estimates.items():
         captions[key] = f"About {markup.duration(cost.seconds)}. {captions[key]}"
@@ -116,10 +116,11 @@ def _cohort(preview: Preview, measured: Measurements | None) -> None:
     if measured and measured.unusable:
         status.failures(measured.unusable, "{} cannot be encoded, and will be left out:")
     recipe = Recipe.from_json(measured.recipe) if measured else None
-    of_sites = site_caution(design.site_alone, False, remedy=f"tick “{HOLD_OUT}”")
-    for text in *cautions(roster.rows, roster.normal_class, recipe), of_sites:
-        if text and not (text == of_sites and design.sites_held_out):
-            markup.notice(text, "warning")
+    warnings = list(cautions(roster.rows, roster.normal_class, recipe))
+    if not design.sites_held_out:
+        warnings.append(site_caution(design.site_alone, False, remedy=f"tick “{HOLD_OUT}”"))
+    for text in filter(None, warnings):
+        markup.notice(text, "warning")
 
 
 def _cost(cost: Estimate, request: TrainRequest) -> None:
@@ -132,11 +133,11 @@ def _cost(cost: Estimate, request: TrainRequest) -> None:
         counted=counted,
         duration=markup.duration,
     )
-    if cost.bytes > cost.free_bytes:
+    if cost.missing_bytes:
         smaller = ", or take a sample of each slide" * bool(request.slides and not request.sample)
         markup.notice(
             f"The disk will not hold it: {library().workspace} needs about "
-            f"{amount(cost.bytes - cost.free_bytes)} more. Free some space{smaller}.",
+            f"{amount(cost.missing_bytes)} more. Free some space{smaller}.",
             "error",
         )
 

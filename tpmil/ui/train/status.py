@@ -1,5 +1,6 @@
 """A model that has been started: its progress, and in the end how good it is."""
 
+import json
 from dataclasses import replace
 from functools import partial
 
@@ -7,8 +8,9 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from tpmil.evaluation.maps import describe_maps
+from tpmil.evaluation.sites import site_caution
 from tpmil.jobs.queue import JobState
-from tpmil.model.run import FINAL_MODEL
+from tpmil.model.run import FINAL_MODEL, SETTINGS
 from tpmil.phrases import counted
 from tpmil.pipeline.train_job import CHECKING, ENCODING, failed_slides
 from tpmil.pipeline.train_request import TrainRequest
@@ -72,7 +74,9 @@ def show(training: Training) -> None:
     else:
         _account(training)
     failures(failed_slides(request.out), "Left out {} that could not be encoded:")
-    if training.state and request.method != "mean":
+    if not training.state:
+        _small_print(training)
+    elif request.method != "mean":
         _curves(training)
     commands(request)
 
@@ -86,7 +90,7 @@ def failures(reasons: dict[str, str], heading: str) -> None:
 
 def commands(request: TrainRequest) -> None:
     with st.expander("The same in a terminal"):
-        st.code("\n".join(request.commands), "shell", wrap_lines=True)
+        st.code("\n\n".join(request.commands), None, wrap_lines=True)
         st.caption(
             "They go on with whatever is unfinished. With another `--out`, `train` starts anew."
         )
@@ -120,18 +124,18 @@ def _unfinished(training: Training, state: JobState) -> None:
 
 def _progress_text(training: Training, state: JobState) -> str:
     slides, left = len(training.request.slides), state.seconds_left
-    if state.phase == "waiting":
-        return "Waiting for its turn"
     if state.text in (CHECKING, ENCODING):
-        text = (
-            f"{state.text}: slide {min(slides, int(state.fraction * slides) + 1):,} of {slides:,}"
-        )
+        number = min(slides, int(state.fraction * slides) + 1)
+        text = f"Step 1 of 2: {state.text} slide {number:,} of {slides:,}"
         if left is None or state.text == CHECKING:
             return text
         left += training.saved.training_seconds or 0
-        return f"{text} · about {markup.duration(left)} left, with the training"
-    text = f"{state.text} · {state.fraction:.0%}" if state.fraction else state.text
-    return text if left is None else f"{text} · about {markup.duration(left)} left"
+        return f"{text} · about {markup.duration(left)} left in all"
+    if state.text != "Training":
+        return state.text or "Waiting for its turn"
+    text = "Step 2 of 2: " * bool(slides) + f"Training · {state.fraction:.0%}"
+    # A fold stops early once it has stopped improving.
+    return text if left is None else f"{text} · up to {markup.duration(left)} left"
 
 
 def _curves(training: Training) -> None:
@@ -141,8 +145,8 @@ def _curves(training: Training) -> None:
             markup.empty("No learning curves yet", "They are drawn here once training has begun.")
         return
     plots = {
-        "val_accuracy": ("Slides called right", "Share of the validation slides"),
-        "val_loss": ("Error, which should fall", "Validation loss"),
+        "val_accuracy": ("Slides called right", "Validation accuracy"),
+        "val_loss": ("Error (lower is better)", "Validation loss"),
     }
     for place, (column, (title, axis)) in zip(st.columns(2), plots.items(), strict=True):
         with place:
@@ -162,6 +166,8 @@ def _account(training: Training) -> None:
     markup.show(
         "train/account.html",
         account=account,
+        scope=wording.scope(model),
+        sample=model.description.sample,
         colours=class_colours(model.classes, model.normal_class),
         percent=wording.percent,
     )
@@ -188,8 +194,22 @@ def _account(training: Training) -> None:
     st.caption(
         "The saved file is the model alone. It names no slide or patient, and has no pixels."
     )
-    sentences = [wording.scope(model), *describe_maps(evaluation.metrics)]
-    markup.show("evaluation/sentences.html", by_name={training.name: sentences})
+
+
+def _small_print(training: Training) -> None:
+    out = training.request.out
+    metrics = library().evaluation(out).metrics
+    told = site_caution(metrics.get("site_alone"), False)  # The account has it in the app's words.
+    notes = [
+        note for note in json.loads(library().run_file(out, SETTINGS))["notes"] if note != told
+    ]
+    for title, sentences in (
+        ("How far its maps can be trusted", list(describe_maps(metrics))),
+        ("What was left out or assumed", notes),
+    ):
+        if sentences:
+            st.subheader(title)
+            markup.show("train/notes.html", notes=sentences)
 
 
 @st.dialog("Its mistakes, the most confident first", width="medium")
