@@ -25,9 +25,7 @@ if labelled and model.classes and not any(record.label in model.classes for reco
 rows = rows_of(session.tasks([*records, *session.vanished(records)]), queues().analyses)
 wanted = worklist.filters(model, labelled)
 shown = select(rows, **wanted)
-if model.is_pending:
-    patterns.wait(records)
-else:
-    worklist.downloads(worklist.queue_line(rows, len(shown)), rows, wanted, model)
+line = patterns.wait(records) if model.is_pending else worklist.queue_line(rows, len(shown))
+worklist.downloads(line, rows, wanted, model)
 worklist.table(shown, model, labelled)
 queues().prepare_umap()

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from tpmil.cohort.records import SlideRecord
 from tpmil.phrases import counted
@@ -26,11 +27,13 @@ def need(records: list[SlideRecord]) -> None:
         finish(queues().analyses, job(records))
 
 
-def wait(records: list[SlideRecord]) -> None:
-    """Their progress, for a page that has something to show meanwhile."""
+def wait(records: list[SlideRecord]) -> DeltaGenerator:
+    """Their progress, as a row to add to, for a page that has something to show meanwhile."""
     start(queues().analyses, finding := job(records))
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+    with row:
         wait_for(queues().analyses, finding, cancellable=True)
+    return row
 
 
 def show() -> None:
