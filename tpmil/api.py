@@ -60,7 +60,8 @@ class Result:
     run: Run
 
     def __repr__(self) -> str:
-        return f"<Result {self.bag.slide_id}: {self.prediction or self.status}>"
+        words = self.prediction, None if self.status == "ok" else self.status
+        return f"<Result {self.bag.slide_id}: {', '.join(filter(None, words))}>"
 
     @property
     def prediction(self) -> str | None:
@@ -70,6 +71,11 @@ class Result:
     @property
     def status(self) -> str:
         return self.shown.analysis.status
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the app shows beside the verdict, such as that it is from a sample."""
+        return self.shown.analysis.warnings
 
     @property
     def probabilities(self) -> pd.Series:

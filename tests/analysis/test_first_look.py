@@ -51,7 +51,12 @@ def test_a_first_look_never_says_normal():
     model = model_of(("A", "B", "Clear"), normal_class="Clear")
     assert (look_at(50, 0, model).answer, look_at(400, 0, model).answer) == (None, "A")
     assert look_at(400, 0, model_of(("Benign", "B"))).answer is None
-    assert not any(means_no_tumour(name, model) for name in ("Abnormal", "Triple negative"))
+
+
+def test_a_class_without_tumour_is_known_by_its_name():
+    without = "Non-neoplastic", "no_cancer", "Tumour-free", "Negative for malignancy", "NEG"
+    tumours = "Abnormal", "Triple negative", "Non-small cell carcinoma", "Adenocarcinoma"
+    assert [n for n in (*without, *tumours) if means_no_tumour(n, model_of())] == [*without]
 
 
 def test_an_unfamiliar_slide_gets_no_answer():

@@ -1,6 +1,8 @@
 """A worklist's two passes, as jobs."""
 
+import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,11 +10,13 @@ from tests.drawing import GLASS, PINK, PURPLE
 from tests.models import write_colour_model, write_plain_slide
 from tests.tasks import task_for
 from tpmil.jobs.job import attempt
-from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, completion, worklist_job
+from tpmil.pipeline import provisional
+from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, analyse_slide, completion, worklist_job
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.extract import extract
 from tpmil.pipeline.first_look import first_look_of
 from tpmil.progress import Stopped, ignore_progress
+from tpmil.store import cache
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +73,17 @@ def test_a_slide_whose_features_are_stored_is_just_analysed(task, model, tmp_pat
     extract(task.record.slide, tmp_path / "features", patch_size=32, input_size=32)
     FirstLookJob(task := task_for(task.record.slide, model)).run(ignore_progress)
     assert (task.outcome().prediction, first_look_of(task)) == ("Tumour", None)
+
+
+def test_any_result_ends_the_first_look_and_analysing_again_gives_none(task, monkeypatch):
+    def has_no_look(step):
+        assert first_look_of(task) is None
+
+    FirstLookJob(task).run(ignore_progress)
+    with task.open() as slide:
+        analyse_slide(task, slide)
+    has_no_look(None)
+    cache.discard(*cache.files("features"))
+    # A preview after every batch, however quick the machine.
+    monkeypatch.setattr(provisional, "time", SimpleNamespace(monotonic=lambda: math.inf))
+    AnalyseJob(task, again=True).run(has_no_look)

@@ -13,6 +13,8 @@ from tests.cohorts import write_cohort
 from tests.drawing import corrupt_tile, draw, write_slide
 from tests.models import write_model
 from tests.tasks import ALL_TISSUE, task_for
+from tpmil.analysis.scoring import UNCHECKED
+from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.features.files import read_bag, write_bag
 from tpmil.features.recipe import DEFAULT_ENCODER, Recipe
@@ -20,6 +22,8 @@ from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 from tpmil.pipeline.cohort_views import PrototypeSummaryJob
 from tpmil.pipeline.encoding import EncoderOptions, encode_slide
 from tpmil.pipeline.extract import extract
+from tpmil.pipeline.patterns import FindPatternsJob, stored_patterns
+from tpmil.pipeline.task import plan_tasks
 from tpmil.progress import Stopped, ignore_progress
 from tpmil.render.wording import provenance
 from tpmil.slides.grid import PatchGrid
@@ -189,7 +193,11 @@ def test_a_sample_without_its_slide_says_so_and_gives_no_areas(run, tmp_path):
     model, out = small_model(tmp_path / "m.safetensors"), tmp_path / "results"
     table = api.predict(tmp_path / "out", out, model=model, export="report", labels=sheet)
     assert (table.status[0], table.prediction[0]) == ("sample", "Adenocarcinoma")
-    assert pd.read_csv(out / "patients.csv").status.tolist() == ["partial"]
+    (patient,) = pd.read_csv(out / "patients.csv").itertuples()
+    assert (patient.status, patient.message) == ("partial", UNCHECKED)
+    result = api.analyse(model=api.load_model(model), features=tmp_path / "out/a.h5")
+    assert repr(result) == "<Result a: Adenocarcinoma, sample>"
+    assert result.warnings[0] == UNCHECKED and "a sample of 20" in result.warnings[1]
     report = (out / "a/report.html").read_text()
     assert all("a sample of 20 of the slide’s 96" in text for text in (report, table.message[0]))
     assert "mm²" not in report and "Areas are not given" in report
@@ -208,6 +216,38 @@ def test_a_sample_is_never_called_normal(run, tmp_path, name):
     assert "a sample can miss a small deposit" in row["message"]
     run()
     assert api.predict(tmp_path / "out", tmp_path / "results", model=model).prediction[0] == name
+
+
+def test_a_model_with_a_normal_class_is_not_validated_on_samples(run, slide, tmp_path):
+    run("--sample", 20)
+    (sheet := tmp_path / "sheet.csv").write_text("slide_id,label\na,A\n")
+    given = {
+        "model": small_model(tmp_path / "m.safetensors", ("Normal", "A", "B")),
+        "labels": sheet,
+    }
+    with pytest.raises(TPMILError, match="every tumour that the model misses"):
+        api.predict(tmp_path / "out", tmp_path / "results", **given)
+    table = api.predict(slide, tmp_path / "results", features=tmp_path / "out", **given)
+    assert table.prediction[0] == "Normal"
+
+
+def test_a_sample_of_another_recipe_is_refused_and_its_slide_is_not_encoded(
+    run, slide, tmp_path, encoded
+):
+    run("--sample", 20)
+    table = api.predict(slide, tmp_path / "results", features=tmp_path / "out")
+    assert "not made like the model's" in table.message[0] and sum(encoded) == 20
+
+
+def test_tissue_patterns_are_found_in_samples_and_take_their_recipe(run, slide, tmp_path, encoded):
+    def task():
+        patterns = stored_patterns(tmp_path / "patterns.safetensors")
+        return plan_tasks(patterns, [SlideRecord(slide, tmp_path / "out/a.h5")])[0]
+
+    run("--sample", 20)
+    FindPatternsJob((task(),)).run(ignore_progress)
+    assert (task().model.recipe.patch_size, sum(encoded)) == (128, 20)
+    assert task().record.features is None  # Its analysis goes on from the sample.
 
 
 def test_a_run_on_samples_says_so_wherever_it_is_described(tpmil, tmp_path):

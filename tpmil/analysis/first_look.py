@@ -16,7 +16,12 @@ LEAST_TUMOUR = 20
 """Of the sample's patches. On colon bags without tumour, a model mistook up to 15 for it."""
 SETTLED = 0.99
 _RESAMPLES = 1000
-_NO_TUMOUR = re.compile(r"(?<![a-z])(normal|benign|healthy|non?[ _-]?tumou?r)|^negative$", re.I)
+_DISEASE = r"(tumou?r|cancer|carcinoma|malignan|neoplas|metasta|dysplas)"
+_NO_TUMOUR = re.compile(
+    rf"(?<![a-z])(normal|benign|healthy|no[nt]?[ _-]?{_DISEASE}|{_DISEASE}[a-z]*[ _-]free)"
+    r"|^(node[ _-])?neg(ative)?($|[ _-]for)",
+    re.I,
+)
 
 
 @dataclass(frozen=True)

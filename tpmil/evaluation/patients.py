@@ -65,11 +65,20 @@ def check_patients_file(out: Path) -> None:
 
 
 def write_patients(
-    predictions: pd.DataFrame, classes: Sequence[str], normal_class: str | None, out: Path
+    predictions: pd.DataFrame,
+    classes: Sequence[str],
+    normal_class: str | None,
+    out: Path,
+    caution: str = "",
 ) -> None:
-    """Write patients.csv if any slide's patient is known. Otherwise remove an earlier one."""
+    """Write patients.csv if any slide's patient is known. Otherwise remove an earlier one.
+
+    The model's `caution`, if it has one, stands beside each verdict.
+    """
     if names_patients(predictions):
         table = patient_table(predictions, classes, normal_class)
+        if caution:
+            table["message"] = np.where(table.prediction.notna(), caution, "")
         write_table(table.drop_duplicates("case_id"), out / PATIENTS)
     elif _is_ours(out / PATIENTS):
         (out / PATIENTS).unlink()

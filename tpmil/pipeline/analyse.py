@@ -50,7 +50,6 @@ class AnalyseJob:
         if self.again or not self.task.outcome():
             with self.task.open() as slide, ProvisionalMap(self.task) as preview:
                 analyse_slide(self.task, slide, progress, preview)
-        discard_first_look(self.task)
 
 
 class FirstLookJob(AnalyseJob):
@@ -110,6 +109,7 @@ def analyse_slide(
     _refuse_normal_sample(analysis, task)
     with saving:
         save_result(analysis, bag)
+        discard_first_look(task)
     return analysis, bag
 
 

@@ -51,7 +51,9 @@ def take_first_look(task: SlideTask, slide: Slide, progress: ProgressCallback) -
 def look_in_passing(task: SlideTask, extraction: Extraction) -> None:
     """A slide that is analysed at once begins with the same sample, and gets its look for free."""
     so_far, grid = extraction.so_far(), extraction.grid
-    if len(so_far) >= PATCHES and may_get_first_look(task) and not first_look_of(task):
+    is_due = len(so_far) >= PATCHES and may_get_first_look(task)
+    # A slide that is analysed again keeps showing the result that it has.
+    if is_due and not (first_look_of(task) or task.outcome()):
         assert so_far.grid
         rows = so_far.grid.rows_of(grid[grid.sample(PATCHES)])
         if (rows < 0).sum() <= min(so_far.lost, len(rows) - 1):

@@ -37,7 +37,7 @@ QUICK = SampleSize(4, 320)
 """For a reader who has just opened a folder, and is waiting."""
 WIDE = SampleSize(32, 4096)
 """On request, and for feature files, which need no encoding."""
-_TRIES = 3  # For each slide that is wanted, so that a folder of blank ones is not read to its end.
+_TRIES = 3  # For each slide that is wanted. Only a folder with no usable slide is read to its end.
 _STAGE = "Finding the tissue patterns"
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tpmil.analysis.finer_map import OVERLAPS
 from tpmil.analysis.outcome import Outcome
-from tpmil.analysis.scoring import UNCALIBRATED
+from tpmil.analysis.scoring import UNCALIBRATED, UNCHECKED
 from tpmil.cohort.classes import ClassChoice, classes_text
 from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.cohort.sheets import read_sheet
@@ -29,7 +29,7 @@ from tpmil.pipeline.predict_slide import EXPORTS, PATCHES, RESULTS, PredictJob
 from tpmil.pipeline.provenance import command_line, provenance
 from tpmil.pipeline.space import space_note
 from tpmil.pipeline.task import SlideTask, plan_tasks
-from tpmil.pipeline.validation import check_labels, write_validation
+from tpmil.pipeline.validation import check_labels, check_samples, write_validation
 from tpmil.progress import ProgressCallback, say
 from tpmil.progress_bar import progress_bar
 from tpmil.slides.finding import find_slides, slide_id
@@ -105,6 +105,7 @@ def predict(
         records = check_labels(sheet, records, run.model.classes, notes)
     tasks = plan_tasks(run, records, options, slide_mpp, keep_ink)
     tasks = list(map(_with_features_only, tasks, records)) if folder else tasks
+    check_samples(tasks, run.model)
     notes += _sample_notes(tasks, records)
     # Reviews are kept on this machine, and not on a cluster's workers.
     reviews = latest_reviews(record.source for record in records if "report" in exports)
@@ -115,7 +116,8 @@ def predict(
         table = _table(records, outcomes, run.model.classes, bool(sheet))
         say(report, _keep_earlier(table, out))
         write_table(table, out / PREDICTIONS)
-        write_patients(_with_patients(table), run.model.classes, run.model.normal_class, out)
+        patients, caution = _with_patients(table), UNCHECKED * (run.model.reference is None)
+        write_patients(patients, run.model.classes, run.model.normal_class, out, caution)
         # These describe the predictions that were replaced.
         (out / METRICS).unlink(missing_ok=True)
         if is_validation_report(out / REPORT):

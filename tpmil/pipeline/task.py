@@ -17,7 +17,7 @@ from tpmil.model.run import Run, Scorer
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.slides.slide import Corrections, Slide, open_slide
 from tpmil.store.corrections import saved_corrections
-from tpmil.store.features import is_sample
+from tpmil.store.features import sample_in
 from tpmil.store.keys import file_stamp, fingerprint, is_new, key_of
 from tpmil.store.results import load_analysis, load_outcome
 from tpmil.store.settings import Settings
@@ -125,8 +125,10 @@ def plan_tasks(
 
 def _completing_sample(task: SlideTask) -> SlideTask:
     """Given with its slide, a sample is only where the slide's encoding starts from."""
-    file = task.record.features
-    if not (task.record.slide and file and not task.model.recipe.gaps and is_sample(file)):
+    file, recipe = task.record.features, task.model.recipe
+    if not (task.record.slide and file) or recipe.gaps or task.model.is_pending:
+        return task  # Patterns are found in the samples themselves, and take their recipe.
+    if not (sample := sample_in(file)) or sample.recipe.conflicts(recipe):
         return task
     record = replace(task.record, features=None)
     return replace(task, record=record, folders=(file.parent, *task.folders))

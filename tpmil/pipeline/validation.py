@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from tpmil.analysis.first_look import means_no_tumour
 from tpmil.cohort.records import SlideRecord
 from tpmil.cohort.sheets import Sheet
 from tpmil.errors import TPMILError
@@ -17,11 +18,13 @@ from tpmil.evaluation.sites import describe_sites, site_caution, site_metrics
 from tpmil.evaluation.summary import summary_lines
 from tpmil.export.run_report import write_run_report
 from tpmil.files import write_json
+from tpmil.model.model import Model
 from tpmil.model.run import METRICS, Run
 from tpmil.names import match_names
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.methods_paragraph import training_overlap
+from tpmil.store.features import sample_in
 from tpmil.store.keys import content_of, key_of
 
 
@@ -56,6 +59,17 @@ def check_labels(
             count = counted(len(left_out), noun)
             notes.append(f"Note: The metrics leave out {count} {reason}: {listed(left_out)}.")
     return [replace(record, label=label) for record, label in zip(records, labels, strict=True)]
+
+
+def check_samples(tasks: Sequence[SlideTask], model: Model) -> None:
+    """A sample that looks normal gets no answer, so the scores would count no missed tumour."""
+    names = [t.record.name for t in tasks if t.record.label and sample_in(t.record.features)]
+    if names and any(means_no_tumour(name, model) for name in model.classes):
+        raise TPMILError(
+            f"The features hold only a sample of {counted(len(names), 'slide')} "
+            f"({listed(names, 3)}). A sample is never called normal, so the scores would leave out "
+            "every tumour that the model misses. Extract those slides whole."
+        )
 
 
 def write_validation(

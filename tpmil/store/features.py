@@ -38,10 +38,10 @@ def _files_by_slide(folder: Path) -> dict[str, list[Path]]:
     return files
 
 
-def is_sample(path: Path) -> bool:
-    """Whether this feature file holds only a sample of its slide."""
-    header = _header(path) if path.suffix.lower() == ".h5" else None
-    return bool(header and header.sampled_from)
+def sample_in(path: Path | None) -> Bag | None:
+    """The header of a feature file that holds only a sample of its slide."""
+    header = _header(path) if path and path.suffix.lower() == ".h5" else None
+    return header if header and header.sampled_from else None
 
 
 class FeatureStore:

@@ -11,8 +11,9 @@ from tests.model.test_clam import clam_weights
 from tests.models import write_model, write_run
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
-from tpmil.features.recipe import DEFAULT_RECIPE
+from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
 from tpmil.files import demo_model_path
+from tpmil.pipeline.patterns import patterns_path
 from tpmil.ui.state.allowlist import PathAllowlist
 from tpmil.ui.state.demo import demo_project
 from tpmil.ui.state.history import History
@@ -190,12 +191,20 @@ def test_clams_checkpoint_is_imported_only_from_and_for_the_shared_folders(
         lambda: library.import_clam(way_out / "clam.pt", *answers),
         lambda: library.run(owners),
         lambda: library.patterns(Project(way_out)),
+        lambda: library.run(patterns_path(private, None)),
+        lambda: library.import_clam(shared / "clam.pt", ("A", "B"), Recipe("owner/name")),
     ):
         with pytest.raises(TPMILError, match="is shared"):
             refused()
     first = library.import_clam(shared / "clam.pt", *answers)
     second = library.import_clam(shared / "clam.pt", ("B", "A"), DEFAULT_RECIPE)
     assert [library.run(path).model.classes for path in (first, second)] == [("A", "B"), ("B", "A")]
+
+
+def test_an_imported_model_pt_is_named_after_its_own_folder(library, shared):
+    torch.save(clam_weights(), shared / "model.pt")
+    imported = library.import_clam(shared / "model.pt", ("A", "B"), DEFAULT_RECIPE)
+    assert library.run(imported).model.name.startswith("shared model")
 
 
 def test_only_a_model_that_the_user_chose_goes_along_to_another_folder(tmp_path, monkeypatch):

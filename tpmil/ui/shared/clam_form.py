@@ -41,7 +41,8 @@ def _recipe(path: Path, width: int) -> Recipe:
     usual, row = DEFAULT_RECIPE, st.container(horizontal=True, gap="xsmall")
     names = [name for name in CATALOGUE if name != DEFAULT_ENCODER]
     names = [DEFAULT_ENCODER, *names, _UNKNOWN] if width == DEFAULT_WIDTH else [_UNKNOWN, *names]
-    encoder = row.selectbox("Encoder", names, key=f"clam-{path}", accept_new_options=True)
+    may_type = not library().is_shared
+    encoder = row.selectbox("Encoder", names, key=f"clam-{path}", accept_new_options=may_type)
     # Not a number field, which drops a decimal comma and reads 0,5 as 5.
     mpp = row.text_input("µm per pixel", str(usual.mpp), width=110)
     patch = row.number_input("Patch, in px", 32, 4096, usual.patch_size, 32, width=130)

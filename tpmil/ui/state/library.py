@@ -20,6 +20,7 @@ from tpmil.cohort.sheets import Sheet, read_columns, read_sheet
 from tpmil.errors import TPMILError, explain
 from tpmil.evaluation.results import Evaluation, find_evaluations, read_evaluation
 from tpmil.export.run_report import REPORT
+from tpmil.features.catalogue import CATALOGUE
 from tpmil.features.files import (
     FEATURE_SUFFIXES,
     find_feature_files,
@@ -32,7 +33,7 @@ from tpmil.files import data_dir, demo_model_path
 from tpmil.model.checkpoint import write_checkpoint
 from tpmil.model.clam import import_clam, read_clam
 from tpmil.model.model import Model
-from tpmil.model.run import METRICS, Run, checkpoint_of, load_model, model_path, run_of
+from tpmil.model.run import FINAL_MODEL, METRICS, Run, checkpoint_of, load_model, model_path, run_of
 from tpmil.names import match_names, natural_order
 from tpmil.phrases import listed
 from tpmil.pipeline.patterns import patterns_folder, patterns_path, stored_patterns
@@ -173,9 +174,11 @@ class Library:
             self.allowlist.check(*find_files([request.features], FEATURE_SUFFIXES))
 
     def run(self, path: Path) -> Run:
-        if path.parent == patterns_folder():  # As the queue names them. Its slides are checked.
-            return _patterns(path)
         return _run(self._checked_model(path))
+
+    def queued_run(self, path: Path) -> Run:
+        """Only the stored queue may name tissue patterns by their file. Its slides are checked."""
+        return _patterns(path) if path.parent == patterns_folder() else self.run(path)
 
     def patterns(self, project: Project) -> Run:
         self.allowlist.check(project.slides, project.features)
@@ -189,9 +192,13 @@ class Library:
     def import_clam(self, path: Path, classes: tuple[str, ...], recipe: Recipe) -> Path:
         """Convert it into the app's own folder. Other answers give another file, as links last."""
         self.allowlist.check(path)
-        model = import_clam(path, classes, recipe)
-        key = key_of(checksum(path), classes, recipe)
-        imported = self.workspace / "models" / key / f"{path.stem}.safetensors"
+        if self.is_shared and recipe.encoder not in (None, *CATALOGUE):
+            # Any other name would have this machine download whatever a visitor points it to.
+            raise TPMILError("This app is shared, and uses only the encoders on its list.")
+        model, name = import_clam(path, classes, recipe), f"{path.stem}.safetensors"
+        if name == FINAL_MODEL:  # It would go by its folder's name, which here is only a key.
+            name = f"{path.parent.name} {name}"
+        imported = self.workspace / "models" / key_of(checksum(path), classes, recipe) / name
         write_checkpoint(model, imported)
         return imported
 

@@ -128,7 +128,7 @@ class Queues:
         for model, group in groupby(rows, lambda row: row[1]):
             with suppress(TPMILError, OSError):
                 there = {key: record for key, _, record in group if library.has_record(record)}
-                tasks += self.tasks(library.run(model), list(there.values()))
+                tasks += self.tasks(library.queued_run(model), list(there.values()))
                 self._saved |= there.keys()
         self.analyses.submit(map(worklist_job, tasks))
 
