@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from tpmil.cohort.classes import resolve_classes
-from tpmil.cohort.label_tables import label_columns
+from tpmil.cohort.label_tables import Columns, label_columns
 from tpmil.cohort.records import make_records
 from tpmil.cohort.sheets import read_sheet
 from tpmil.errors import BadOption, TPMILError
@@ -165,6 +165,14 @@ def test_the_columns_that_could_hold_classes_are_offered_with_the_usual_one(tmp_
         {"Slide": range(70), "Age": range(70), "Stain": "HE", "Grade": [1, 2] * 35}
     )
     table.to_csv(sheet := tmp_path / "sheet.csv", index=False)
-    assert label_columns([sheet]) == (["Grade"], None)
+    assert label_columns([sheet]) == Columns(["Grade"], None, "site")
     table.assign(Diagnosis="A").to_csv(sheet, index=False)
-    assert label_columns([sheet]) == (["Grade", "Diagnosis"], "Diagnosis")
+    assert label_columns([sheet]) == Columns(["Grade", "Diagnosis"], "Diagnosis", "site")
+
+
+def test_hospitals_are_held_out_and_not_organs_even_from_another_table(tmp_path):
+    slides, patients = paths = [tmp_path / "slides.csv", tmp_path / "patients.csv"]
+    slides.write_text("slide,patient,Site\na,p,lung\nb,q,liver\n")
+    patients.write_text("patient,label,Hospital\np,A,North\nq,B,South\n")
+    sheet = read_sheet(paths, group_by=label_columns(paths).site)
+    assert sheet.sites == sheet.groups == {"a": "North", "b": "South"}

@@ -9,8 +9,9 @@ import pytest
 import torch
 
 from tests.cohorts import write_site_cohort
-from tests.drawing import draw, write_slide
+from tests.drawing import corrupt_tile, draw, write_slide
 from tests.tasks import ALL_TISSUE, analysed
+from tpmil.analysis.outcome import Outcome
 from tpmil.cohort.records import make_records
 from tpmil.cohort.sheets import read_sheet
 from tpmil.errors import TPMILError
@@ -19,7 +20,7 @@ from tpmil.jobs.job import attempt
 from tpmil.model.run import read_settings
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.train_estimate import MeasureJob, Measurements, estimate
-from tpmil.pipeline.train_job import TrainJob, failed_slides
+from tpmil.pipeline.train_job import TrainJob, damaged_slides, failed_slides
 from tpmil.pipeline.train_preview import preview_run
 from tpmil.pipeline.train_request import (
     REQUEST,
@@ -112,10 +113,25 @@ def test_the_preview_has_the_folds_and_notes_of_the_run_that_its_command_makes(t
 def test_slides_that_fail_or_crash_are_named_and_the_rest_make_the_model(wanted, monkeypatch):
     wanted.slides[2].write_bytes(b"not a slide")
     crash_on(monkeypatch, {"s5"})
+    corrupt_tile(write_slide(wanted.slides[0], draw((1024, 512), blobs=ALL_TISSUE)), 0, 0)
     TrainJob(save_request(wanted).request).run(ignore_progress)
     failed = failed_slides(wanted.out)
     assert list(failed) == ["s2", "s5"] and "stopped unexpectedly" in failed["s5"]
+    assert list(damaged_slides(wanted.out)) == ["s0"]
     assert set(read_table(wanted.out / "predictions.csv").slide_id) == set(NAMES) - set(failed)
+
+
+def test_a_crash_is_not_blamed_on_the_slides_under_way_beside_it(wanted, monkeypatch):
+    def overlapping(slides, on_slide, **arguments):
+        for number, record in enumerate(make_records(slides)):
+            if wanted.slides[4] in slides[number : number + 3]:
+                raise Crash
+            on_slide(record, Outcome("ok", patches=1))
+
+    monkeypatch.setattr("tpmil.pipeline.train_job.extract", overlapping)
+    monkeypatch.setattr("tpmil.pipeline.train_job.train", lambda **arguments: None)
+    TrainJob(wanted).run(ignore_progress)
+    assert list(failed_slides(wanted.out)) == ["s4"]
 
 
 def test_a_stopped_job_encodes_nothing_twice(wanted, encoded, encoding_only):

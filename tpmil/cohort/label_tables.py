@@ -38,6 +38,18 @@ class LabelTable:
     rows: pd.DataFrame
 
 
+@dataclass(frozen=True)
+class Columns:
+    """The `labels` could hold classes, and the `usual` one is read by default.
+
+    `site` is the `group_by` that holds hospitals out, in a sheet that may also have organs' sites.
+    """
+
+    labels: list[str]
+    usual: str | None
+    site: str
+
+
 def read_label_tables(
     paths: Sequence[Path], label_column: str | None, group_by: str | None
 ) -> tuple[LabelTable | None, LabelTable | None]:
@@ -59,20 +71,21 @@ def read_label_tables(
     if group_by and column_key(group_by) != SITE:
         _require(tables, (column_key(group_by),), f"{names}: there is no column “{group_by}”.")
     found: dict[bool, LabelTable] = {}
+    site = _site_key(tables, group_by)
     # The slides first, since their patients say which of the other's columns has the same IDs.
     for is_slides, (name, table) in sorted(zip(by_slide, files, strict=True), key=lambda x: -x[0]):
         try:
             cases = column(table, _CASE_COLUMNS) if is_slides else _patients(table, found.get(True))
-            found[is_slides] = LabelTable(name, _rows(table, cases, label_column, group_by))
+            found[is_slides] = LabelTable(name, _rows(table, cases, label_column, group_by, site))
         except TPMILError as error:
             raise TPMILError(f"{name}: {error}") from error
     return found.get(True), found.get(False)
 
 
-def label_columns(paths: Sequence[Path]) -> tuple[list[str], str | None]:
-    """The columns of these tables that could hold classes, and the one that is read by default."""
+def label_columns(paths: Sequence[Path]) -> Columns:
     ids, names = {"", *SLIDE_COLUMNS, *_CASE_COLUMNS}, []
-    for table in (_read(path, _LABEL_COLUMNS) for path in paths):
+    tables = [_read(path, _LABEL_COLUMNS) for path in paths]
+    for table in tables:
         for name, cells in table.items():
             values = [value for value in cells.unique() if not is_missing(value)]
             if column_key(name) in _LABEL_COLUMNS or (
@@ -80,7 +93,7 @@ def label_columns(paths: Sequence[Path]) -> tuple[list[str], str | None]:
             ):
                 names.append(name)
     usual = (name for key in _LABEL_COLUMNS for name in names if column_key(name) == key)
-    return list(dict.fromkeys(names)), next(usual, None)
+    return Columns(list(dict.fromkeys(names)), next(usual, None), _site_key(tables, None))
 
 
 def column(table: pd.DataFrame, keys: tuple[str, ...]) -> pd.Series:
@@ -134,8 +147,15 @@ def _read(path: Path, label_keys: tuple[str, ...]) -> pd.DataFrame:
     return read_cells(path, rank, "a slide_id column or a patient column")
 
 
+def _site_key(tables: list[pd.DataFrame], group_by: str | None) -> str:
+    """One column for both tables, or one table's hospitals would mix with the other's organs."""
+    held_out = column_key(group_by or "")
+    keys = (held_out, *_SITE_COLUMNS) if held_out in _SITE_COLUMNS else _SITE_COLUMNS
+    return next((key for key in keys if any(_has(table, (key,)) for table in tables)), SITE)
+
+
 def _rows(
-    table: pd.DataFrame, cases: pd.Series, label_column: str | None, group_by: str | None
+    table: pd.DataFrame, cases: pd.Series, label_column: str | None, group_by: str | None, site: str
 ) -> pd.DataFrame:
     def named(name: str) -> pd.Series:
         is_exact = list(table.columns).count(name) == 1
@@ -144,14 +164,12 @@ def _rows(
     def known(values: pd.Series) -> pd.Series:
         return values.map(lambda text: "" if is_missing(text) else text)
 
-    held_out = column_key(group_by or "")
-    site_columns = (held_out, *_SITE_COLUMNS) if held_out in _SITE_COLUMNS else _SITE_COLUMNS
     rows = {
         "slide_id": column(table, SLIDE_COLUMNS).map(without_extension),
         "case_id": cases,
         "label": named(label_column) if label_column else column(table, _LABEL_COLUMNS),
         "sample": column(table, _SAMPLE_COLUMNS),
-        "site": known(column(table, site_columns)),
+        "site": known(column(table, (site,))),
         "group": known(named(group_by)) if group_by else "",
     }
     frame = pd.DataFrame(rows, dtype=str)

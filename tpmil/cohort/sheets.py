@@ -26,6 +26,11 @@ from tpmil.errors import TPMILError
 from tpmil.names import barcode_patient, barcode_site, match_names
 from tpmil.phrases import counted, listed
 
+NO_PATIENTS = (
+    "The sheet names no patients, so the cohort is split by slide. If a patient has several "
+    "slides, results will look better than they are: add a case_id column."
+)
+
 _MAYBE_MISSING = {"null", "unknown", "-"}
 _COLUMNS = ["slide_id", "case_id", "label"]
 
@@ -245,10 +250,7 @@ def _with_patients(rows: pd.DataFrame) -> pd.DataFrame:
 def _patient_or_slide(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
     alone = rows.slide_id[rows.case_id == ""]
     if 0 < len(alone) == len(rows):
-        notes.append(
-            "The sheet names no patients, so the cohort is split by slide. If a patient has "
-            "several slides, results will look better than they are: add a case_id column."
-        )
+        notes.append(NO_PATIENTS)
     elif len(alone):
         notes.append(
             f"No patient is given for {counted(len(alone), 'slide')}, so each counts as a "

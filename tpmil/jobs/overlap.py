@@ -9,7 +9,7 @@ from tpmil.analysis.outcome import Outcome
 from tpmil.jobs.job import Job, attempt
 from tpmil.progress import Progress, ProgressCallback, Stopped
 
-_AT_ONCE = 3  # One finds its tissue, one is encoded, and one writes its files.
+AT_ONCE = 3  # One finds its tissue, one is encoded, and one writes its files.
 
 
 def run_overlapped[J: Job](
@@ -30,7 +30,7 @@ def run_overlapped[J: Job](
         future.add_done_callback(lambda _: steps.put(None))
         return future, steps
 
-    pool = ThreadPoolExecutor(_AT_ONCE)
+    pool = ThreadPoolExecutor(AT_ONCE)
     try:
         for job, (future, steps) in zip(jobs, list(map(start, jobs)), strict=True):
             while step := steps.get():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from tpmil.analysis.outcome import Outcome
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import DeviceError, TPMILError
 from tpmil.files import write_json
+from tpmil.jobs.overlap import AT_ONCE
 from tpmil.jobs.worker import Worker
 from tpmil.model.run import SETTINGS
 from tpmil.pipeline.extract import extract
@@ -19,11 +21,11 @@ from tpmil.pipeline.train_request import TrainRequest
 from tpmil.progress import Progress, ProgressCallback
 from tpmil.slides.finding import slide_id
 from tpmil.store.keys import key_of
-from tpmil.training.plan import INPUTS
+from tpmil.training.plan import INPUTS, OtherRun
 
 CHECKING, ENCODING = "Checking", "Encoding"
 
-_SLIDES = Path(INPUTS, "slides.json")
+_SLIDES, _DAMAGED = Path(INPUTS, "slides.json"), Path(INPUTS, "damaged.json")
 _MOST_CRASHES = 3  # In a row. After that the fault is not the slides'.
 _LEAST_FREE_BYTES = 10**9  # More than the features of any slide.
 
@@ -44,30 +46,47 @@ class TrainJob:
         # Once training has begun, its cohort is settled.
         if not (self.request.out / SETTINGS).exists():
             self._encode(report)
-        train(**self.request.train_arguments, progress=report)
+        try:
+            train(**self.request.train_arguments, progress=report)
+        except OtherRun as error:
+            raise TPMILError(
+                "The slides' features have changed since this began, so it cannot go on. Train a "
+                "new model, for which nothing is encoded again."
+            ) from error
 
     def _encode(self, progress: ProgressCallback) -> None:
-        """In a process of its own, so that a slide which crashes its decoder costs only itself."""
-        request, crashes, left = self.request, 0, 0
+        """In a process of its own, so that a slide which crashes its decoder costs only itself.
+
+        On a GPU several slides are under way at once, so after a crash each of those goes alone.
+        """
+        request, suspects, crashes = self.request, 0, Counter[int]()
         done = {name: "" for name, problem in _problems(request.out).items() if not problem}
         write_json(done, request.out / _SLIDES)  # Those that failed are tried again.
         while due := _due(request):
-            with closing(Worker(niceness=0)) as worker:  # It inherits this one's.
-                try:
-                    outcome = worker.run(_EncodeJob(request, due), progress, Event())
-                except TPMILError as crash:
-                    tried = _problems(request.out)
-                    due = [slide for slide in due if slide_id(slide) not in tried]
-                    crashes, left = crashes + 1 if len(due) == left else 1, len(due) - 1
-                    if crashes == _MOST_CRASHES:
+            job = _EncodeJob(request, due[:1] if suspects else due)
+            try:
+                with closing(Worker(niceness=0)) as worker:  # It inherits this one's.
+                    outcome = worker.run(job, progress, Event())
+            except TPMILError as crash:
+                if suspects:
+                    encoded = len(_problems(request.out)) - len(failed_slides(request.out))
+                    crashes[encoded] += 1
+                    if crashes[encoded] == _MOST_CRASHES:
                         raise
-                    for slide in due[:1]:
-                        _record(request, slide, crash.message)
-                    continue
-            if outcome.status == "ok":
+                    _record(request, due[0], crash.message)
+                suspects = 0 if suspects else AT_ONCE
+                continue
+            if outcome.status != "ok":
+                kind = DeviceError if outcome.status == DeviceError.status else TPMILError
+                raise kind(outcome.message)
+            if not suspects:
                 return
-            kind = DeviceError if outcome.status == DeviceError.status else TPMILError
-            raise kind(outcome.message)
+            suspects -= 1
+
+
+def damaged_slides(out: Path) -> dict[str, str]:
+    """What was said of each slide that lost some patches, and is learnt from without them."""
+    return _problems(out, _DAMAGED)
 
 
 def failed_slides(out: Path) -> dict[str, str]:
@@ -86,6 +105,7 @@ class _EncodeJob:
 
     def run(self, progress: ProgressCallback) -> None:
         request, total = self.request, len(self.request.slides)
+        tried = len(_problems(request.out))
         for slide in self.slides:
             with suppress(FileNotFoundError):
                 _set_aside(request, slide).rename(feature_file(request, slide))
@@ -95,7 +115,7 @@ class _EncodeJob:
             # The time left is judged within a stage, so what goes at another pace has its own.
             if step.done:
                 stage = CHECKING if step.done < stored else ENCODING
-                progress(Progress(stage, total - len(self.slides) + step.done, total))
+                progress(Progress(stage, tried + step.done, total))
             elif not step.message:
                 progress(Progress("Starting"))
 
@@ -110,6 +130,9 @@ class _EncodeJob:
             raise TPMILError(f"The slides in {request.folder} have gone. Bring their disk back.")
         if not outcome.patches and shutil.disk_usage(request.features).free < _LEAST_FREE_BYTES:
             raise TPMILError(f"The disk of {request.features} is full. Free some space.")
+        if outcome.status == "partial":
+            damaged = damaged_slides(request.out) | {record.slide_id: outcome.message}
+            write_json(damaged, request.out / _DAMAGED)
         _record(request, record.source, "" if outcome.patches else outcome.message)
 
 
@@ -120,10 +143,10 @@ def _due(request: TrainRequest) -> list[Path]:
     return sorted(due, key=lambda slide: not feature_file(request, slide).exists())
 
 
-def _problems(out: Path) -> dict[str, str]:
+def _problems(out: Path, name: Path = _SLIDES) -> dict[str, str]:
     """For each slide that has been tried, what went wrong, or ""."""
     with suppress(FileNotFoundError):
-        return json.loads((out / _SLIDES).read_bytes())
+        return json.loads((out / name).read_bytes())
     return {}
 
 

@@ -107,7 +107,7 @@ def cautions(rows: pd.DataFrame, normal_class: str | None, recipe: Recipe | None
     """What would disappoint once the model is trained, each with the options that bear on it."""
     found = {TOO_FEW: ""} if rows.case_id.nunique() < FEW_PATIENTS else {}
     for name in sorted(set(rows.label)):
-        if normal_class is None and name_key(name) in NORMAL_NAMES:
+        if name != normal_class and name_key(name) in NORMAL_NAMES:
             found[f"“{name}” is trained as a tumour subtype."] = "See --normal-class."
     if recipe and recipe.gaps:
         text = (

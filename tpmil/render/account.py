@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW
+from tpmil.cohort.sheets import NO_PATIENTS
 from tpmil.evaluation.results import Evaluation
 from tpmil.evaluation.sites import site_caution
 from tpmil.phrases import counted, listed
@@ -28,7 +29,7 @@ class Account:
     cautions: list[str]
 
 
-def account_of(run: Evaluation, remedy_for_sites: str) -> Account:
+def account_of(run: Evaluation, remedy_for_sites: str, knows_patients: bool = True) -> Account:
     classes, scores = _by_class(run), run.metrics["by_slide"]
     right, slides = sum(each.found for each in classes), len(run.slides)
     balanced, constant = scores["balanced_accuracy"], scores["commonest"]
@@ -36,10 +37,11 @@ def account_of(run: Evaluation, remedy_for_sites: str) -> Account:
     text = [
         f"That is {percent(right / slides)}, where always answering “{constant['class']}” would "
         f"get {percent(constant['accuracy'])}. Each slide was tested by a model that had not seen "
-        f"its patient{' or its hospital' * bool(run.sites_held_out)}.",
+        f"{'its patient' if knows_patients else 'it'}"
+        f"{' or its hospital' * bool(run.sites_held_out)}.",
         _outlook(scores["accuracy"], run.metrics["patients"]),
     ]
-    cautions = []
+    cautions = [] if knows_patients else [NO_PATIENTS]
     # With uneven classes, a count that sounds good can come from always giving one answer.
     least = balanced["value"] if balanced["low"] is None else balanced["low"]
     if least <= constant["balanced_accuracy"]:

@@ -32,6 +32,10 @@ _SCRATCH = ".tpmil-scratch"
 _MAY_CHANGE = "features", "notes", "left_out", "labels", "sites_held_out", "provenance"
 
 
+class OtherRun(TPMILError):
+    """The folder holds a run with other settings, labels or features."""
+
+
 @dataclass(frozen=True)
 class RunPlan:
     """All that decides a run's result, and the folder that it goes to."""
@@ -70,7 +74,7 @@ def open_run_folder(plan: RunPlan) -> str:
     ignored = _MAY_CHANGE + ("training", "training_version") * is_outdated
     changed = [k for k in settings if k not in ignored and earlier.get(k) != settings[k]]
     if changed:
-        raise TPMILError(
+        raise OtherRun(
             f"{plan.out} holds another run, which differs in: {', '.join(changed)}.",
             "Choose a new folder with --out.",
         )

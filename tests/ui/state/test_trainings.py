@@ -84,8 +84,11 @@ def test_visitors_train_only_if_allowed_and_only_on_what_is_shared(cohort, tmp_p
         ):
             with pytest.raises(TPMILError, match="has not allowed"):
                 action(what)
-        assert phases(trainings) == {"lung": "active"}
+        assert phases(trainings) == {"lung": "cancelled"}
 
+    monkeypatch.setenv("TPMIL_ALLOW_TRAINING", "1")
+    with closing(Trainings(shared)) as trainings:
+        trainings.resume(training)
     (cohort / "features" / "link.pt").symlink_to(private)
     with closing(Trainings(shared)) as trainings:
         assert phases(trainings) == {"lung": "failed"}

@@ -14,7 +14,7 @@ import pandas as pd
 from cachetools import TTLCache, cached
 
 from tpmil.analysis.scoring import check_fit
-from tpmil.cohort.label_tables import label_columns
+from tpmil.cohort.label_tables import Columns, label_columns
 from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.cohort.sheets import Sheet, read_columns, read_sheet
 from tpmil.errors import TPMILError, explain
@@ -146,8 +146,7 @@ class Library:
                 return _columns(project.sheet)
         return pd.DataFrame()
 
-    def label_columns(self, paths: tuple[Path, ...]) -> tuple[list[str], str | None]:
-        """The columns of one or two tables that could hold classes, and the usual one."""
+    def label_columns(self, paths: tuple[Path, ...]) -> Columns:
         self.allowlist.check(*paths)
         return _label_columns(*paths)
 
@@ -311,7 +310,7 @@ _evaluation = until_changed(32, _with_contents)(read_evaluation)
 
 
 @until_changed(4)
-def _label_columns(*paths: Path) -> tuple[list[str], str | None]:
+def _label_columns(*paths: Path) -> Columns:
     return label_columns(paths)
 
 

@@ -72,7 +72,10 @@ class Trainings:
         for training in reversed(self.all()):
             if training.active:
                 with suppress(OSError):
-                    self._submit(training.request)
+                    if self.allowed:
+                        self._submit(training.request)
+                    else:  # Nobody could cancel it.
+                        write_json(asdict(JobState("cancelled")), training.request.out / _STATE)
 
     def close(self) -> None:
         if self._queue is not None:

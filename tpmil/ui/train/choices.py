@@ -11,7 +11,8 @@ from tpmil.errors import TPMILError
 from tpmil.export.tables import review_table
 from tpmil.features.catalogue import CATALOGUE
 from tpmil.features.recipe import DEFAULT_ENCODER
-from tpmil.model.model import METHOD_TITLES, NEGATIVE
+from tpmil.model.model import METHOD_TITLES
+from tpmil.model.run import is_run
 from tpmil.names import name_key, natural_order
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.train_preview import NORMAL_NAMES
@@ -92,7 +93,7 @@ def labels(slides: Slides) -> Labelled | None:
         return None
     sheet = library().labels(paths, column).matched_to(slides.records)
     rows = sheet.rows[sheet.rows.slide_id.isin(slides.records)]
-    class_of = _classes(dict(rows.label.value_counts()))
+    class_of = _classes(dict(rows.label.value_counts()), f"{source} {column}")
     classes = sorted({name for name in class_of.values() if name}, key=natural_order)
     chosen = rows.slide_id[rows.label.map(class_of) != ""]
     sites = {sheet.sites[slide] for slide in chosen if slide in sheet.sites}
@@ -109,7 +110,7 @@ def labels(slides: Slides) -> Labelled | None:
         label_column=column,
         classes=classes_option(class_of),
         normal_class=normal_class,
-        group_by="site" if held_out else None,
+        group_by=library().label_columns(paths).site if held_out else None,
     )
     return Labelled(request, tuple(slides.records[name] for name in sorted(rows.slide_id)))
 
@@ -148,7 +149,8 @@ def _sheets(folder: Path) -> tuple[tuple[Path, ...], str | None]:
     if isinstance(chosen, dict) and chosen.get("folder") == str(folder):
         paths = tuple(map(Path, chosen["paths"]))
     else:
-        paths = (project.sheet,) if project.sheet else ()
+        # A run's own table is frozen, and would miss what has changed in the sheet since.
+        paths = (project.sheet,) if project.sheet and not is_run(project.sheet.parent) else ()
     library().allowlist.check(*paths)
     with st.container(horizontal=True, gap="xsmall", key="sheets"):
         for place, title in enumerate([path.name for path in paths] or ["Choose a sheet"]):
@@ -161,7 +163,8 @@ def _sheets(folder: Path) -> tuple[tuple[Path, ...], str | None]:
     if not paths:
         st.caption("An Excel or CSV sheet with a row for each slide, or for each patient.")
         return paths, None
-    columns, usual = library().label_columns(paths)
+    found = library().label_columns(paths)
+    columns, usual = found.labels, found.usual
     if not columns:
         raise TPMILError(f"No column of {listed(path.name for path in paths)} can hold classes.")
     usual = project.label_column if project.label_column in columns else usual
@@ -210,12 +213,12 @@ def _reviews(slides: Slides) -> tuple[tuple[Path, ...], str | None]:
     return (trainings().sheet_of(table.filter(["slide_id", "case_id", "label"])),), "label"
 
 
-def _classes(counts: dict[str, int]) -> dict[str, str]:
-    """The class that each label counts as, or "" for one that is left out."""
+def _classes(counts: dict[str, int], column: str) -> dict[str, str]:
+    """The class that each of a column's labels counts as, or "" for one that is left out."""
     if len(counts) > MOST_CLASSES:
         raise TPMILError(f"This column has {len(counts):,} labels, too many to be classes.")
     changed = address.get("classes", {}, private=True)
-    changed = changed if isinstance(changed, dict) else {}
+    changed = changed.get(column, {}) if isinstance(changed, dict) else {}
     class_of = {label: changed.get(label, label) for label in sorted(counts, key=natural_order)}
     names = list(dict.fromkeys([*class_of, *filter(None, class_of.values()), ""]))
 
@@ -223,7 +226,7 @@ def _classes(counts: dict[str, int]) -> dict[str, str]:
         name = " ".join((st.session_state[key] or "").split())
         name = next((each for each in names if name_key(each) == name_key(name)), name)
         others = {each: to for each, to in (changed | {label: name}).items() if each != to}
-        address.put("classes", others, {}, private=True)
+        address.put("classes", {column: others}, {column: {}}, private=True)
 
     row = st.container(horizontal=True, gap="xsmall", key="classes")
     for label, name in class_of.items():
@@ -243,7 +246,7 @@ def _classes(counts: dict[str, int]) -> dict[str, str]:
 
 
 def _normal_class(classes: list[str]) -> str | None:
-    usual = next((name for name in classes if name_key(name) in (*NORMAL_NAMES, NEGATIVE)), "")
+    usual = next((name for key in NORMAL_NAMES for name in classes if name_key(name) == key), "")
     options = ["", *classes]
     chosen = st.selectbox(
         "Normal class, with no tumour",

@@ -5,6 +5,7 @@ from dataclasses import replace
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from tpmil.cohort.sheets import NO_PATIENTS
 from tpmil.errors import TPMILError
 from tpmil.evaluation.sites import site_caution
 from tpmil.features.catalogue import CATALOGUE
@@ -100,7 +101,7 @@ def _patches(slides: Slides, request: TrainRequest, estimates: dict[str, Estimat
 
 
 def _cohort(preview: Preview, measured: Measurements | None) -> None:
-    roster, design = preview.roster, preview.design
+    roster, design, by_slide = preview.roster, preview.design, NO_PATIENTS in preview.notes
     st.subheader("What it will learn from")
     markup.show(
         "train/cohort.html",
@@ -109,14 +110,14 @@ def _cohort(preview: Preview, measured: Measurements | None) -> None:
         normal=roster.normal_class,
         sites=preview.by_site(),
         patients=roster.rows.case_id.nunique(),
-        notes=preview.notes,
+        notes=[note for note in preview.notes if note != NO_PATIENTS],
         folds=len(design.splits),
-        held_out=design.sites_held_out,
+        dealt="hospitals" if design.sites_held_out else "slides" if by_slide else "patients",
     )
     if measured and measured.unusable:
         status.failures(measured.unusable, "{} cannot be encoded, and will be left out:")
     recipe = Recipe.from_json(measured.recipe) if measured else None
-    warnings = list(cautions(roster.rows, roster.normal_class, recipe))
+    warnings = [NO_PATIENTS * by_slide, *cautions(roster.rows, roster.normal_class, recipe)]
     if not design.sites_held_out:
         warnings.append(site_caution(design.site_alone, False, remedy=f"tick “{HOLD_OUT}”"))
     for text in filter(None, warnings):

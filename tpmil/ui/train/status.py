@@ -1,18 +1,21 @@
 """A model that has been started: its progress, and in the end how good it is."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from tpmil.cohort.sheets import NO_PATIENTS
+from tpmil.errors import TPMILError
 from tpmil.evaluation.maps import describe_maps
 from tpmil.evaluation.sites import site_caution
 from tpmil.jobs.queue import JobState
-from tpmil.model.run import FINAL_MODEL, SETTINGS
+from tpmil.model.run import FINAL_MODEL, SETTINGS, is_run
 from tpmil.phrases import counted
-from tpmil.pipeline.train_job import CHECKING, ENCODING, failed_slides
+from tpmil.pipeline.train_job import CHECKING, ENCODING, damaged_slides, failed_slides
 from tpmil.pipeline.train_request import TrainRequest
 from tpmil.render import wording
 from tpmil.render.account import account_of
@@ -74,6 +77,7 @@ def show(training: Training) -> None:
     else:
         _account(training)
     failures(failed_slides(request.out), "Left out {} that could not be encoded:")
+    failures(damaged_slides(request.out), "It learns from {} of which a part could not be read:")
     if not training.state:
         _small_print(training)
     elif request.method != "mean":
@@ -93,6 +97,8 @@ def commands(request: TrainRequest) -> None:
         st.code("\n\n".join(request.commands), None, wrap_lines=True)
         st.caption(
             "They go on with whatever is unfinished. With another `--out`, `train` starts anew."
+            + " `extract` also encodes the slides that are left out, which changes no model."
+            * bool(request.slides)
         )
 
 
@@ -162,7 +168,7 @@ def _curves(training: Training) -> None:
 def _account(training: Training) -> None:
     out = training.request.out
     evaluation, model = library().evaluation(out), library().run(out).model
-    account = account_of(evaluation, sections.SITE_REMEDY)
+    account = account_of(evaluation, sections.SITE_REMEDY, NO_PATIENTS not in _notes(training))
     markup.show(
         "train/account.html",
         account=account,
@@ -199,10 +205,8 @@ def _account(training: Training) -> None:
 def _small_print(training: Training) -> None:
     out = training.request.out
     metrics = library().evaluation(out).metrics
-    told = site_caution(metrics.get("site_alone"), False)  # The account has it in the app's words.
-    notes = [
-        note for note in json.loads(library().run_file(out, SETTINGS))["notes"] if note != told
-    ]
+    told = NO_PATIENTS, site_caution(metrics.get("site_alone"), False)  # The account has these.
+    notes = [note for note in _notes(training) if note not in told]
     for title, sentences in (
         ("How far its maps can be trusted", list(describe_maps(metrics))),
         ("What was left out or assumed", notes),
@@ -219,12 +223,19 @@ def _mistakes(training: Training) -> None:
     sections.mistakes({training.name: replace(evaluation, inputs=(request.folder,))})
 
 
+def _notes(training: Training) -> list[str]:
+    return json.loads(library().run_file(training.request.out, SETTINGS))["notes"]
+
+
 def _project(request: TrainRequest) -> Project:
-    """Its slides under it, labelled as it was taught unless they have a sheet already."""
-    known = session.project(), *history().projects
-    new = Project(request.folder, request.out)
-    project = next((each for each in known if each.slides == request.folder), new)
-    if not project.sheet:
-        project = replace(project, sheet=request.out / COHORT, label_column="label")
+    """Its slides under it, labelled as it was taught unless they have a sheet of the user's."""
+    known = (each for each in history().projects if each.slides == request.folder)
+    project = next(known, Project(request.folder))
+    if not project.sheet or is_run(project.sheet.parent):
+        project = replace(project, sheet=request.out / COHORT, label_column="label", label_map=())
+    elif project.label_column != request.label_column:
+        with suppress(TPMILError):
+            if request.label_column in library().label_columns((project.sheet,)).labels:
+                project = replace(project, label_column=request.label_column)
     is_given = not request.slides and request.features != request.folder
     return replace(project, model=request.out, features=request.features if is_given else None)
