@@ -147,19 +147,18 @@ def first_looks(model, pool, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(3))
-    scores, looks = [], []
+    scores = []
     for seed in parser.parse_args().seeds:
         seen, unseen = split_patches(COHORT, seed)
         for patches in SAMPLE, COHORT.size[0]:
             model = with_calibration(train(seen, seed, patches), unseen, seed, patches)
-            about = {"trained on": patches, "seed": seed}
-            scores += [about | row for row in whole_slide_scores(model, seen, unseen, seed)]
-            looks += [about | row for row in first_looks(model, unseen, seed)]
-            print(*scores[-2:], sep="\n", flush=True)
-    by_model = pd.DataFrame(scores).drop(columns="seed").groupby(["trained on", "tested on"])
-    print(by_model.mean().round(4).to_string())
-    by_kind = pd.DataFrame(looks).groupby(["bags", "trained on", "seed"])
-    print(by_kind.agg(["mean", "count"]).round(4).to_string())
+            found = pd.DataFrame(whole_slide_scores(model, seen, unseen, seed))
+            scores.append(found.assign(trained_on=patches))
+            print(f"\nSeed {seed}", scores[-1].round(4).to_string(), sep="\n", flush=True)
+            if patches == SAMPLE:
+                looks = pd.DataFrame(first_looks(model, unseen, seed)).groupby("bags")
+                print(looks.agg(["sum", "count"]).to_string(), flush=True)
+    print(pd.concat(scores).groupby(["trained_on", "tested on"]).mean().round(4).to_string())
 
 
 if __name__ == "__main__":
