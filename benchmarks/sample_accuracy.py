@@ -146,7 +146,7 @@ def first_looks(model, pool, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(3))
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(2))
     scores = []
     for seed in parser.parse_args().seeds:
         seen, unseen = split_patches(COHORT, seed)
