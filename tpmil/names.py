@@ -1,9 +1,17 @@
-"""The one rule for matching the names of slides, patients and classes."""
+"""The names of slides, patients and classes: how they are matched, and what they tell."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from unicodedata import normalize
+
+_DISEASE = r"(tumou?r|cancer|carcinoma|malignan|neoplas|metasta|dysplas)"
+_NO_TUMOUR = re.compile(
+    r"(?<![a-z])(normal(?![ _-]?like)|benign|healthy"  # "Normal-like" is a breast cancer.
+    rf"|no[nt]?[ _-]?{_DISEASE}|{_DISEASE}[a-z]*[ _-]free)"
+    r"|^(node[ _-])?neg(ative)?($|[ _-]for)",
+    re.I,
+)
 
 
 def name_key(name: str) -> str:
@@ -27,6 +35,17 @@ def natural_order(name: str) -> list[str | int]:
     """A key that sorts S2 before S10."""
     parts = re.split(r"([0-9]+)", name_key(name))
     return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
+def names_no_tumour(label: str) -> bool:
+    """Whether a class is called something like "Normal lung", "No metastasis" or "Negative"."""
+    return bool(_NO_TUMOUR.search(label))
+
+
+def usual_normal_class(classes: Iterable[str]) -> str:
+    """The one to offer, or "". A bare "Negative" is as often a receptor's status."""
+    named = [c for c in classes if names_no_tumour(c) and name_key(c) not in ("neg", "negative")]
+    return min(named, key=lambda name: "benign" in name_key(name), default="")
 
 
 def barcode_patient(slide_id: str) -> str | None:

@@ -1,6 +1,5 @@
 """What a sample of a slide can say before the rest is encoded."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy.special import softmax
 
 from tpmil.analysis.scoring import Analysis, calibrated
 from tpmil.model.model import Model
+from tpmil.names import names_no_tumour
 
 PATCHES = 500
 SMALL = 2 * PATCHES
@@ -16,12 +16,6 @@ LEAST_TUMOUR = 20
 """Of the sample's patches. On colon bags without tumour, a model mistook up to 15 for it."""
 SETTLED = 0.99
 _RESAMPLES = 1000
-_DISEASE = r"(tumou?r|cancer|carcinoma|malignan|neoplas|metasta|dysplas)"
-_NO_TUMOUR = re.compile(
-    rf"(?<![a-z])(normal|benign|healthy|no[nt]?[ _-]?{_DISEASE}|{_DISEASE}[a-z]*[ _-]free)"
-    r"|^(node[ _-])?neg(ative)?($|[ _-]for)",
-    re.I,
-)
 
 
 @dataclass(frozen=True)
@@ -51,7 +45,7 @@ def gives_first_looks(model: Model) -> bool:
 
 def means_no_tumour(name: str, model: Model) -> bool:
     """By its name too, since an imported or carelessly trained model marks no class as normal."""
-    return name == model.normal_class or bool(_NO_TUMOUR.search(name))
+    return name == model.normal_class or names_no_tumour(name)
 
 
 def judge(sample: Analysis, model: Model) -> FirstLook:

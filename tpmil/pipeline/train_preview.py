@@ -15,11 +15,9 @@ from tpmil.cohort.split_files import read_splits
 from tpmil.cohort.splits import FOLDS, Split, make_splits
 from tpmil.evaluation.sites import holds_sites_out, site_alone
 from tpmil.features.recipe import Recipe
-from tpmil.names import name_key
+from tpmil.names import names_no_tumour
 from tpmil.pipeline.like import EarlierRun
 from tpmil.pipeline.train_options import TrainOptions
-
-NORMAL_NAMES = "normal", "benign"
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ def cautions(rows: pd.DataFrame, normal_class: str | None, recipe: Recipe | None
     """What would disappoint once the model is trained, each with the options that bear on it."""
     found = {TOO_FEW: ""} if rows.case_id.nunique() < FEW_PATIENTS else {}
     for name in sorted(set(rows.label)):
-        if name != normal_class and name_key(name) in NORMAL_NAMES:
+        if name != normal_class and names_no_tumour(name):
             found[f"“{name}” is trained as a tumour subtype."] = "See --normal-class."
     if recipe and recipe.gaps:
         text = (

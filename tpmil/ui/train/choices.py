@@ -13,9 +13,8 @@ from tpmil.features.catalogue import CATALOGUE
 from tpmil.features.recipe import DEFAULT_ENCODER
 from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import is_run
-from tpmil.names import name_key, natural_order
+from tpmil.names import name_key, natural_order, usual_normal_class
 from tpmil.phrases import counted, listed
-from tpmil.pipeline.train_preview import NORMAL_NAMES
 from tpmil.pipeline.train_request import TrainRequest, classes_option
 from tpmil.store.reviews import latest_reviews
 from tpmil.ui.shared import choosers, markup
@@ -246,8 +245,7 @@ def _classes(counts: dict[str, int], column: str) -> dict[str, str]:
 
 
 def _normal_class(classes: list[str]) -> str | None:
-    usual = next((name for key in NORMAL_NAMES for name in classes if name_key(name) == key), "")
-    options = ["", *classes]
+    usual, options = usual_normal_class(classes), ["", *classes]
     chosen = st.selectbox(
         "Normal class, with no tumour",
         options,
