@@ -121,6 +121,16 @@ def test_slides_that_fail_or_crash_are_named_and_the_rest_make_the_model(wanted,
     assert set(read_table(wanted.out / "predictions.csv").slide_id) == set(NAMES) - set(failed)
 
 
+def test_three_slides_in_a_row_that_crash_stop_only_the_first_try(
+    wanted, monkeypatch, encoding_only
+):
+    crash_on(monkeypatch, {"s2", "s3", "s4"})
+    with pytest.raises(TPMILError, match="stopped unexpectedly"):
+        TrainJob(wanted).run(ignore_progress)
+    TrainJob(wanted).run(ignore_progress)
+    assert list(failed_slides(wanted.out)) == ["s2", "s3", "s4"]
+
+
 def test_a_crash_is_not_blamed_on_the_slides_under_way_beside_it(wanted, monkeypatch):
     def overlapping(slides, on_slide, **arguments):
         for number, record in enumerate(make_records(slides)):

@@ -61,6 +61,7 @@ class TrainJob:
         """
         request, suspects, crashes = self.request, 0, Counter[int]()
         done = {name: "" for name, problem in _problems(request.out).items() if not problem}
+        failed_before = failed_slides(request.out)
         write_json(done, request.out / _SLIDES)  # Those that failed are tried again.
         while due := _due(request):
             job = _EncodeJob(request, due[:1] if suspects else due)
@@ -70,7 +71,8 @@ class TrainJob:
             except TPMILError as crash:
                 if suspects:
                     encoded = len(_problems(request.out)) - len(failed_slides(request.out))
-                    crashes[encoded] += 1
+                    # One that failed before does not count, or three such would stop every try.
+                    crashes[encoded] += slide_id(due[0]) not in failed_before
                     if crashes[encoded] == _MOST_CRASHES:
                         raise
                     _record(request, due[0], crash.message)
