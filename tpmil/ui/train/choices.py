@@ -17,6 +17,7 @@ from tpmil.names import name_key, natural_order, usual_normal_class
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.train_request import TrainRequest, classes_option
 from tpmil.store.reviews import latest_reviews
+from tpmil.training.methods import METHODS
 from tpmil.ui.shared import choosers, markup
 from tpmil.ui.shared.file_browser import browse
 from tpmil.ui.state import address, session
@@ -123,8 +124,8 @@ def advanced(request: TrainRequest, encodes: bool) -> TrainRequest:
         if encodes:
             kept = address.widget("encoder", DEFAULT_ENCODER, CATALOGUE)
             encoder = st.selectbox("Encoder", CATALOGUE, **kept)
-        kept = address.widget("method", "tpmil", METHOD_TITLES)
-        method = st.selectbox("Method", METHOD_TITLES, 0, METHOD_TITLES.__getitem__, **kept)
+        kept = address.widget("method", "tpmil", METHODS)
+        method = st.selectbox("Method", METHODS, 0, METHOD_TITLES.__getitem__, **kept)
         counts = [0, *range(2, 11)]
         folds = st.selectbox(
             "Folds of cross-validation",
