@@ -15,7 +15,7 @@ tasks, run = controls.scope(row, records), session.run()
 slides = [task.record for task in tasks]
 
 row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="plot-choices")
-colour, values = controls.colour_choice(row, run, slides)
+colour, values = controls.colour_choice(row, run, tasks)
 plots = controls.plots(controls.jobs(row, run, tasks))
 controls.table_download(row, plots, colour, values)
 controls.restore_button(row, plots[0])

@@ -38,7 +38,7 @@ def test_the_readmes_example_runs(tmp_path, monkeypatch):
     assert similar.patch[0] == focus
     assert set(table.prototype[similar.patch]) == {"Squamous"}
     assert result.overlay("Small cell").tobytes() != result.overlay("negative").tobytes()
-    with pytest.raises(tpmil.TPMILError, match="Choose from attention, prototypes, Adeno"):
+    with pytest.raises(tpmil.TPMILError, match="Choose from attention, prototypes, Evidence for"):
         result.overlay("heat")
 
 

@@ -149,12 +149,15 @@ class Result:
         return found.head(count)
 
     def _layer(self, name: str, finer: FinerMap | None = None) -> Layer:
-        names = ["attention", *(["prototypes"] if self.shown.model.prototypes else [])]
-        names += self.shown.model.prototypes
-        if name not in names:
-            raise TPMILError(f"There is no layer “{name}”. Choose from {', '.join(names)}.")
         analysis = self.shown.analysis
-        return layers(finer or analysis, self.shown.colours, analysis)[names.index(name)]
+        names = {f"closeness-{index}": each for index, each in enumerate(analysis.prototypes)}
+        by_name = {
+            layer.title if layer.signed else names.get(layer.key, layer.key): layer
+            for layer in layers(finer or analysis, self.shown.colours, analysis)
+        }
+        if name not in by_name:
+            raise TPMILError(f"There is no layer “{name}”. Choose from {', '.join(by_name)}.")
+        return by_name[name]
 
 
 def open_slide(path: Path | str, mpp: float | None = None, keep_ink: bool = False) -> Slide:

@@ -16,19 +16,20 @@ PLACES = np.array([(0, 0), (1, 0), (2, 0), (0, 1), (1, 1), (2, 1), (0, 2), (1, 2
 def scored(grid):
     """Values that depend on the place alone, and differently on x and on y."""
     x, y = grid.coords.T.astype(np.float32)
-    return ScoredPatches(grid, np.sin(x / 7 + y / 3), np.column_stack([x, 2 * y]))
+    return ScoredPatches(
+        grid, np.sin(x / 7 + y / 3), np.column_stack([x, 2 * y]), np.column_stack([x, y])
+    )
 
 
 def analysis_of(coords, size):
     own = scored(PatchGrid(np.array(coords), size))
-    patch_logits, names = np.zeros((len(coords), 2), np.float32), ("A", "negative")
     return Analysis(
         "a",
         ("A", "B"),
-        names,
+        ("A", "negative"),
         np.ones(2),
         own.scores,
-        patch_logits,
+        own.patch_logits,
         own.distances,
         own.grid.areas(),
         np.zeros(4),
@@ -65,6 +66,8 @@ def test_each_cell_is_the_mean_of_the_patches_that_cover_it(overlap, size):
         covering = ((known.grid.coords < centre) & (centre < known.grid.coords + size)).all(1)
         assert finer.relative_attention[cell] == pytest.approx(relative[covering].mean(), 1e-5)
         assert finer.distances[cell] == pytest.approx(known.distances[covering].mean(0))
+        for_b = relative * np.diff(known.patch_logits)[:, 0] / 2
+        assert finer.relative_evidence[cell, 1] == pytest.approx(for_b[covering].mean(), abs=1e-3)
 
 
 def test_a_field_costs_only_its_own_patches_and_gets_the_values_of_the_whole_map():
@@ -87,5 +90,6 @@ def test_a_finer_map_is_coloured_on_the_scale_of_the_slides_own():
     finer, colours = refined(analysis, 0.5)[2], {"A": "red", "negative": "grey"}
     finer = replace(finer, distances=np.vstack([finer.distances[:-4] * 9, finer.distances[-4:]]))
     finer.relative_attention[:-4] *= 99
+    finer.relative_evidence[:-4] *= 99
     for own, fine in zip(layers(analysis, colours), layers(finer, colours, analysis), strict=True):
         assert fine.ticks == own.ticks and fine.levels[-1] == own.levels[-1]

@@ -36,7 +36,7 @@ def embedding_of(model, monkeypatch):
 
     def sample(number, features, patient):
         analysis = analyse_bag(Bag("s", features), model)
-        values = analysis.relative_attention, analysis.distances
+        values = analysis.relative_attention, analysis.distances, analysis.relative_evidence
         return PatchSample(number, patient, np.arange(len(features)), features, *values)
 
     def embedding_of(slides, patients):

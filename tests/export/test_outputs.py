@@ -2,12 +2,15 @@ import pytest
 
 from tpmil.export.outputs import OUTPUTS
 
+ALL = {"report.html", "attention.png", "prototypes.png", "evidence.png", "qupath.geojson"}
+
 
 @pytest.mark.parametrize(
     ("lack", "files"),
     [
-        ({"slide": None}, {"report.html", "attention.png", "prototypes.png", "qupath.geojson"}),
-        ({"prototypes": False}, {"report.html", "attention.png", "qupath.geojson"}),
+        ({"slide": None}, ALL),
+        ({"prototypes": False}, ALL - {"prototypes.png"}),
+        ({"unfamiliar": True}, ALL - {"evidence.png"}),
         ({"coords": None}, {"report.html"}),
     ],
 )

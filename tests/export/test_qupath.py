@@ -23,6 +23,8 @@ def test_each_patch_is_a_tile_with_a_coloured_class_and_its_measurements(make_re
             "Distance to LUAD": 1,
             "Distance to LUSC": 5,
             "Distance to Other tissue": 4,
+            "Evidence for LUAD": 1.65,
+            "Evidence for LUSC": -1.65,
         }
     )
 

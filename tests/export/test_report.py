@@ -53,7 +53,6 @@ def test_a_report_gives_the_verdict_its_evidence_and_its_limits(make_result):
         "Other tissue 0.02 mm² · 33%",
         "2 patches could not be read",
         "Scored by fold 3.",
-        "Most in favour of LUSC",
         "For tests.",
         "resnet50.tv_in1k",
         wording.scope(result.model),
@@ -63,7 +62,9 @@ def test_a_report_gives_the_verdict_its_evidence_and_its_limits(make_result):
         wording.DISCLAIMER,
     ):
         assert text in page.text
-    assert {"Attention", "Nearest prototype", "Patch 1", "Patch A"} <= set(page.all("alt"))
+    assert {"Attention", "Nearest prototype", "Patch 1", "Evidence for LUAD"} <= set(
+        page.all("alt")
+    )
 
 
 @pytest.mark.parametrize(
@@ -85,7 +86,7 @@ def test_a_report_says_what_is_not_ruled_out(make_result, listed, threshold, sai
 def test_an_unfamiliar_slide_gets_the_warning_and_the_maps_but_no_answer(make_result):
     page = Page(make_result(unfamiliar=True))
     assert UNFAMILIAR in page.text and "Attention" in page.all("alt")
-    assert not re.search("Prediction LUAD|83%|17%|runner-up", page.text)
+    assert not re.search("Prediction LUAD|83%|17%|Evidence for", page.text)
     assert "%" not in page.text and "mm²" not in page.text
     assert "LUAD 83%" in Page(replace(make_result(unfamiliar=True), shown_anyway=True)).text
 
@@ -95,7 +96,7 @@ def test_hotspots_and_marked_regions_lie_on_their_tissue(shifted_result):
     pins = re.findall(r'left: ([\d.]+)%; top: ([\d.]+)%">(\w)<', page.source)
     places = {mark: (float(x) * 15.36, float(y) * 10.24) for x, y, mark in pins}
     assert places["1"] == pytest.approx((228, 188))
-    assert places["2"] == places["A"] == pytest.approx((1239, 835))
+    assert places["2"] == pytest.approx((1239, 835))
     assert page.all("viewbox") == ["0 0 1200 800"]
     assert [float(n) for n in page.all("points")[0].split()] == [0, 0, 600, 0, 600, 400]
 

@@ -209,7 +209,8 @@ def test_a_model_without_prototypes_says_what_is_absent(page, visit, cohort, tmp
     expect(page.locator(".verdict h2")).to_have_text("<i>A</i>")
     expect(page.get_by_text("trained without prototypes")).to_be_visible()
     layers = page.get_by_label("Layer", exact=True).locator("option")
-    expect(layers).to_have_text(["Attention", "Analysed tissue", "Slide alone"])
+    evidence = [f"Evidence for {name}" for name in ("<i>A</i>", "*B*", ":red[C]")]
+    expect(layers).to_have_text(["Attention", *evidence, "Analysed tissue", "Slide alone"])
     go_to(page, "Feature space")
     expect(page.locator(".js-plotly-plot")).to_be_visible()
     expect(page.get_by_text("trained without prototypes")).to_be_visible()

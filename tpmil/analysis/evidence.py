@@ -30,22 +30,6 @@ def numbered_spots(analysis: Analysis) -> dict[str, int]:
     return {str(number + 1): patch for number, patch in spots}
 
 
-def runner_up(analysis: Analysis) -> str:
-    return analysis.classes[np.argsort(-analysis.probabilities, kind="stable")[1]]
-
-
-def lean_to_runner_up(analysis: Analysis) -> NDArray[np.float32]:
-    """By how much each patch, on its own, prefers the runner-up to the likeliest class."""
-    first, second = map(analysis.classes.index, (analysis.likeliest, runner_up(analysis)))
-    return analysis.patch_logits[:, second] - analysis.patch_logits[:, first]
-
-
-def runner_up_spots(analysis: Analysis, count: int = 3) -> list[int]:
-    """The patches that pull the slide hardest towards the runner-up, or else resist it least."""
-    lean = lean_to_runner_up(analysis)
-    return apart(analysis, np.where(lean > 0, lean * analysis.attention, lean), count)
-
-
 def composition(analysis: Analysis) -> dict[str, float]:
     """The area that lies nearest to each prototype, in patches. Each spot counts once."""
     if not analysis.prototypes:

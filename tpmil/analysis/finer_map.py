@@ -2,10 +2,10 @@
 
 Each patch is split into cells, and a shifted patch starts at each cell's corner if it lies wholly
 on the slide's patches, so that it holds no glass or ink that they leave out. A cell takes the mean
-of all the patches that cover it. None of this enters the slide's prediction or its evidence.
+of all the patches that cover it. None of this enters the slide's prediction or its hotspots.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,25 +21,29 @@ OVERLAPS = 0.5, 0.75
 
 @dataclass(frozen=True)
 class ScoredPatches:
-    """Patches with their `scores` [N] and `distances` [N, P], as an `Analysis` has them."""
+    """Patches with their values, as an `Analysis` has them."""
 
     grid: PatchGrid
     scores: NDArray[np.float32]
     distances: NDArray[np.float32]
+    patch_logits: NDArray[np.float32]
 
     @classmethod
     def of(cls, analysis: Analysis) -> "ScoredPatches":
         assert analysis.grid is not None
-        return cls(analysis.grid, analysis.scores, analysis.distances)
+        return cls(analysis.grid, analysis.scores, analysis.distances, analysis.patch_logits)
 
     def __getitem__(self, rows: slice) -> "ScoredPatches":
-        return ScoredPatches(self.grid[rows], self.scores[rows], self.distances[rows])
+        return ScoredPatches(
+            self.grid[rows], self.scores[rows], self.distances[rows], self.patch_logits[rows]
+        )
 
     def __add__(self, other: "ScoredPatches") -> "ScoredPatches":
         return ScoredPatches(
             PatchGrid(np.concatenate([self.grid.coords, other.grid.coords]), self.grid.size),
             np.concatenate([self.scores, other.scores]),
             np.concatenate([self.distances, other.distances]),
+            np.concatenate([self.patch_logits, other.patch_logits]),
         )
 
 
@@ -50,9 +54,11 @@ class FinerMap:
     overlap: float
     patches: NDArray[np.intp]
     cells: PatchGrid
+    classes: tuple[str, ...]
     prototypes: tuple[str, ...]
     relative_attention: NDArray[np.float64]  # As a multiple of the slide's own average.
     distances: NDArray[np.float32]
+    relative_evidence: NDArray[np.float64]
 
 
 def cells_across(overlap: float) -> int:
@@ -101,9 +107,16 @@ class CellLattice:
         if same and np.allclose(distances[cells], part.distances):
             return None
         relative[cells], distances[cells] = part.relative_attention, part.distances
-        grid = PatchGrid(self._corners[self._own.ravel()], part.cells.size)
-        patches = np.arange(len(analysis))
-        return FinerMap(self._overlap, patches, grid, analysis.prototypes, relative, distances)
+        evidence = analysis.relative_evidence.repeat(each, 0)
+        evidence[cells] = part.relative_evidence
+        return replace(
+            part,
+            patches=np.arange(len(analysis)),
+            cells=PatchGrid(self._corners[self._own.ravel()], part.cells.size),
+            relative_attention=relative,
+            distances=distances,
+            relative_evidence=evidence,
+        )
 
     def finer_map(self, analysis: Analysis, known: ScoredPatches) -> FinerMap:
         """Of the patches for which nothing is missing. `known` includes the analysis's own."""
@@ -116,16 +129,22 @@ class CellLattice:
         # Against the slide's own softmax, so that 1× means the same on both maps.
         average = logsumexp(analysis.scores.astype(np.float64)) - np.log(len(analysis))
         relative = np.exp(known.scores.astype(np.float64) - average)
-        values = np.column_stack([np.ones(len(rows)), relative[rows], known.distances[rows]])
+        evidence = analysis.evidence_of(relative, known.patch_logits)
+        values = np.column_stack([np.ones(len(relative)), relative, known.distances, evidence])[
+            rows
+        ]
         sums = np.zeros((len(self._corners), values.shape[1]))
         for column in covered.T:  # No cell comes twice in a column.
             sums[column] += values
         means = sums[cells, 1:] / sums[cells, :1]
+        attention, distances, evidence = np.split(means, [1, 1 + len(analysis.prototypes)], 1)
         return FinerMap(
             self._overlap,
             patches,
             PatchGrid(self._corners[cells], -(-self._grid.size // self._split)),
+            analysis.classes,
             analysis.prototypes,
-            means[:, 0],
-            means[:, 1:].astype(np.float32),
+            attention[:, 0],
+            distances.astype(np.float32),
+            evidence,
         )

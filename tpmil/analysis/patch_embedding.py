@@ -26,9 +26,11 @@ class PatchEmbedding:
 
     slides: NDArray[np.int64]
     patches: NDArray[np.int64]
+    classes: tuple[str, ...]
     prototypes: tuple[str, ...]
     relative_attention: NDArray[np.float64]
     distances: NDArray[np.float32]
+    relative_evidence: NDArray[np.float64]
     layout: UmapLayout
     patients: NDArray[np.int64]
     probes: NDArray[np.int64]
@@ -63,6 +65,7 @@ class PatchSample:
     features: Tensor
     relative_attention: NDArray[np.float64]
     distances: NDArray[np.float32]
+    relative_evidence: NDArray[np.float64]
 
 
 @torch.inference_mode()
@@ -82,9 +85,11 @@ def embed_samples(
     return PatchEmbedding(
         np.repeat([sample.slide for sample in samples], sizes),
         np.concatenate([sample.patches for sample in samples]),
+        model.classes,
         model.prototypes,
         np.concatenate([sample.relative_attention for sample in samples]),
         np.concatenate([sample.distances for sample in samples]),
+        np.concatenate([sample.relative_evidence for sample in samples]),
         lay_out(features, model, settings, refined),
         patients,
         *_nearest_of_other_patients(vectors, patients, np.random.default_rng(settings.seed)),

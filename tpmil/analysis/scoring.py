@@ -79,6 +79,29 @@ class Analysis:
         return self.attention * len(self)
 
     @property
+    def evidence(self) -> NDArray[np.float64]:
+        """[M, K]: what each patch adds to each class's logit, before calibration.
+
+        A column sums to its class's logit less the mean of all the logits, so the softmax of the
+        sums is the network's answer. It is NaN where there is no verdict, or none yet.
+        """
+        return self.relative_evidence / len(self)
+
+    @property
+    def relative_evidence(self) -> NDArray[np.float64]:
+        """The centred logits that the slide would have if every patch added as much as this one."""
+        return self.evidence_of(self.relative_attention, self.patch_logits)
+
+    def evidence_of(
+        self, attention: NDArray[np.float64], patch_logits: NDArray[np.float32]
+    ) -> NDArray[np.float64]:
+        """The same for other patches of this slide, such as a finer map's."""
+        if self.prediction is None or self.borrowed is not None:
+            return np.full(patch_logits.shape, np.nan)
+        # What a patch adds to all classes alike changes no probability, so it is not evidence.
+        return attention[:, None] * (patch_logits - patch_logits.mean(1, float, keepdims=True))
+
+    @property
     def nearest(self) -> NDArray[np.intp]:
         """For each patch, the index in `prototypes` of the nearest one."""
         return self.distances.argmin(1)

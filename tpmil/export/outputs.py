@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from tpmil.export.pictures import draw_picture
 from tpmil.export.qupath import geojson
 from tpmil.export.report import html_report
-from tpmil.render.layers import attention_layer, prototype_layer
+from tpmil.render.layers import attention_layer, evidence_layers, prototype_layer
 from tpmil.render.slide_result import SlideResult
-from tpmil.render.wording import NO_ATTENTION, NO_COORDINATES, NO_PROTOTYPES
+from tpmil.render.wording import NO_ATTENTION, NO_COORDINATES, NO_EVIDENCE, NO_PROTOTYPES
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,15 @@ def _needs_prototypes(result: SlideResult) -> str:
     return _needs_places(result) if result.analysis.prototypes else NO_PROTOTYPES
 
 
+def _needs_verdict(result: SlideResult) -> str:
+    return _needs_places(result) if result.analysis.prediction else NO_EVIDENCE
+
+
+def _evidence_map(result: SlideResult) -> bytes:
+    by_class = evidence_layers(result.map, result.analysis)
+    return draw_picture(result, by_class[result.analysis.likeliest])
+
+
 OUTPUTS: tuple[Output, ...] = (
     Output("report.html", "report", "Case report", "text/html", html_report, lambda _: ""),
     Output(
@@ -53,6 +62,7 @@ OUTPUTS: tuple[Output, ...] = (
         lambda result: draw_picture(result, prototype_layer(result.map, result.colours)),
         _needs_prototypes,
     ),
+    Output("evidence.png", "png", "Evidence map", "image/png", _evidence_map, _needs_verdict),
     Output(
         "qupath.geojson", "geojson", "QuPath tiles", "application/geo+json", geojson, _needs_places
     ),

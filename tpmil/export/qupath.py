@@ -8,7 +8,7 @@ import numpy as np
 
 from tpmil.render import wording
 from tpmil.render.colours import ramp
-from tpmil.render.layers import prototype_layer
+from tpmil.render.layers import evidence_title, prototype_layer
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.coordinates import to_scan
 
@@ -65,8 +65,9 @@ def _measurements(result: SlideResult) -> list[dict[str, float]]:
     share = np.full(len(values.distances), np.nan) if result.finer else analysis.attention
     names = ["Attention", "Attention over average"]
     names += [f"Distance to {wording.title(name)}" for name in analysis.prototypes]
-    short = np.column_stack([values.relative_attention, values.distances]).round(4)
-    rows = np.column_stack([share, short])
+    names += map(evidence_title, analysis.classes)
+    short = np.column_stack([values.relative_attention, values.distances, values.relative_evidence])
+    rows = np.column_stack([share, short.round(4)])
     if result.model.is_patterns:
         names, rows = names[2:], rows[:, 2:]
     return [

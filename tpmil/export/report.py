@@ -9,7 +9,7 @@ from tpmil.analysis import evidence
 from tpmil.export.templating import data_url, logo_url, templates
 from tpmil.render import wording
 from tpmil.render.canvas import ThumbnailCanvas
-from tpmil.render.layers import attention_layer, prototype_layer
+from tpmil.render.layers import Layer, attention_layer, evidence_layers, prototype_layer
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.tiles import jpeg, picture
 
@@ -32,8 +32,6 @@ def html_report(result: SlideResult) -> bytes:
     """Of the slide it holds only the ID and the tissue: its label and header name the patient."""
     analysis = result.analysis
     canvas = None if analysis.grid is None else ThumbnailCanvas.of(result, _MAP_SIDE)
-    # Naming the runner-up of an unfamiliar slide would give away the verdict that it is denied.
-    against = evidence.runner_up_spots(analysis) if analysis.prediction else []
     warnings = [text for text in analysis.warnings if text != analysis.verdict_warning]
     environment = templates()
     environment.filters["jpeg"] = lambda image: data_url(jpeg(image), "image/jpeg")
@@ -45,11 +43,18 @@ def html_report(result: SlideResult) -> bytes:
         attention=None if result.model.is_patterns else attention_layer(result.map, analysis),
         prototypes=prototype_layer(result.map, result.colours) if analysis.prototypes else None,
         spots=_spots(result, canvas, evidence.numbered_spots(analysis)),
-        runner_up=_spots(result, canvas, dict(zip("ABC", against, strict=False))),
+        evidence=_evidence(result),
         logo=logo_url(),
         made=datetime.now().astimezone(),
     )
     return page.encode(errors="replace")  # A file's name need not be valid Unicode.
+
+
+def _evidence(result: SlideResult) -> list[Layer]:
+    """For the two likeliest classes. Of only two, the second map would be the first reversed."""
+    by_class = evidence_layers(result.map, result.analysis)
+    shown = wording.probabilities(result)[: min(2, len(by_class) - 1)] if by_class else []
+    return [by_class[row.name] for row in shown]
 
 
 def _spots(

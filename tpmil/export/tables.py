@@ -13,7 +13,7 @@ from tpmil.analysis.scoring import Analysis
 from tpmil.analysis.umap_layout import UmapLayout
 from tpmil.cohort.records import SlideRecord
 from tpmil.model.model import are_patterns
-from tpmil.render.layers import PatchValues
+from tpmil.render.layers import PatchValues, has_evidence
 from tpmil.slides.grid import PatchGrid
 
 
@@ -23,7 +23,7 @@ def patch_table(analysis: Analysis, layout: UmapLayout | None = None) -> pd.Data
     if analysis.grid is not None:
         table["x"], table["y"] = analysis.grid.coords.T
         table["size"] = analysis.grid.size
-    _add_values(table, analysis, attention=analysis.attention)
+    _add_values(table, analysis, "", analysis.attention, analysis.evidence)
     if layout:
         table["umap_x"], table["umap_y"] = layout.patches.T
     return table
@@ -34,7 +34,7 @@ def cell_table(finer: FinerMap) -> pd.DataFrame:
     (x, y), each = finer.cells.coords.T, len(finer.cells) // len(finer.patches)
     table = pd.DataFrame({"x": x, "y": y, "size": finer.cells.size})
     table["patch"] = finer.patches.repeat(each)
-    _add_values(table, finer, relative_attention=finer.relative_attention)
+    _add_values(table, finer, "relative_", finer.relative_attention, finer.relative_evidence)
     return table
 
 
@@ -60,7 +60,9 @@ def embedding_table(
     for number, grid in grids.items():
         rows = embedding.slides == number
         table.loc[rows, ["x", "y"]] = grid.coords[embedding.patches[rows]]
-    _add_values(table, embedding, relative_attention=embedding.relative_attention)
+    _add_values(
+        table, embedding, "relative_", embedding.relative_attention, embedding.relative_evidence
+    )
     table["umap_x"], table["umap_y"] = embedding.layout.patches.T
     if beside:
         table["beside_umap_x"], table["beside_umap_y"] = beside.patches.T
@@ -91,11 +93,19 @@ def _patient(record: SlideRecord, review: Review) -> str:
     return next((name for name in (record.case_id, review.case_id) if name not in invented), "")
 
 
-def _add_values(table: pd.DataFrame, values: PatchValues, **attention: NDArray[np.float64]) -> None:
-    """The column of attention, which tissue patterns lack, and those of the prototypes."""
+def _add_values(
+    table: pd.DataFrame,
+    values: PatchValues,
+    prefix: str,
+    attention: NDArray[np.float64],
+    evidence: NDArray[np.float64],
+) -> None:
+    """The columns of attention, prototypes and evidence, as far as there are such."""
     names = values.prototypes
-    for name, column in () if are_patterns(names) else attention.items():
-        table[name] = column
+    if not are_patterns(names):
+        table[f"{prefix}attention"] = attention
     table["prototype"] = pd.Index(names)[values.distances.argmin(1)] if names else None
     for name, distances in zip(names, values.distances.T, strict=True):
         table[f"d_{name}"] = distances
+    if has_evidence(values):
+        table[[f"{prefix}evidence_{name}" for name in values.classes]] = evidence

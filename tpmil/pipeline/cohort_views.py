@@ -130,7 +130,11 @@ class EmbeddingJob(ViewJob[PatchEmbedding]):
             short += [task.record.name] * (len(patches) < shares[number])
             rows = np.sort(rng.permutation(len(patches))[: shares[number]])
             patches, patient = patches[rows], task.record.case_id or task.record.key
-            values = analysis.relative_attention[patches], analysis.distances[patches]
+            values = (
+                analysis.relative_attention[patches],
+                analysis.distances[patches],
+                analysis.relative_evidence[patches],
+            )
             samples.append(PatchSample(number, patient, patches, features[rows], *values))
         progress(Progress("Laying out the patches. The first time, this can take two minutes"))
         embedding = embed_samples(samples, self.model, self.settings, self.refined)

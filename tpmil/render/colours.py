@@ -23,6 +23,7 @@ RUN_COLOURS = (INK, "#CC79A7", "#0F6B78", "#8C6D31", "#8E44AD", "#7F8C2B", "#B03
 _EOSIN = "#E296BE"
 _DISTINCT = 64
 TISSUE = "#009E73"
+_AGAINST_TO_FOR = "#0B3C8C", "#3A8FD9", "#E8E8E8", "#F59B23", "#B33A00"
 
 
 def class_colours(classes: Sequence[str], normal_class: str | None = None) -> dict[str, str]:
@@ -64,6 +65,14 @@ def ramp() -> NDArray[np.uint8]:
     levels = np.arange(256, dtype=np.uint8)
     colours = cv2.applyColorMap(levels[:, None], cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
     return np.column_stack([colours, np.interp(levels, [0, 128], [40, 255]).astype(np.uint8)])
+
+
+def signed_ramp() -> NDArray[np.uint8]:
+    """Blue through nothing to orange, as RGBA [256, 4]. Tissue shows through the middle."""
+    places, stops = np.linspace(-1, 1, 256), palette(_AGAINST_TO_FOR).T[:3]
+    colours = [np.interp(places, np.linspace(-1, 1, len(each)), each) for each in stops]
+    opacity = np.interp(abs(places), [0.01, 0.5], [0, 255])
+    return np.column_stack([*colours, opacity]).round().astype(np.uint8)
 
 
 def palette(colours: Sequence[str]) -> NDArray[np.uint8]:

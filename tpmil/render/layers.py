@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tpmil.model.model import METHOD_TITLES, PATTERNS, are_patterns
-from tpmil.render.colours import TISSUE, palette, ramp
+from tpmil.render.colours import TISSUE, palette, ramp, signed_ramp
 from tpmil.render.wording import title
 
 
@@ -16,7 +16,8 @@ class Layer:
     """Patch i is drawn in `colours[levels[i]]`, which is RGBA.
 
     The legend is `ticks`, places from 0 to 1 along `colours` with their labels, for a continuous
-    map; or `names`, one for each colour, for a map of categories.
+    map; or `names`, one for each colour, for a map of categories. A `signed` map is faintest in
+    the middle of its colours.
     """
 
     key: str
@@ -26,30 +27,35 @@ class Layer:
     colours: NDArray[np.uint8]
     ticks: tuple[tuple[float, str], ...] = ()
     names: tuple[str, ...] = ()
+    signed: bool = False
 
 
 class PatchValues(Protocol):
     """Those of one slide's analysis or finer map, or of a sample from many."""
 
     @property
+    def classes(self) -> tuple[str, ...]: ...
+    @property
     def prototypes(self) -> tuple[str, ...]: ...
     @property
     def relative_attention(self) -> NDArray[np.floating]: ...
     @property
     def distances(self) -> NDArray[np.float32]: ...
+    @property
+    def relative_evidence(self) -> NDArray[np.float64]: ...
 
 
 def layers(
     values: PatchValues, colours: dict[str, str], scale: PatchValues | None = None
 ) -> list[Layer]:
-    """Attention, the nearest prototype and the closeness to each, as far as the model has them.
+    """Attention, the nearest prototype, evidence and closeness, as far as the result has them.
 
     Given a `scale`, colours and legends are those of its own layers, as a finer map's must be.
     """
     closeness = [closeness_layer(values, index, scale) for index in range(len(values.prototypes))]
     nearest = [prototype_layer(values, colours)] if values.prototypes else []
     attention = [] if are_patterns(values.prototypes) else [attention_layer(values, scale)]
-    return [*attention, *nearest, *closeness]
+    return [*attention, *nearest, *evidence_layers(values, scale).values(), *closeness]
 
 
 def attention_layer(values: PatchValues, scale: PatchValues | None = None) -> Layer:
@@ -66,6 +72,44 @@ def attention_layer(values: PatchValues, scale: PatchValues | None = None) -> La
         ramp(),
         ticks=((0, "low"), *average, (1, "high")),
     )
+
+
+def evidence_layers(values: PatchValues, scale: PatchValues | None = None) -> dict[str, Layer]:
+    """By class, if there is a verdict. They share one scale, so that little evidence looks so."""
+    if not has_evidence(values):
+        return {}
+    evidence, top = np.nan_to_num(values.relative_evidence), _strong_evidence(scale or values)
+    return {
+        name: Layer(
+            f"evidence-{index}",
+            evidence_title(name),
+            f"Orange patches made {name} more likely than the other classes, and blue ones less. "
+            "Clear ones hardly counted.",
+            to_levels((1 + evidence[:, index] / top) / 2),
+            signed_ramp(),
+            ticks=((0, "against"), (0.5, "none"), (1, "for")),
+            signed=True,
+        )
+        for index, name in enumerate(values.classes)
+    }
+
+
+def evidence_title(name: str) -> str:
+    return f"Evidence for {name}"
+
+
+def has_evidence(values: PatchValues) -> bool:
+    return bool(np.isfinite(values.relative_evidence).any())
+
+
+def _strong_evidence(values: PatchValues) -> float:
+    """The patches that are at least this strong hold a quarter of all the evidence.
+
+    A quantile of the patches would lie in benign tissue wherever a small deposit decides, and light
+    that tissue up. Below 1, a whole slide of such patches would leave the answer in doubt.
+    """
+    sizes = np.nan_to_num(abs(values.relative_evidence)).max(1)
+    return max(1.0, float(np.quantile(sizes, 0.75, weights=sizes + 1e-9, method="inverted_cdf")))
 
 
 def prototype_layer(values: PatchValues, colours: dict[str, str]) -> Layer:

@@ -37,6 +37,7 @@ NO_VERDICT = (
 )
 PATTERN_CAVEAT = "A pattern can also be a stain, a fold or a blur, so look at its patches."
 NO_ATTENTION = "Tissue patterns give no verdict, so no patch has more attention than another."
+NO_EVIDENCE = "There is no verdict on this slide, so there is no evidence for or against one."
 UNCHECKED_BRIEFLY = "The model cannot tell unfamiliar slides"
 DEMO_ELSEWHERE = "The demo model has seen only drawn slides, and can say nothing of real tissue."
 
@@ -202,12 +203,6 @@ def opinion(review: Review) -> str:
         "labelled": f"Labelled {review.label}",
         "unsure": "Unsure",
     }[review.verdict]
-
-
-def runner_up_heading(analysis: Analysis) -> str:
-    name = evidence.runner_up(analysis)
-    favoured = (evidence.lean_to_runner_up(analysis) > 0).any()
-    return f"Most in favour of {name}" if favoured else f"Least against {name}"
 
 
 def provenance(model: Model) -> dict[str, str]:

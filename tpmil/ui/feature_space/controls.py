@@ -23,7 +23,7 @@ from tpmil.pipeline.task import SlideTask
 from tpmil.render import wording
 from tpmil.render.colours import model_colours
 from tpmil.render.column_layers import column_layer
-from tpmil.render.layers import Layer, layers, nearest_title
+from tpmil.render.layers import Layer, evidence_title, layers, nearest_title
 from tpmil.tables import download_bytes
 from tpmil.ui.feature_space.explorer import Plot, selection
 from tpmil.ui.shared import markup, toolbar
@@ -72,12 +72,15 @@ def is_one_slide() -> bool:
 
 
 def colour_choice(
-    row: DeltaGenerator, run: Run, records: list[SlideRecord]
+    row: DeltaGenerator, run: Run, tasks: tuple[SlideTask, ...]
 ) -> tuple[str, list[str]]:
     """What to colour by and, if that is known of slides and not of patches, each slide's value."""
     prototypes = [f"Closeness to {wording.title(name)}" for name in run.model.prototypes]
     nearest = [nearest_title(run.model.prototypes)] * bool(prototypes)
-    of_patches = [*nearest, *["Attention"] * (not run.model.is_patterns), *prototypes]
+    has_verdict = any(outcome.prediction for task in tasks if (outcome := task.outcome()))
+    evidence = list(map(evidence_title, run.model.classes)) * has_verdict
+    of_patches = [*nearest, *["Attention"] * (not run.model.is_patterns), *evidence, *prototypes]
+    records = [task.record for task in tasks]
     names = [record.name for record in records]
     of_slides = {"Slide": names} if len(records) > 1 else {}
     if any(record.label for record in records):
@@ -103,7 +106,8 @@ def layer_of(name: str, values: list[str], embedding: PatchEmbedding, run: Run) 
     colours = model_colours(run.model)
     if values:
         return column_layer(name, values, embedding.slides, colours)
-    return next(layer for layer in layers(embedding, colours) if layer.title == name)
+    found = layers(embedding, colours)  # Without evidence, if no slide with a verdict gave a patch.
+    return next((layer for layer in found if layer.title == name), found[0])
 
 
 def jobs(row: DeltaGenerator, run: Run, tasks: tuple[SlideTask, ...]) -> dict[str, EmbeddingJob]:

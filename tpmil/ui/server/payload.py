@@ -32,10 +32,8 @@ def map_payload(result: SlideResult, final: bool) -> dict[str, Any]:
     analysis = result.analysis
     assert result.slide and analysis.grid is not None
     spots, heading = evidence.numbered_spots(analysis), wording.spots_heading(result.model)
-    strips = [{"title": heading, "marks": list(spots), "patches": list(spots.values())}]
-    if analysis.prediction:
-        heading = wording.runner_up_heading(analysis)
-        strips.append({"title": heading, "patches": evidence.runner_up_spots(analysis)})
+    # Hotspots must wait for the verdict, but patterns say nothing until their patches show.
+    spots = spots if final or result.model.is_patterns else {}
     return {
         "final": final,
         "slide": slide_payload(result.slide),
@@ -53,8 +51,7 @@ def map_payload(result: SlideResult, final: bool) -> dict[str, Any]:
             vars(layer) | {"levels": packed(layer.levels, "u1"), "colours": layer.colours.tolist()}
             for layer in (*layers(analysis, result.colours), tissue_layer(analysis))
         ],
-        # Hotspots must wait for the verdict, but patterns say nothing until their patches show.
-        "strips": strips if final or result.model.is_patterns else [],
+        "spots": {"title": heading, "marks": list(spots), "patches": list(spots.values())},
     }
 
 

@@ -36,8 +36,10 @@ export class PatchMap {
     return this.prototypes[this.layer("prototypes")?.levels[i]];
   }
 
-  // What the threshold hides by, on a map of categories: attention, or else being typical.
-  weight(i) {
+  // What the threshold hides by. On a map of categories it is attention, or else being typical.
+  strength(layer, i) {
+    if (layer.signed) return Math.abs(2 * layer.levels[i] - 255);
+    if (layer.ticks.length) return layer.levels[i];
     const own = this.attention ? "attention" : `closeness-${this.layer("prototypes").levels[i]}`;
     return this.layer(own).levels[i];
   }

@@ -82,23 +82,23 @@ export function regionCard(map, polygon) {
   ];
 }
 
-export function strips(map, url, onChoose) {
-  return map.strips.map(({ title, marks, patches }) => {
-    const spots = patches.map((i, n) => {
-      const spot = element(
-        "button",
-        {
-          className: "spot",
-          title: map.attention ? `Attention ${times(map.attention[i])}` : map.nearest(i).name,
-          onclick: () => onChoose(i),
-        },
-        element("img", { src: `${url}/patches/${i}.jpg`, alt: `${title} ${n + 1}` }),
-        ...(marks ? [element("b", {}, marks[n])] : []),
-      );
-      spot.dataset.patch = i;
-      if (map.nearest(i)) spot.style.borderBottomColor = map.nearest(i).colour;
-      return spot;
-    });
-    return element("section", {}, element("h4", { title }, title), element("div", {}, ...spots));
+export function strip(map, url, onChoose) {
+  const { title, marks, patches } = map.spots;
+  const spots = patches.map((i, n) => {
+    const spot = element(
+      "button",
+      {
+        className: "spot",
+        title: map.attention ? `Attention ${times(map.attention[i])}` : map.nearest(i).name,
+        onclick: () => onChoose(i),
+      },
+      element("img", { src: `${url}/patches/${i}.jpg`, alt: `${title} ${n + 1}` }),
+      element("b", {}, marks[n]),
+    );
+    spot.dataset.patch = i;
+    if (map.nearest(i)) spot.style.borderBottomColor = map.nearest(i).colour;
+    return spot;
   });
+  const heading = element("h4", {}, title);
+  return spots.length ? [element("section", {}, heading, element("div", {}, ...spots))] : [];
 }

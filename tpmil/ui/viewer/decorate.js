@@ -9,8 +9,8 @@ export function decorate(context, pane, { map, slide, state }) {
   if (pane.overlay) {
     // Once a patch is large on screen, its number moves to the corner and hides no cells.
     const place = (i) => (map.size * pane.view().zoom > 60 ? map.corner(i) : map.centre(i));
-    const [spots] = map.strips;
-    spots?.patches.forEach((i, n) => tag(context, pane.toScreen(place(i)), spots.marks[n]));
+    const { spots } = map;
+    spots.patches.forEach((i, n) => tag(context, pane.toScreen(place(i)), spots.marks[n]));
   }
   regions.forEach((region, n) => {
     outline(context, pane, region);

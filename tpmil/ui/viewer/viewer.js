@@ -1,6 +1,6 @@
 // The slide viewer. `state` holds all that the reader has set, and `render` shows it.
 import { LOOK, readAddress, writeAddress } from "./address.js";
-import { glance, legend, patchCard, regionCard, strips } from "./cards.js";
+import { glance, legend, patchCard, regionCard, strip } from "./cards.js";
 import { wireCommands } from "./commands.js";
 import { decorate } from "./decorate.js";
 import { changeDraft, draftOf } from "./drafts.js";
@@ -97,7 +97,7 @@ export default class Viewer {
   }
 
   stepHotspot(by) {
-    const spots = this.map?.strips[0]?.patches ?? [];
+    const spots = this.map?.spots.patches ?? [];
     const now = spots.indexOf(this.state.chosen?.patch);
     if (spots.length) this.#flyTo(spots.at((now < 0 ? Math.min(by, 0) : now + by) % spots.length));
   }
@@ -151,7 +151,7 @@ export default class Viewer {
     if (payload) {
       this.map = PatchMap.from(payload);
       this.finer.refresh();
-      this.$(".strips").replaceChildren(...strips(this.map, url, (i) => this.#flyTo(i)));
+      this.$(".strips").replaceChildren(...strip(this.map, url, (i) => this.#flyTo(i)));
       this.#render();
     }
     clearTimeout(this.polling);
@@ -283,11 +283,10 @@ export default class Viewer {
     const layer = key === BARE.key ? undefined : (map?.layer(key) ?? map?.layers[0]);
     const look = `${layer?.key} ${threshold} ${smooth} ${only}`;
     if (pane.painted?.map !== map || pane.painted?.look !== look) {
-      const strength = (i) => (layer.ticks.length ? layer.levels[i] : map.weight(i));
       const alone = layer?.key === "prototypes" && only < layer.names.length ? only : -1;
       const keep = (i) =>
         layer.key === "tissue" ||
-        ((!threshold || strength(i) >= threshold) && (alone < 0 || layer.levels[i] === alone));
+        ((!threshold || map.strength(layer, i) >= threshold) && (alone < 0 || layer.levels[i] === alone));
       pane.painted = { map, look, layer, picture: layer && map.paint(layer, keep, smooth) };
       const box = pane.root.querySelector(".legend");
       const [select, body] = [pane.menu, box.lastElementChild];
@@ -313,7 +312,7 @@ export default class Viewer {
     card.shown = { chosen, map: this.map };
     const [heading, body] = [card.querySelector("header b"), card.lastElementChild];
     if ("patch" in chosen) {
-      const spot = this.map.strips[0]?.patches.indexOf(chosen.patch) ?? -1;
+      const spot = this.map.spots.patches.indexOf(chosen.patch);
       const name = this.map.attention
         ? `Hotspot ${spot + 1}`
         : `Typical of ${this.map.nearest(chosen.patch).name}`;
