@@ -13,9 +13,13 @@ def check_size(path: Path, limit: int, kind: str, loaded_bytes: int = 0) -> None
         stored_bytes = _unpacked_bytes(path)
     except OSError as error:
         raise TPMILError(f"{path} cannot be opened: {error.strerror}.") from error
-    if max(stored_bytes, loaded_bytes) > limit:
+    check_bytes(path.name, max(stored_bytes, loaded_bytes), limit, kind)
+
+
+def check_bytes(name: str, count: int, limit: int, kind: str) -> None:
+    if count > limit:
         size = f"{limit // 10**9} GB" if limit >= 10**9 else f"{limit // 10**6} MB"
-        raise TPMILError(f"{path.name} holds more than {size}, which is the limit for a {kind}.")
+        raise TPMILError(f"{name} holds more than {size}, which is the limit for a {kind}.")
 
 
 def _unpacked_bytes(path: Path) -> int:

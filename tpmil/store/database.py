@@ -1,19 +1,21 @@
-"""The SQLite database of what cannot be computed again: reviews, corrections and settings."""
+"""The SQLite database of what cannot be computed again: reviews, regions and settings."""
 
 import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
 from tpmil.errors import TPMILError, check_version
 from tpmil.files import data_dir
+from tpmil.store.review_regions import migrate_regions
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Version 1 had the first table alone, and kept the rest in settings.json.
+# Version 2 had no annotations.
 _OLD_SETTINGS = "settings.json"
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS reviews (
@@ -27,8 +29,13 @@ _SCHEMA = (
     )""",
     "CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT)",
     "CREATE TABLE IF NOT EXISTS queue (key TEXT PRIMARY KEY, task TEXT)",
+    """CREATE TABLE IF NOT EXISTS annotations (
+        content TEXT, bytes INTEGER, number INTEGER, name TEXT, author TEXT, time TEXT,
+        deleted INTEGER DEFAULT 0, shape BLOB, PRIMARY KEY (content, number)
+    )""",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+_Values = Sequence[object] | Mapping[str, object]
 _lock = threading.RLock()  # So that only one thread sets a damaged file aside.
 
 
@@ -37,9 +44,9 @@ def query(sql: str, *values: object) -> list[sqlite3.Row]:
     return _execute(sql, [values], writing=False)
 
 
-def write(sql: str, *rows: Sequence[object]) -> None:
+def write(sql: str, *rows: _Values) -> list[sqlite3.Row]:
     """Run a statement once for each row of values, in one transaction."""
-    _execute(sql, rows, writing=True)
+    return _execute(sql, rows, writing=True)
 
 
 def damage_note() -> str:
@@ -47,13 +54,13 @@ def damage_note() -> str:
     with suppress(OSError):
         if found := sorted(data_dir().glob("*.damaged-*")):
             return (
-                "Saved reviews, scales or settings were damaged and are not being used. They are "
+                "Saved reviews, regions or settings were damaged and are not being used. They are "
                 f"kept in {' and '.join(map(str, found))}. Restore a backup, or move that away."
             )
     return ""
 
 
-def _execute(sql: str, rows: Sequence[Sequence[object]], writing: bool) -> list[sqlite3.Row]:
+def _execute(sql: str, rows: Sequence[_Values], writing: bool) -> list[sqlite3.Row]:
     path = data_dir() / "reviews.sqlite"
     with _lock:
         try:
@@ -83,22 +90,28 @@ def _transaction(path: Path, writing: bool) -> Iterator[sqlite3.Connection]:
         if writing:
             with database:
                 if version < FORMAT_VERSION:
-                    _migrate(database)
+                    _migrate(database, version)
                 yield database
             _retire_settings()
         elif version < FORMAT_VERSION:
             with closing(sqlite3.connect(":memory:")) as copy:
                 database.backup(copy)
                 copy.row_factory = sqlite3.Row
-                _migrate(copy)
+                _migrate(copy, version)
                 yield copy
         else:
             yield database
 
 
-def _migrate(database: sqlite3.Connection) -> None:
+def _migrate(database: sqlite3.Connection, version: int) -> None:
     for statement in _SCHEMA:
         database.execute(statement)
+    migrate_regions(database)
+    if version < 2:
+        _migrate_settings(database)
+
+
+def _migrate_settings(database: sqlite3.Connection) -> None:
     path = data_dir() / _OLD_SETTINGS
     try:
         settings = json.loads(path.read_bytes())

@@ -40,8 +40,19 @@ def _files_by_slide(folder: Path) -> dict[str, list[Path]]:
 
 def sample_in(path: Path | None) -> Bag | None:
     """The header of a feature file that holds only a sample of its slide."""
-    header = _header(path) if path and path.suffix.lower() == ".h5" else None
+    header = header_of(path)
     return header if header and header.sampled_from else None
+
+
+def slide_key_in(path: Path) -> str:
+    """The content key of the slide that a feature file of ours was made from, or ""."""
+    header = header_of(path)
+    return header.slide_key if header else ""
+
+
+def header_of(path: Path | None) -> Bag | None:
+    """None for a slide, and for another program's features."""
+    return _header(path) if path and path.suffix.lower() == ".h5" else None
 
 
 class FeatureStore:

@@ -1,0 +1,1 @@
+"""Regions drawn on slides: their shapes and classes, the patches they cover, and their files."""

@@ -1,0 +1,82 @@
+"""Which patches a slide's regions cover."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation
+from tpmil.annotations.shapes import squares
+from tpmil.slides.coordinates import Box, from_scan
+from tpmil.slides.grid import PatchGrid
+
+UNMARKED, UNKNOWN = -1, -2
+_HALF = 0.5 + 1e-9  # So that rounding does not give away a patch that is cut exactly in two.
+
+
+def overlaps(shape: shapely.Geometry, grid: PatchGrid) -> NDArray[np.float64]:
+    """The part of each patch that the shape covers [M], from 0 to 1."""
+    left, top, right, bottom = shape.bounds
+    is_near = (grid.coords + grid.size > (left, top)) & (grid.coords < (right, bottom))
+    near, shares = np.flatnonzero(is_near.all(1)), np.zeros(len(grid))
+    # A tree prepares its own copy of the shape, which other threads may be reading.
+    tree = shapely.STRtree(squares(grid[near]))
+    inside = tree.query(shape, "contains")
+    rim = np.setdiff1d(tree.query(shape, "intersects"), inside)
+    shares[near[inside]] = 1
+    shares[near[rim]] = _areas_within(shape, tree.geometries[rim]) / grid.size**2
+    return shares.clip(max=1)
+
+
+def patch_classes(
+    annotations: Sequence[Annotation], grid: PatchGrid, names: Sequence[str]
+) -> NDArray[np.intp]:
+    """For each patch, the place in `names` of the class that covers over half of it.
+
+    It is UNMARKED if no class does, and UNKNOWN if the patch is ignored, or if that class is not
+    among `names`. Where regions overlap the smaller lies on top, or else the later.
+    """
+    marks = [each for each in annotations if each.is_mark]
+    marks.sort(key=lambda each: (each.shape.area, -each.number))
+    tree = shapely.STRtree([each.shape for each in marks])
+    visible: dict[str, list[shapely.Geometry]] = {}
+    for place, each in enumerate(marks):
+        near = tree.query(each.shape)
+        above = [marks[n].shape for n in near[near < place] if marks[n].name != each.name]
+        visible.setdefault(each.name, []).append(each.shape - shapely.union_all(above))
+    classes = np.full(len(grid), UNMARKED)
+    for name, shapes in visible.items():
+        classes[_covered(shapes, grid)] = names.index(name) if name in names else UNKNOWN
+    classes[ignored(annotations, grid)] = UNKNOWN
+    return classes
+
+
+def ignored(annotations: Sequence[Annotation], grid: PatchGrid) -> NDArray[np.bool_]:
+    """The patches of which Ignore regions cover over half."""
+    return _covered([each.shape for each in annotations if each.name == IGNORE], grid)
+
+
+def included(annotations: Sequence[Annotation], bounds: Box, size: int) -> PatchGrid:
+    """The cells of a scan's grid of which Include regions cover over half, tissue or not."""
+    shapes = [each.shape for each in annotations if each.name == INCLUDE]
+    rows, columns = np.indices((-(-bounds.height // size), -(-bounds.width // size)))
+    cells = np.column_stack([columns.ravel(), rows.ravel()])
+    grid = PatchGrid(from_scan(cells * size, bounds), size)
+    return grid[_covered(shapes, grid)]
+
+
+def _covered(shapes: Sequence[shapely.Geometry], grid: PatchGrid) -> NDArray[np.bool_]:
+    return overlaps(shapely.union_all(shapes), grid) > _HALF
+
+
+def _areas_within(shape: shapely.Geometry, boxes: NDArray[np.object_]) -> NDArray[np.float64]:
+    """A long outline is first cut down to each half of the boxes, or every box would walk it."""
+    if len(boxes) <= 16 or shapely.get_num_coordinates(shape) <= 64:
+        return shapely.area(shapely.intersection(shape, boxes))
+    corners, areas = shapely.bounds(boxes)[:, :2], np.empty(len(boxes))
+    for half in np.array_split(corners[:, np.ptp(corners, axis=0).argmax()].argsort(), 2):
+        parts = shapely.get_parts(shape & shapely.box(*shapely.total_bounds(boxes[half])))
+        polygons = shapely.multipolygons(parts[shapely.area(parts) > 0])
+        areas[half] = _areas_within(polygons, boxes[half]) if polygons else 0
+    return areas

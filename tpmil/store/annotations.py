@@ -1,0 +1,135 @@
+"""The regions drawn on slides. Each change touches one region, so tabs and readers cannot clash.
+
+A deleted region is only hidden, and its number is never given to another.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import shapely
+
+from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation
+from tpmil.errors import TPMILError
+from tpmil.store import database
+from tpmil.store.features import slide_key_in
+from tpmil.store.keys import content_of
+
+# It keeps the number that it brings, unless the slide has had a region of that number.
+_ADD = """
+    WITH own AS (SELECT * FROM annotations WHERE content = :content)
+    INSERT INTO annotations (content, bytes, number, name, shape, author, time)
+    SELECT :content, :bytes,
+        iif(:number AND :number NOT IN (SELECT number FROM own),
+            :number, (SELECT coalesce(max(number), 0) + 1 FROM own)),
+        :name, :shape, :author, :time
+    WHERE NOT EXISTS (
+        SELECT 1 FROM own WHERE (name, author, shape, deleted) = (:name, :author, :shape, 0)
+    )
+    RETURNING *
+"""
+_ONE = "content = :content AND number = :number"
+
+
+def annotations_on(slide: Path) -> list[Annotation]:
+    """In the order of their numbers. Here and below, a slide's feature file can stand for it."""
+    sql = "SELECT * FROM annotations WHERE content = ? AND NOT deleted ORDER BY number"
+    return list(map(_annotation, database.query(sql, _content(slide))))
+
+
+def saved_annotations(
+    slides: Iterable[Path], changing_results: bool = False
+) -> dict[Path, list[Annotation]]:
+    """Those of each slide that has any, in one query: all, or only Ignore and Include regions.
+
+    Only a slide whose size is in the table is read.
+    """
+    sql = "SELECT * FROM annotations WHERE NOT deleted AND (name IN (?, ?) OR ?) ORDER BY number"
+    rows = defaultdict(list)
+    for row in database.query(sql, IGNORE, INCLUDE, not changing_results):
+        rows[row["content"]].append(row)
+    sizes, found = {row["bytes"] for each in rows.values() for row in each}, {}
+    for slide in slides if rows else ():
+        with suppress(OSError):
+            may_have_some = slide_key_in(slide) or sizes & {None, slide.stat().st_size}
+            if may_have_some and (own := rows.get(_content(slide))):
+                found[slide] = list(map(_annotation, own))
+    return found
+
+
+def add_annotations(slide: Path, annotations: Sequence[Annotation]) -> list[Annotation]:
+    """Save all or none, and return them with their numbers and times.
+
+    One that its author has saved already is left out, so a message or a file may come twice.
+    """
+    # A feature file does not tell the size of its slide.
+    size = None if slide_key_in(slide) else slide.stat().st_size
+    place = {"content": _content(slide), "bytes": size}
+    rows = [
+        place
+        | {"number": each.number, "name": each.name, "author": each.author}
+        | {"shape": _stored(each.shape), "time": (each.time or _now()).isoformat()}
+        for each in annotations
+    ]
+    return list(map(_annotation, database.write(_ADD, *rows)))
+
+
+def edit_annotation(
+    slide: Path,
+    number: int,
+    author: str,
+    *,
+    name: str | None = None,
+    shape: shapely.MultiPolygon | None = None,
+) -> Annotation:
+    """Change a region's class or its shape. Only its author may, since it stands in their name."""
+    sql = f"""
+        UPDATE annotations
+        SET name = coalesce(:name, name), shape = coalesce(:shape, shape), time = :time,
+            author = :author
+        WHERE {_ONE} AND NOT deleted AND author IN (:author, '') RETURNING *
+    """
+    row = {"content": _content(slide), "number": number, "author": author, "name": name}
+    row |= {"shape": None if shape is None else _stored(shape), "time": _now().isoformat()}
+    if changed := database.write(sql, row):
+        return _annotation(changed[0])
+    if owners := [each.author for each in annotations_on(slide) if each.number == number]:
+        raise TPMILError(f"Region {number} was drawn by {owners[0]}. Draw one of your own.")
+    raise TPMILError(f"Region {number} has been deleted.")
+
+
+def delete_annotations(slide: Path, numbers: Iterable[int]) -> None:
+    _set_deleted(slide, numbers, True)
+
+
+def restore_annotations(slide: Path, numbers: Iterable[int]) -> None:
+    """Undo their deletion."""
+    _set_deleted(slide, numbers, False)
+
+
+def _set_deleted(slide: Path, numbers: Iterable[int], deleted: bool) -> None:
+    change = {"content": _content(slide), "deleted": deleted}
+    sql = f"UPDATE annotations SET deleted = :deleted WHERE {_ONE}"
+    database.write(sql, *(change | {"number": number} for number in numbers))
+
+
+def _content(slide: Path) -> str:
+    return slide_key_in(slide) or content_of(slide)
+
+
+def _stored(shape: shapely.MultiPolygon) -> bytes:
+    if not shape:
+        raise TPMILError("The outline encloses nothing, so it was not saved.")
+    return shape.wkb
+
+
+def _now() -> datetime:
+    return datetime.now().astimezone().replace(microsecond=0)
+
+
+def _annotation(row: sqlite3.Row) -> Annotation:
+    shape, time = shapely.from_wkb(row["shape"]), datetime.fromisoformat(row["time"])
+    return Annotation(shape, row["name"], row["number"], row["author"], time)
