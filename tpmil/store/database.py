@@ -15,7 +15,7 @@ from tpmil.store.review_regions import migrate_regions
 
 FORMAT_VERSION = 3
 # Version 1 had the first table alone, and kept the rest in settings.json.
-# Version 2 had no annotations.
+# Version 2 had no annotations, and no blind reviews.
 _OLD_SETTINGS = "settings.json"
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS reviews (
@@ -33,6 +33,7 @@ _SCHEMA = (
         content TEXT, bytes INTEGER, number INTEGER, name TEXT, author TEXT, time TEXT,
         deleted INTEGER DEFAULT 0, shape BLOB, PRIMARY KEY (content, number)
     )""",
+    "ALTER TABLE reviews ADD COLUMN blind INTEGER NOT NULL DEFAULT 0",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 _Values = Sequence[object] | Mapping[str, object]
