@@ -7,6 +7,7 @@ from tpmil.pipeline.cohort_views import PrototypeSummaryJob
 from tpmil.render import prototype_charts as charts
 from tpmil.render import wording
 from tpmil.render.colours import model_colours
+from tpmil.render.map_words import map_words
 from tpmil.ui.shared import galleries, markup, patterns, toolbar
 from tpmil.ui.shared.waiting import finish
 from tpmil.ui.state import address, session
@@ -31,13 +32,13 @@ elif summary.unfamiliar:
 titles = [wording.title(name) for name in model.prototypes]
 colours = model_colours(model)
 names, labels = [task.record.name for task in tasks], [task.record.label for task in tasks]
-kind = "pattern" if model.is_patterns else "prototype"
+words = map_words(model.method)
 
-if model.is_patterns:
-    st.subheader("Typical patches of each pattern")
-    st.caption(f"{wording.NO_VERDICT} {wording.PATTERN_CAVEAT}")
-else:
+if model.gives_verdict:
     st.subheader("The patches nearest to each prototype")
+else:
+    st.subheader(f"Typical patches of each {words.noun}")
+    st.caption(f"{words.no_verdict} {words.caveat}")
 for index, name in enumerate(model.prototypes):
     markup.show("shared/heading.html", text=titles[index], colour=colours[name])
     if model.is_patterns and (slide := summary.sole_slide(index)) is not None:
@@ -56,9 +57,9 @@ pair = st.selectbox(
 )
 galleries.gallery("borderline", tasks, summary.gallery(*pairs[pair]))
 
-left, *right = st.columns(1 if model.is_patterns else 2, gap="large")
+left, *right = st.columns(2 if model.gives_verdict else 1, gap="large")
 with left:
-    st.subheader(f"Distances between {kind}s")
+    st.subheader(f"Distances between {words.noun}s")
     markup.show("prototypes/distances.html", names=titles, distances=prototype_distances(model))
     st.caption("In the model's full space. The closer two lie, the more alike they look to it.")
 if right:

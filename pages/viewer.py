@@ -42,8 +42,8 @@ evidence, review, export = columns.container(key="side").tabs(
     names, **address.widget("tab", names[0], names)
 )
 with evidence:
-    if task.model.is_patterns:
-        panels.next_steps()
+    if not task.model.gives_verdict:
+        panels.next_steps(task.model)
     if result:
         panels.evidence(result, task)
     elif slide and needs_scale:

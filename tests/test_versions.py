@@ -40,4 +40,4 @@ def test_scoring():
     model = read_checkpoint(FORMATS / "checkpoint-1.safetensors")
     analysis = analyse_bag(read_bag(FORMATS / "features-1.h5"), model)
     total = sum(abs(value).sum() for value in vars(analysis).values() if hasattr(value, "sum"))
-    assert (versions.SCORING, total) == (2, pytest.approx(13.2495, 1e-4))
+    assert (versions.SCORING, total) == (3, pytest.approx(13.2495, 1e-4))

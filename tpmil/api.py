@@ -65,7 +65,7 @@ class Result:
 
     @property
     def prediction(self) -> str | None:
-        """None for an unfamiliar slide."""
+        """None for an unfamiliar slide, and under a model that gives no verdict."""
         return self.shown.analysis.prediction
 
     @property
@@ -113,8 +113,12 @@ class Result:
             raise TPMILError("There is no finer map: give `analyse` an overlap, such as 0.5.")
         return cell_table(self.shown.finer)
 
-    def overlay(self, layer: str = "attention") -> Image.Image:
-        """A map over the thumbnail, with its legend and scale bar. The slide must still be open."""
+    def overlay(self, layer: str | None = None) -> Image.Image:
+        """A map over the thumbnail, with its legend and scale bar. The slide must still be open.
+
+        It is of attention by default, or of the prototypes if the model gives no verdict.
+        """
+        layer = layer or ("attention" if self.shown.model.gives_verdict else "prototypes")
         if self.bag.grid is None:
             raise TPMILError(f"The features of {self.bag.slide_id} do not say where they lie.")
         return Image.open(

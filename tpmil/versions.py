@@ -11,9 +11,9 @@ TISSUE = 2
 """Finding tissue and cutting the grid. The features of patches that stay are kept."""
 ENCODING = 1
 """Reading pixels, resizing them and running the encoder. Every feature is computed again."""
-SCORING = 2
+SCORING = 3
 """From features to a result."""
-VIEWS = 1
+VIEWS = 2
 """From results to embeddings, galleries and searches."""
 DEMO = 1
 """Drawing the demo slides."""

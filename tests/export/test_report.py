@@ -10,6 +10,7 @@ from tpmil.analysis.scoring import UNCALIBRATED, UNFAMILIAR
 from tpmil.export.report import html_report
 from tpmil.model.calibration import Calibration
 from tpmil.render import wording
+from tpmil.render.map_words import MapWords
 
 REVIEW = Review(
     "a",
@@ -57,7 +58,7 @@ def test_a_report_gives_the_verdict_its_evidence_and_its_limits(make_result):
         "resnet50.tv_in1k",
         wording.scope(result.model),
         UNCALIBRATED,
-        wording.AREA_CAVEAT,
+        MapWords.caveat,
         wording.SYNTHETIC,
         wording.DISCLAIMER,
     ):

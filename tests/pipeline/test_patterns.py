@@ -25,8 +25,9 @@ from tpmil.pipeline.patterns import FindPatternsJob, SampleSize, patterns_path, 
 from tpmil.pipeline.task import plan_tasks
 from tpmil.progress import Stopped, ignore_progress
 from tpmil.render.layers import layers
+from tpmil.render.map_words import map_words
 from tpmil.render.slide_result import SlideResult
-from tpmil.render.wording import NO_ATTENTION, NO_VERDICT
+from tpmil.render.wording import NO_ATTENTION
 from tpmil.store import cache
 
 KINDS = 8 * torch.eye(8, 40)
@@ -219,9 +220,11 @@ def test_no_export_has_a_verdict_or_attention_and_a_finer_map_works(folder):
         report, _, tiles = (each.make(result) for each in OUTPUTS if not each.obstacle(result))
         refine(task, slide, analysis, 0.5)
     words = re.sub(r"<style>.*</style>|<[^>]*>", " ", report.decode(), flags=re.S)
-    assert NO_VERDICT in words and "Typical patches" in words
+    assert map_words("patterns").no_verdict in words and "Typical patches" in words
     assert not re.search("attention|hotspot|probabilit|unfamiliar", words, re.I)
-    assert NO_VERDICT in json.loads(tiles)["notes"] and b"Attention" not in tiles
+    assert (
+        map_words("patterns").no_verdict in json.loads(tiles)["notes"] and b"Attention" not in tiles
+    )
 
     finer = replace(result, finer=shown_finer_map(analysis, 0.5)).map
     assert not np.allclose(finer.distances, analysis.distances.repeat(4, 0))

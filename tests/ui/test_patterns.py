@@ -24,7 +24,8 @@ from tests.model.test_clam import clam_weights
 from tests.models import write_features
 from tpmil.analysis.scoring import UNCHECKED
 from tpmil.model.run import load_model
-from tpmil.render.wording import DEMO_ELSEWHERE, NO_VERDICT, UNCHECKED_BRIEFLY
+from tpmil.render.map_words import map_words
+from tpmil.render.wording import DEMO_ELSEWHERE, UNCHECKED_BRIEFLY
 
 PATTERNS = [f"Pattern {n}" for n in range(1, 9)]
 
@@ -45,7 +46,7 @@ def test_a_folder_opens_on_its_patterns_which_stay_and_give_no_verdict(
     with App(tmp_path / "app", "--slides", folder) as app:
         page.goto(app.url)
         expect(page.locator(".st-key-choose-model")).to_contain_text("Tissue patterns")
-        expect(page.locator(".st-key-side")).to_contain_text(NO_VERDICT)
+        expect(page.locator(".st-key-side")).to_contain_text(map_words("patterns").no_verdict)
         first = shares(page)
         expect(page.locator(".legend .names button")).to_have_text(PATTERNS)
         expect(page.locator(".strips h4")).to_have_text(["Typical patches"])

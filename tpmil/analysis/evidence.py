@@ -25,9 +25,10 @@ def typical_patches(analysis: Analysis) -> dict[int, int]:
 
 
 def numbered_spots(analysis: Analysis) -> dict[str, int]:
-    """The patches to look at first, by their mark: hotspots, or one for each tissue pattern."""
-    spots = enumerate(hotspots(analysis)) if analysis.classes else typical_patches(analysis).items()
-    return {str(number + 1): patch for number, patch in spots}
+    """The patches to look at first, by their mark: hotspots, or else one for each prototype."""
+    if analysis.gives_verdict:
+        return {str(number): patch for number, patch in enumerate(hotspots(analysis), 1)}
+    return {str(number + 1): patch for number, patch in typical_patches(analysis).items()}
 
 
 def composition(analysis: Analysis) -> dict[str, float]:
@@ -38,9 +39,9 @@ def composition(analysis: Analysis) -> dict[str, float]:
     return dict(zip(analysis.prototypes, areas.tolist(), strict=True))
 
 
-def pattern_shares(analysis: Analysis) -> dict[str, float]:
-    """Each tissue pattern's part of the slide. A trained model has none."""
-    areas = {} if analysis.classes else composition(analysis)
+def prototype_shares(analysis: Analysis) -> dict[str, float]:
+    """Each prototype's part of the slide, which stands in place of a verdict."""
+    areas = {} if analysis.gives_verdict else composition(analysis)
     return {name: area / sum(areas.values()) for name, area in areas.items()}
 
 

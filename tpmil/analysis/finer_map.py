@@ -59,6 +59,7 @@ class FinerMap:
     relative_attention: NDArray[np.float64]  # As a multiple of the slide's own average.
     distances: NDArray[np.float32]
     relative_evidence: NDArray[np.float64]
+    method: str
 
 
 def cells_across(overlap: float) -> int:
@@ -147,4 +148,5 @@ class CellLattice:
             attention[:, 0],
             distances.astype(np.float32),
             evidence,
+            analysis.method,
         )

@@ -40,7 +40,7 @@ class FirstLook:
 
 def gives_first_looks(model: Model) -> bool:
     """Only prototypes can tell that a sample holds tumour."""
-    return bool(model.classes and model.prototypes)
+    return bool(model.gives_verdict and model.prototypes)
 
 
 def means_no_tumour(name: str, model: Model) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from uuid import uuid4
 
-from tpmil.analysis.evidence import pattern_shares
+from tpmil.analysis.evidence import prototype_shares
 from tpmil.analysis.scoring import Analysis
 from tpmil.errors import TPMILError, explain
 
@@ -13,7 +13,7 @@ class Outcome:
     """`key` is that of the stored analysis, and `version` changes each time that it is computed.
 
     `skipped` says that an earlier run of the command had finished the slide. `hint` is an error's.
-    `shares` is its composition, under tissue patterns.
+    `shares` is its composition, under a model that gives no verdict.
     """
 
     status: str
@@ -43,7 +43,7 @@ class Outcome:
             analysis.key,
             uuid4().hex,
             not_ruled_out=list(analysis.not_ruled_out),
-            shares=pattern_shares(analysis),
+            shares=prototype_shares(analysis),
         )
 
     @classmethod

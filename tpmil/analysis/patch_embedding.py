@@ -35,6 +35,7 @@ class PatchEmbedding:
     patients: NDArray[np.int64]
     probes: NDArray[np.int64]
     neighbours: NDArray[np.int64]
+    method: str
     notes: tuple[str, ...] = ()
 
 
@@ -93,6 +94,7 @@ def embed_samples(
         lay_out(features, model, settings, refined),
         patients,
         *_nearest_of_other_patients(vectors, patients, np.random.default_rng(settings.seed)),
+        model.method,
     )
 
 

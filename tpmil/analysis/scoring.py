@@ -12,7 +12,7 @@ from torch import Tensor
 from tpmil.analysis.familiarity import ood_score
 from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
-from tpmil.model.model import Model
+from tpmil.model.model import Model, gives_verdict
 from tpmil.model.network import Network
 from tpmil.phrases import counted
 from tpmil.slides.grid import PatchGrid
@@ -39,7 +39,7 @@ class Analysis:
 
     `not_ruled_out` starts with the prediction. It is empty where nothing can be claimed: under an
     uncalibrated model, and for an unfamiliar slide. A verdict is `unchecked` if its model cannot
-    tell unfamiliar slides. Under tissue patterns K is 0, and there is no verdict at all.
+    tell unfamiliar slides. K is 0 if the model's `method` gives no verdict at all.
     `sampled_from` is the `Bag`'s.
     """
 
@@ -64,9 +64,14 @@ class Analysis:
     sampled_from: int = 0
     unchecked: bool = False
     borrowed: NDArray[np.bool_] | None = None  # [M], in a provisional map: has a neighbour's values
+    method: str = "tpmil"
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    @property
+    def gives_verdict(self) -> bool:
+        return gives_verdict(self.method)
 
     @cached_property
     def attention(self) -> NDArray[np.float64]:
@@ -109,12 +114,12 @@ class Analysis:
     @property
     def likeliest(self) -> str:
         """The most probable class, even of an unfamiliar slide. Empty if there are no classes."""
-        return self.classes[self.probabilities.argmax()] if self.classes else ""
+        return self.classes[self.probabilities.argmax()] if self.gives_verdict else ""
 
     @property
     def prediction(self) -> str | None:
         """The verdict, which an unfamiliar slide does not get."""
-        return self.likeliest if self.classes and not self.unfamiliar else None
+        return self.likeliest if self.gives_verdict and not self.unfamiliar else None
 
     @property
     def status(self) -> str:
@@ -185,7 +190,8 @@ def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis
         inked=bag.inked,
         not_ruled_out=not_ruled_out,
         sampled_from=bag.sampled_from,
-        unchecked=reference is None,
+        unchecked=model.is_unchecked,
+        method=model.method,
     )
 
 

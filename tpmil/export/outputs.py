@@ -28,7 +28,7 @@ def _needs_places(result: SlideResult) -> str:
 
 
 def _needs_attention(result: SlideResult) -> str:
-    return NO_ATTENTION if result.model.is_patterns else _needs_places(result)
+    return _needs_places(result) if result.model.gives_verdict else NO_ATTENTION
 
 
 def _needs_prototypes(result: SlideResult) -> str:

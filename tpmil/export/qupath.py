@@ -68,7 +68,7 @@ def _measurements(result: SlideResult) -> list[dict[str, float]]:
     names += map(evidence_title, analysis.classes)
     short = np.column_stack([values.relative_attention, values.distances, values.relative_evidence])
     rows = np.column_stack([share, short.round(4)])
-    if result.model.is_patterns:
+    if not result.model.gives_verdict:
         names, rows = names[2:], rows[:, 2:]
     return [
         {name: value for name, value in zip(names, row, strict=True) if math.isfinite(value)}

@@ -40,7 +40,7 @@ def html_report(result: SlideResult) -> bytes:
         wording=wording,
         notices=[*warnings, *wording.notices(analysis)],
         canvas=canvas,
-        attention=None if result.model.is_patterns else attention_layer(result.map, analysis),
+        attention=attention_layer(result.map, analysis) if analysis.gives_verdict else None,
         prototypes=prototype_layer(result.map, result.colours) if analysis.prototypes else None,
         spots=_spots(result, canvas, evidence.numbered_spots(analysis)),
         evidence=_evidence(result),

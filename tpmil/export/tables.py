@@ -12,7 +12,7 @@ from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import Analysis
 from tpmil.analysis.umap_layout import UmapLayout
 from tpmil.cohort.records import SlideRecord
-from tpmil.model.model import are_patterns
+from tpmil.model.model import gives_verdict
 from tpmil.render.layers import PatchValues, has_evidence
 from tpmil.slides.grid import PatchGrid
 
@@ -102,7 +102,7 @@ def _add_values(
 ) -> None:
     """The columns of attention, prototypes and evidence, as far as there are such."""
     names = values.prototypes
-    if not are_patterns(names):
+    if gives_verdict(values.method):
         table[f"{prefix}attention"] = attention
     table["prototype"] = pd.Index(names)[values.distances.argmin(1)] if names else None
     for name, distances in zip(names, values.distances.T, strict=True):

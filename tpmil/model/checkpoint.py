@@ -36,6 +36,7 @@ def write_checkpoint(model: Model, path: Path) -> None:
         "description": asdict(model.description),
         "familiarity_limit": model.reference.limit if model.reference else None,
         "calibration": asdict(model.calibration) if model.calibration else None,
+        "tissues": model.tissues,
     }
     with replacing(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {"tpmil": json.dumps(header)}))
@@ -77,12 +78,13 @@ def _read(path: Path) -> Model:
         path.stem,
         hashlib.sha256(content).hexdigest()[:12],
         Calibration(**_with_tuples(calibration)) if calibration else None,
+        tuple(map(str, header.get("tissues", ()))),
     )
     sizes = model.network.classifier.out_features, len(model.network.prototypes)
     if sizes != (len(model.classes), len(model.prototypes)) or model.method not in METHOD_TITLES:
         raise ValueError("the header does not describe these weights")
-    if model.is_patterns == bool(model.classes):
-        raise ValueError("only tissue patterns have no classes")
+    if model.gives_verdict != bool(model.classes):
+        raise ValueError("a verdict takes classes, and a model that only maps has none")
     if model.calibration and len(model.calibration.slopes) != len(model.classes):
         raise ValueError("the calibration is for other classes")
     return model

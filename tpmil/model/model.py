@@ -1,6 +1,5 @@
 """A trained network, with all that is needed to use it and to judge it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -11,7 +10,9 @@ from tpmil.model.network import Network
 
 NEGATIVE = "negative"
 PATTERNS = "patterns"
-"""The method of a model that was clustered and not trained. It has prototypes and no classes."""
+"""The method of a model that was clustered and not trained."""
+TAUGHT = "taught"
+"""The method of a model that was fitted to marked patches, with no slide labels."""
 
 METHOD_TITLES = {
     "tpmil": "TPMIL (modified)",
@@ -20,6 +21,7 @@ METHOD_TITLES = {
     "clam": "CLAM",
     "mean": "Mean-feature baseline",
     PATTERNS: "Tissue patterns",
+    TAUGHT: "Taught by drawing",
 }
 
 
@@ -42,7 +44,7 @@ class Description:
 
     `sensitivities` and `predictive_values` are in class order. `commonest_share` is the accuracy of
     always naming the `commonest` class. Of `sampled_slides` of its slides, it saw only a sample of
-    up to `sample` patches.
+    up to `sample` patches. It was told the class of `marked_patches` on `marked_slides`.
     """
 
     text: str = ""
@@ -58,6 +60,8 @@ class Description:
     commonest_share: float | None = None
     sample: int = 0
     sampled_slides: int = 0
+    marked_patches: int = 0
+    marked_slides: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,8 @@ class Model:
     """`network` is on the CPU in eval mode. `normal_class` has no prototype of its own.
 
     A model that was loaded has the `name` of its file or run, and a `key` made from every byte of
-    its checkpoint. Without a `calibration`, its probabilities are the network's own.
+    its checkpoint. Without a `calibration`, its probabilities are the network's own. `tissues` name
+    the prototypes of a taught model.
     """
 
     network: Network
@@ -78,6 +83,16 @@ class Model:
     name: str = ""
     key: str = ""
     calibration: Calibration | None = None
+    tissues: tuple[str, ...] = ()
+
+    @property
+    def gives_verdict(self) -> bool:
+        return gives_verdict(self.method)
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether it gives a verdict on any slide, because it cannot tell an unfamiliar one."""
+        return self.gives_verdict and self.reference is None
 
     @property
     def is_patterns(self) -> bool:
@@ -95,9 +110,13 @@ class Model:
             return ()
         if self.is_patterns:
             return tuple(f"Pattern {n + 1}" for n in range(len(self.network.prototypes)))
-        return (*(name for name in self.classes if name != self.normal_class), NEGATIVE)
+        return self.tissues or prototype_names(self.classes, self.normal_class)
 
 
-def are_patterns(prototypes: Sequence[str]) -> bool:
-    """Only trained prototypes end with the negative one. Patterns come with no attention."""
-    return bool(prototypes) and prototypes[-1] != NEGATIVE
+def gives_verdict(method: str) -> bool:
+    """A model that gives none only maps: it has prototypes, but no classes and no attention."""
+    return method not in (PATTERNS, TAUGHT)
+
+
+def prototype_names(classes: tuple[str, ...], normal_class: str | None) -> tuple[str, ...]:
+    return (*(name for name in classes if name != normal_class), NEGATIVE)

@@ -116,7 +116,8 @@ def analyse_slide(
 def _refuse_normal_sample(analysis: Analysis, task: SlideTask) -> None:
     """Its probabilities are withheld too, or they would make its patient normal."""
     model = task.model
-    if analysis.sampled_from and model.classes and means_no_tumour(analysis.likeliest, model):
+    is_doubtful = analysis.sampled_from and model.gives_verdict
+    if is_doubtful and means_no_tumour(analysis.likeliest, model):
         raise TPMILError(
             f"The features of {analysis.slide_id} are a sample, of {len(analysis):,} of its "
             f"{analysis.sampled_from:,} patches, which is not enough for an answer: a sample can "

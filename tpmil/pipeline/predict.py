@@ -20,6 +20,7 @@ from tpmil.export.run_report import REPORT, is_validation_report
 from tpmil.features.files import find_feature_files, list_feature_files
 from tpmil.files import demo_model_path, output_folder
 from tpmil.model.calibration import LIST_SEPARATOR
+from tpmil.model.model import Model
 from tpmil.model.run import METRICS, PATIENTS, PREDICTIONS, SETTINGS, Run, load_model
 from tpmil.names import barcode_patient
 from tpmil.phrases import counted
@@ -32,6 +33,7 @@ from tpmil.pipeline.task import SlideTask, plan_tasks
 from tpmil.pipeline.validation import check_labels, check_samples, write_validation
 from tpmil.progress import ProgressCallback, say
 from tpmil.progress_bar import progress_bar
+from tpmil.render.map_words import map_words
 from tpmil.slides.finding import find_slides, slide_id
 from tpmil.slides.readers.unsupported import UNSUPPORTED
 from tpmil.store.reviews import latest_reviews
@@ -78,6 +80,8 @@ def predict(
     sheets = absolute_paths(labels) if labels else []
     if classes and not sheets:
         raise BadOption("--classes chooses among the labels of a sheet. Give it with --labels.")
+    if sheets and not run.model.gives_verdict:
+        raise BadOption(f"{run.model.name} gives no verdict to check. Leave out --labels.")
     sheet = read_sheet(sheets, label_column, classes) if sheets else None
     settings = {
         "out": out,
@@ -100,7 +104,8 @@ def predict(
     }
     files = find_feature_files(folder) if folder else None
     records = make_records(_find_inputs(inputs), files, sheet)
-    notes = [_DEMO] * (model is None) + [f"Note: {UNCALIBRATED}"] * (not run.model.calibration)
+    caveat = map_words(run.model.method).no_verdict or UNCALIBRATED * (not run.model.calibration)
+    notes = [_DEMO] * (model is None) + [f"Note: {caveat}"] * bool(caveat)
     if sheet:
         records = check_labels(sheet, records, run.model.classes, notes)
     tasks = plan_tasks(run, records, options, slide_mpp, keep_ink)
@@ -116,7 +121,7 @@ def predict(
         table = _table(records, outcomes, run.model.classes, bool(sheet))
         say(report, _keep_earlier(table, out))
         write_table(table, out / PREDICTIONS)
-        patients, caution = _with_patients(table), UNCHECKED * (run.model.reference is None)
+        patients, caution = _with_patients(table, run.model), UNCHECKED * run.model.is_unchecked
         write_patients(patients, run.model.classes, run.model.normal_class, out, caution)
         # These describe the predictions that were replaced.
         (out / METRICS).unlink(missing_ok=True)
@@ -181,6 +186,8 @@ def _table(
     for place, name in enumerate(classes, 3):
         column = [outcome.probabilities.get(name, float("nan")) for outcome in outcomes]
         table.insert(place, f"p_{name}", column)
+    shares = pd.DataFrame([outcome.shares for outcome in outcomes], table.index)
+    table = table.join(shares.add_prefix("share_"))
     if labelled:  # As in training, a labelled slide with no known patient counts as its own.
         table["case_id"] = [r.case_id or (r.name if r.label else "") for r in records]
         table["label"] = [record.label for record in records]
@@ -188,8 +195,10 @@ def _table(
     return table
 
 
-def _with_patients(table: pd.DataFrame) -> pd.DataFrame:
+def _with_patients(table: pd.DataFrame, model: Model) -> pd.DataFrame:
     """Without a sheet, only a TCGA barcode names a slide's patient."""
+    if not model.gives_verdict:  # There is nothing to combine.
+        return table.assign(case_id="")
     if "case_id" in table:
         return table
     return table.assign(case_id=[barcode_patient(name) or "" for name in table.slide_id])

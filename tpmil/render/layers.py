@@ -6,8 +6,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tpmil.model.model import METHOD_TITLES, PATTERNS, are_patterns
+from tpmil.model.model import gives_verdict
 from tpmil.render.colours import TISSUE, palette, ramp, signed_ramp
+from tpmil.render.map_words import map_words
 from tpmil.render.wording import title
 
 
@@ -34,6 +35,8 @@ class PatchValues(Protocol):
     """Those of one slide's analysis or finer map, or of a sample from many."""
 
     @property
+    def method(self) -> str: ...
+    @property
     def classes(self) -> tuple[str, ...]: ...
     @property
     def prototypes(self) -> tuple[str, ...]: ...
@@ -54,7 +57,7 @@ def layers(
     """
     closeness = [closeness_layer(values, index, scale) for index in range(len(values.prototypes))]
     nearest = [prototype_layer(values, colours)] if values.prototypes else []
-    attention = [] if are_patterns(values.prototypes) else [attention_layer(values, scale)]
+    attention = [attention_layer(values, scale)] if gives_verdict(values.method) else []
     return [*attention, *nearest, *evidence_layers(values, scale).values(), *closeness]
 
 
@@ -113,22 +116,15 @@ def _strong_evidence(values: PatchValues) -> float:
 
 
 def prototype_layer(values: PatchValues, colours: dict[str, str]) -> Layer:
-    prototypes = values.prototypes
-    caption = "Which of the patterns that the model learnt a patch most resembles."
-    if are_patterns(prototypes):
-        caption = "Patches of one colour look alike. The colours are not a diagnosis."
+    prototypes, words = values.prototypes, map_words(values.method)
     return Layer(
         "prototypes",
-        nearest_title(prototypes),
-        caption,
+        words.title,
+        words.caption,
         values.distances.argmin(1).astype(np.uint8),
         palette([colours[name] for name in prototypes]),
         names=tuple(map(title, prototypes)),
     )
-
-
-def nearest_title(prototypes: tuple[str, ...]) -> str:
-    return METHOD_TITLES[PATTERNS] if are_patterns(prototypes) else "Nearest prototype"
 
 
 def closeness_layer(values: PatchValues, index: int, scale: PatchValues | None = None) -> Layer:

@@ -38,7 +38,7 @@ def composition_figure(
     shares, groups = summary.shares, np.array(labels)[summary.slides]
     # Slides with the same main subtype or pattern stand together, the one with most of it first.
     within = (shares[:, -1], shares[:, :-1].argmax(1))
-    if model.is_patterns:
+    if not model.gives_verdict:
         within = -shares.max(1), shares.argmax(1)
     order = np.lexsort((*within, groups))
     figure = blank_figure("Slides, by label" if any(labels) else "Slides", "Share of tissue")

@@ -12,6 +12,7 @@ from tpmil.analysis.umap_layout import UmapLayout
 from tpmil.model.model import Model
 from tpmil.render.colours import FONT, GREY, INK, NOT_GIVEN, model_colours
 from tpmil.render.layers import Layer
+from tpmil.render.map_words import map_words
 from tpmil.render.wording import title
 
 _MOST_NAMES, _NAMES_IN_A_ROW = 64, 8
@@ -33,8 +34,7 @@ def umap_figure(layout: UmapLayout, model: Model, layer: Layer) -> go.Figure:
     reference = _points(layout.reference, hoverinfo="skip", marker={"size": 4, "opacity": 0.25})
     figure = go.Figure([reference.update(marker=tint), *_patches(layout.patches, layer)])
     if len(layout.reference):
-        source = "The folder’s sample" if model.is_patterns else "Training patches"
-        figure.add_trace(_key(f"{source} (faint)", NOT_GIVEN))
+        figure.add_trace(_key(f"{map_words(model.method).reference} (faint)", NOT_GIVEN))
     for colour, (x, y) in zip(colours, layout.prototypes.tolist(), strict=True):
         # Shapes lie above WebGL's points, and markers do not.
         figure.add_shape(

@@ -13,14 +13,11 @@ from tpmil.features.recipe import Recipe
 from tpmil.model.calibration import COVERAGE, PATIENTS_TO_RULE_OUT
 from tpmil.model.model import METHOD_TITLES, NEGATIVE, Model
 from tpmil.phrases import counted
+from tpmil.render.map_words import map_words
 from tpmil.render.slide_result import SlideResult
 
 DISCLAIMER = "For research only. Not for diagnosis."
 SYNTHETIC = "Synthetic slide: drawn by a program, not taken from a patient."
-AREA_CAVEAT = (
-    "Each patch counts towards the pattern that it most resembles. This is not a measure of "
-    "tumour content."
-)
 NO_COORDINATES = "This slide’s features do not say where its patches lie."
 FIRST_LOOK = (
     "A first look comes from a sample of the patches, and is not the result. The whole slide may "
@@ -31,12 +28,7 @@ NO_PROTOTYPES = (
     "This model was trained without prototypes, so it shows where it looked but not what each "
     "patch resembles."
 )
-NO_VERDICT = (
-    "Tissue patterns give no verdict. They group the patches that look alike, and do not know "
-    "what any of them are."
-)
-PATTERN_CAVEAT = "A pattern can also be a stain, a fold or a blur, so look at its patches."
-NO_ATTENTION = "Tissue patterns give no verdict, so no patch has more attention than another."
+NO_ATTENTION = "This model gives no verdict, so no patch has more attention than another."
 NO_EVIDENCE = "There is no verdict on this slide, so there is no evidence for or against one."
 UNCHECKED_BRIEFLY = "The model cannot tell unfamiliar slides"
 DEMO_ELSEWHERE = "The demo model has seen only drawn slides, and can say nothing of real tissue."
@@ -98,11 +90,11 @@ def area_note(analysis: Analysis) -> str:
         return NO_PROTOTYPES
     if analysis.sampled_from:
         return NO_AREAS
-    return AREA_CAVEAT if analysis.classes else PATTERN_CAVEAT
+    return map_words(analysis.method).caveat
 
 
 def areas_heading(model: Model) -> str:
-    return "What this slide is made of" if model.is_patterns else "What the tissue resembles"
+    return "What the tissue resembles" if model.gives_verdict else "What this slide is made of"
 
 
 def sole_slide_note(name: str) -> str:
@@ -113,13 +105,13 @@ def sole_slide_note(name: str) -> str:
 
 
 def spots_heading(model: Model) -> str:
-    return "Typical patches" if model.is_patterns else "Hotspots"
+    return "Hotspots" if model.gives_verdict else "Typical patches"
 
 
 def scope(model: Model) -> str:
     """What the model can and cannot say."""
-    if model.is_patterns:
-        return NO_VERDICT
+    if not model.gives_verdict:
+        return map_words(model.method).no_verdict
     choices = _series(model.classes, "and")
     if len(model.classes) > 6:
         choices = f"its {len(model.classes)} classes"
@@ -165,7 +157,7 @@ def probability_note(analysis: Analysis, model: Model) -> str:
 def notices(analysis: Analysis) -> list[str]:
     """What a reader should weigh before trusting the maps."""
     found: list[str] = []
-    if not analysis.classes:
+    if not analysis.gives_verdict:
         return found
     # An unfamiliar slide has no prediction for its map to disagree with.
     favoured = None if analysis.unfamiliar else evidence.map_favours(analysis)
@@ -188,7 +180,7 @@ def notices(analysis: Analysis) -> list[str]:
 
 def export_notes(analysis: Analysis) -> list[str]:
     """What a file must say of itself, since it will be seen without the page that it came from."""
-    notes = SYNTHETIC * analysis.synthetic, NO_VERDICT * (not analysis.classes)
+    notes = SYNTHETIC * analysis.synthetic, map_words(analysis.method).no_verdict
     return [*filter(None, notes), *analysis.warnings]
 
 
@@ -209,12 +201,15 @@ def provenance(model: Model) -> dict[str, str]:
     """Facts about a model, by heading. What is not known is left out."""
     about, recipe = model.description, model.recipe
     facts = {"Classes": ", ".join(model.classes), "Method": METHOD_TITLES[model.method]}
-    if model.is_patterns:
-        facts = {"Method": "k-means clustering of the encoder’s features, without labels"}
+    if not model.gives_verdict:
+        facts = {"Method": map_words(model.method).method}
     facts["Encoder"] = recipe.encoder or "not recorded"
     if recipe.mpp and recipe.patch_size:
         facts["Patches"] = f"{recipe.patch_size} px at {recipe.mpp:.3g} µm/px"
-    if model.is_patterns:
+    if about.marked_patches:
+        patches = counted(about.marked_patches, "patch")
+        facts["Marks"] = f"{patches} on {counted(about.marked_slides, 'slide')}"
+    if not model.gives_verdict:
         return facts
     if about.slides and about.patients:
         kind = "synthetic slides" if about.synthetic else f"slides of {about.patients:,} patients"
@@ -229,7 +224,7 @@ def provenance(model: Model) -> dict[str, str]:
     facts |= _calibration_facts(model)
     if about.patients and about.patients < FEW_PATIENTS:
         facts["Caution"] = TOO_FEW
-    if model.reference is None:
+    if model.is_unchecked:
         facts["Unfamiliar slides"] = "Not detected: the model keeps no sample of its training data"
     return facts
 

@@ -23,7 +23,8 @@ from tpmil.pipeline.task import SlideTask
 from tpmil.render import wording
 from tpmil.render.colours import model_colours
 from tpmil.render.column_layers import column_layer
-from tpmil.render.layers import Layer, evidence_title, layers, nearest_title
+from tpmil.render.layers import Layer, evidence_title, layers
+from tpmil.render.map_words import map_words
 from tpmil.tables import download_bytes
 from tpmil.ui.feature_space.explorer import Plot, selection
 from tpmil.ui.shared import markup, toolbar
@@ -76,10 +77,10 @@ def colour_choice(
 ) -> tuple[str, list[str]]:
     """What to colour by and, if that is known of slides and not of patches, each slide's value."""
     prototypes = [f"Closeness to {wording.title(name)}" for name in run.model.prototypes]
-    nearest = [nearest_title(run.model.prototypes)] * bool(prototypes)
+    nearest = [map_words(run.model.method).title] * bool(prototypes)
     has_verdict = any(outcome.prediction for task in tasks if (outcome := task.outcome()))
     evidence = list(map(evidence_title, run.model.classes)) * has_verdict
-    of_patches = [*nearest, *["Attention"] * (not run.model.is_patterns), *evidence, *prototypes]
+    of_patches = [*nearest, *["Attention"] * run.model.gives_verdict, *evidence, *prototypes]
     records = [task.record for task in tasks]
     names = [record.name for record in records]
     of_slides = {"Slide": names} if len(records) > 1 else {}

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tpmil.analysis import evidence
 from tpmil.analysis.finer_map import FinerMap, cells_across
-from tpmil.model.model import are_patterns
+from tpmil.model.model import gives_verdict
 from tpmil.render import wording
 from tpmil.render.layers import PatchValues, layers, tissue_layer
 from tpmil.render.slide_result import SlideResult
@@ -33,7 +33,7 @@ def map_payload(result: SlideResult, final: bool) -> dict[str, Any]:
     assert result.slide and analysis.grid is not None
     spots, heading = evidence.numbered_spots(analysis), wording.spots_heading(result.model)
     # Hotspots must wait for the verdict, but patterns say nothing until their patches show.
-    spots = spots if final or result.model.is_patterns else {}
+    spots = spots if final or not result.model.gives_verdict else {}
     return {
         "final": final,
         "slide": slide_payload(result.slide),
@@ -69,7 +69,7 @@ def finer_payload(result: SlideResult, finer: FinerMap) -> dict[str, Any]:
 
 
 def packed_attention(values: PatchValues) -> str | None:
-    return None if are_patterns(values.prototypes) else packed(values.relative_attention, "<f4")
+    return packed(values.relative_attention, "<f4") if gives_verdict(values.method) else None
 
 
 def packed(values: ArrayLike, dtype: str) -> str:

@@ -139,7 +139,7 @@ def select(
 
 
 def row_table(rows: list[Row], model: Model) -> pd.DataFrame:
-    classes, patterns = model.classes, model.prototypes if model.is_patterns else ()
+    classes, tissues = model.classes, () if model.gives_verdict else model.prototypes
     table = pd.DataFrame(
         {
             "slide_id": row.record.name,
@@ -148,7 +148,7 @@ def row_table(rows: list[Row], model: Model) -> pd.DataFrame:
             "prediction": row.outcome.prediction,
             # As on screen, an unfamiliar slide gets none.
             **{f"p_{c}": row.confidence and row.outcome.probabilities[c] for c in classes},
-            **{f"share_{name}": row.outcome.shares.get(name) for name in patterns},
+            **{f"share_{name}": row.outcome.shares.get(name) for name in tissues},
             "label": row.record.label,
             "review": REVIEWS[row.verdict],
             "review_label": row.review and row.review.label,

@@ -16,10 +16,11 @@ from tpmil.pipeline.space import space_note
 from tpmil.render.colours import model_colours
 from tpmil.render.wording import (
     FIRST_LOOK,
-    NO_VERDICT,
     UNCHECKED_BRIEFLY,
     never_ruled_out,
     probability,
+    scope,
+    title,
 )
 from tpmil.tables import download_bytes
 from tpmil.ui.server.served import url_of
@@ -73,12 +74,12 @@ def filters(model: Model, labelled: bool) -> dict[str, Any]:
             ),
         }
 
-    orders = list(ORDERS if model.classes else ORDERS_WITHOUT_VERDICT)
+    orders = list(ORDERS if model.gives_verdict else ORDERS_WITHOUT_VERDICT)
     return {
         "text": row.text_input(
             "Search", placeholder="Search", icon=":material/search:", **kept("search", "")
         ),
-        **(by_verdict() if model.classes else {}),
+        **(by_verdict() if model.gives_verdict else {}),
         "statuses": several("Status", STATUSES),
         "verdicts": several("Review", REVIEWS),
         "order": row.selectbox(
@@ -91,7 +92,7 @@ def filters(model: Model, labelled: bool) -> dict[str, Any]:
         "undecided": len(never_ruled_out(model)) < len(model.classes)
         and row.checkbox("Another class not ruled out", **address.widget("undecided", False)),
         "mistaken": labelled
-        and not model.is_patterns
+        and model.gives_verdict
         and row.checkbox("Differs from label", **address.widget("differs", False)),
     }
 
@@ -178,15 +179,16 @@ def table(rows: list[Row], model: Model, labelled: bool) -> None:
             STATUSES[row.outcome.status],
             REVIEWS[row.verdict],
             labelled,
-            UNCHECKED_BRIEFLY * (row.task.model.reference is None),
+            UNCHECKED_BRIEFLY * row.task.model.is_unchecked,
+            title,
         )
         for row in rows[:_MOST_ROWS]
     ]
     if any(row.first_look for row in rows):
         st.caption(FIRST_LOOK)
-    if model.is_patterns:
-        keys = {name: colours[name] for name in model.prototypes}
-        markup.show("slides/patterns.html", text=NO_VERDICT, colours=keys)
+    if not model.gives_verdict:
+        keys = {title(name): colours[name] for name in model.prototypes}
+        markup.show("slides/patterns.html", text=scope(model), colours=keys)
     head = template.head(labelled, model)
     clicked = components.clickable("worklist", "worklist", items, head)
     if len(rows) > _MOST_ROWS:

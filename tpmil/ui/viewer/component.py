@@ -8,6 +8,7 @@ import streamlit as st
 from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import Analysis
 from tpmil.cohort.records import SlideRecord
+from tpmil.model.model import METHOD_TITLES
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.wording import UNCHECKED_BRIEFLY, not_ruled_out, probability, rivals
 from tpmil.slides.coordinates import to_scan
@@ -40,10 +41,10 @@ def slide_viewer(
         verdict = f"{outcome.prediction}, {probability(outcome.probabilities[outcome.prediction])}"
         if others := rivals(outcome.not_ruled_out, task.model):
             verdict += f". {not_ruled_out(others)}"
-        if task.model.reference is None:
+        if task.model.is_unchecked:
             verdict += f" · {UNCHECKED_BRIEFLY}"
-    elif analysis and task.model.is_patterns:
-        verdict = "Tissue patterns, which give no verdict"
+    elif analysis and not analysis.gives_verdict:
+        verdict = f"{METHOD_TITLES[analysis.method]}, with no verdict"
     data = {
         "slide": {
             "key": record.key,

@@ -7,6 +7,7 @@ import streamlit as st
 from tpmil.analysis.scoring import Analysis
 from tpmil.files import demo_model_path
 from tpmil.jobs.job import QueuedJob
+from tpmil.model.model import Model
 from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.first_look import first_look_of, may_get_first_look
 from tpmil.pipeline.task import SlideTask
@@ -29,9 +30,9 @@ def result_of(
     return SlideResult(named, task.model, slide, shown_anyway=view.get("anyway") == task.record.key)
 
 
-def next_steps() -> None:
-    """What stands in place of a verdict under tissue patterns."""
-    markup.show("viewer/no_verdict.html", text=wording.NO_VERDICT)
+def next_steps(model: Model) -> None:
+    """What stands in place of a verdict under a model that gives none."""
+    markup.show("viewer/no_verdict.html", text=wording.scope(model))
     row = st.container(horizontal=True, gap="xsmall")
     if row.button("Open a model", width="stretch"):
         choosers.choose_model(browsing=not set(history().models) - {demo_model_path()})
@@ -54,7 +55,7 @@ def evidence(result: SlideResult, task: SlideTask) -> None:
             on_change=address.put,
             args=("anyway", None if result.shown_anyway else key),
         )
-    if result.model.is_patterns:
+    if not result.model.gives_verdict:
         markup.show("viewer/composition.html", result=result, wording=wording)
     elif result.is_revealed:
         markup.show(

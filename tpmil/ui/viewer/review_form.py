@@ -29,7 +29,7 @@ def review_form(
         # By content, so that a slide replaced under its name does not inherit another's note.
         "draft": content_of(task.record.source),
         "prediction": prediction,
-        "caution": UNCHECKED_BRIEFLY if prediction and task.model.reference is None else "",
+        "caution": UNCHECKED_BRIEFLY if prediction and task.model.is_unchecked else "",
         "classes": task.model.classes or _labels_in_use(records),
         "reviewer": history().reviewer,
         "regions": len(earlier[0].regions) if earlier else 0,
