@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -54,8 +55,10 @@ def no_patterns_yet() -> Model:
 
 
 def _centres(points: Tensor, count: int) -> Tensor:
-    from sklearn.cluster import KMeans
-
-    best = KMeans(count, n_init=10, random_state=0).fit(points.numpy())
-    sizes = np.bincount(best.labels_, minlength=count)
-    return torch.from_numpy(best.cluster_centers_[np.argsort(-sizes, kind="stable")])
+    """By OpenCV, which is loaded already: importing scikit-learn would add a second to the wait."""
+    cv2.setRNGSeed(1)
+    until = cv2.TERM_CRITERIA_MAX_ITER + cv2.TERM_CRITERIA_EPS, 300, 1e-4
+    labels = np.zeros((len(points), 1), np.int32)
+    _, found, centres = cv2.kmeans(points.numpy(), count, labels, until, 10, cv2.KMEANS_PP_CENTERS)
+    sizes = np.bincount(np.ravel(found), minlength=count)
+    return torch.from_numpy(centres[np.argsort(-sizes, kind="stable")])

@@ -33,8 +33,8 @@ class SampleSize:
     patches: int
 
 
-QUICK = SampleSize(4, 320)
-"""For a reader who has just opened a folder, and is waiting."""
+QUICK = SampleSize(3, 144)
+"""For a reader who has just opened a folder, and is waiting. Twice as many gain about a point."""
 WIDE = SampleSize(32, 4096)
 """On request, and for feature files, which need no encoding."""
 _TRIES = 3  # For each slide that is wanted. Only a folder with no usable slide is read to its end.
@@ -148,4 +148,4 @@ def _is_encoded(task: SlideTask) -> bool:
     with task.open() as slide:
         assert slide
         store = feature_store(slide, task.model.recipe, task.options, task.folders, ignore_progress)
-        return bool((bag := store.find()) and store.is_complete(bag))
+        return any(map(store.is_complete, store.headers()))
