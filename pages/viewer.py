@@ -3,13 +3,12 @@
 import streamlit as st
 
 from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.store.reviews import reviews_of
 from tpmil.ui.server.served import open_for_viewing
 from tpmil.ui.shared import galleries, markup, patterns, toolbar
 from tpmil.ui.shared.waiting import start
-from tpmil.ui.state import address, session
+from tpmil.ui.state import address, blind, session
 from tpmil.ui.state.queues import queues
-from tpmil.ui.viewer import corrections, downloads, panels
+from tpmil.ui.viewer import case, corrections, downloads, hidden, panels
 from tpmil.ui.viewer.component import slide_keys, slide_viewer
 from tpmil.ui.viewer.review_form import review_form
 
@@ -24,25 +23,30 @@ analysis = task.analysis()  # First, because a damaged one is dropped and must b
 slide, outcome = open_for_viewing(task), task.outcome()
 job = patterns.job(records) if task.model.is_pending else AnalyseJob(task)
 needs_scale = bool(slide and slide.mpp is None and not task.record.features)
-if not outcome and not needs_scale:
+if blind.is_hidden(task):
+    hidden.analyse(record)
+elif not outcome and not needs_scale:
     start(queues().analyses, job)
 queues().prepare_umap()
-analysis, reviews = analysis or task.analysis(), reviews_of(record.source)
+analysis = analysis or task.analysis()
 result = panels.result_of(task, slide, analysis, address.view()) if analysis else None
 
 columns = st.container(horizontal=True, key="columns")
 with columns.container(key="stage"):
     if slide:
-        slide_viewer(task, slide, analysis, reviews)
+        slide_viewer(task, slide, analysis)
     else:
         markup.empty("No picture", "This slide is known only by its features.")
 
 names = ["Evidence", "Review", "Export"]
-evidence, review, export = columns.container(key="side").tabs(
-    names, **address.widget("tab", names[0], names)
-)
+side = columns.container(key="side")
+with side.container(key="patient"):
+    case.panel(record, records)
+evidence, review, export = side.tabs(names, **address.widget("tab", names[0], names))
 with evidence:
-    if not task.model.gives_verdict:
+    if blind.is_hidden(task):
+        hidden.panel()
+    elif not task.model.gives_verdict:
         panels.next_steps(task.model)
     if result:
         panels.evidence(result, task)
@@ -50,7 +54,7 @@ with evidence:
         markup.notice(f"{slide.scale_note} Give its scale to analyse it.", "warning")
     elif outcome:
         markup.notice(outcome.message, "warning")
-    else:
+    elif not blind.is_hidden(task):
         panels.waiting(job, task, slide)
     if task.model.is_patterns and not task.model.is_pending:
         patterns.origin(records)
@@ -62,9 +66,9 @@ with evidence:
         )
 with review:
     shown = result.analysis.likeliest if result and result.is_revealed else ""
-    review_form(task, shown, reviews, records)
+    review_form(task, shown, records)
 with export:
     if result:
         downloads.buttons(task, result)
     else:
-        st.caption("There is nothing to export until the slide has been analysed.")
+        st.caption(task.refusal or "There is nothing to export until the slide has been analysed.")

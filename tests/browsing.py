@@ -151,6 +151,15 @@ def use_sheet(page, path):
     expect(page.locator(".st-key-choose-sheet")).to_contain_text(path.name)
 
 
+def read_as(page, name):
+    """Give the browser a reader's name, with the button in the toolbar."""
+    page.locator(".reader .who").first.click()
+    field = page.get_by_role("dialog").get_by_label("Your name")
+    field.fill(name)
+    field.press("Enter")
+    expect(page.locator(".reader .who").first).to_have_text(name)
+
+
 def show_blocks(page):
     for name in "Threshold and style", "Blocks", "Threshold and style":
         page.get_by_role("button", name=name).click()

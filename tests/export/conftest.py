@@ -3,6 +3,7 @@ import pytest
 
 from tests.drawing import write_slide
 from tests.slides.conftest import leica, pixels  # noqa: F401
+from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.scoring import Analysis
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.model.model import Description, Model
@@ -54,7 +55,9 @@ def make_result(slide):
             "embedding": np.zeros(4, np.float32),
             "grid": PatchGrid(np.array(coords), 256) if coords else None,
         }
-        return SlideResult(Analysis(**fields | changes), model, slide, review)
+        return SlideResult(
+            Analysis(**fields | changes), model, slide, review and Opinions((review,))
+        )
 
     return make
 

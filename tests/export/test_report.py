@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import UNCALIBRATED, UNFAMILIAR
 from tpmil.export.report import html_report
@@ -18,7 +19,6 @@ REVIEW = Review(
     "disagree",
     "LUSC",
     "Keratin pearls.",
-    [[(1001, 603), (1769, 603), (1769, 1115)]],
     "Dr Ng",
     datetime(2026, 3, 4, 5, 6, tzinfo=UTC),
     "older",
@@ -92,14 +92,12 @@ def test_an_unfamiliar_slide_gets_the_warning_and_the_maps_but_no_answer(make_re
     assert "LUAD 83%" in Page(replace(make_result(unfamiliar=True), shown_anyway=True)).text
 
 
-def test_hotspots_and_marked_regions_lie_on_their_tissue(shifted_result):
-    page = Page(replace(shifted_result, review=REVIEW))
+def test_hotspots_lie_on_their_tissue(shifted_result):
+    page = Page(shifted_result)
     pins = re.findall(r'left: ([\d.]+)%; top: ([\d.]+)%">(\w)<', page.source)
     places = {mark: (float(x) * 15.36, float(y) * 10.24) for x, y, mark in pins}
     assert places["1"] == pytest.approx((228, 188))
     assert places["2"] == pytest.approx((1239, 835))
-    assert page.all("viewbox") == ["0 0 1200 800"]
-    assert [float(n) for n in page.all("points")[0].split()] == [0, 0, 600, 0, 600, 400]
 
 
 def test_a_review_says_who_thought_what_when_and_of_which_model(make_result):
@@ -112,6 +110,15 @@ def test_a_review_says_who_thought_what_when_and_of_which_model(make_result):
         "Keratin pearls.",
     ):
         assert text in page.text
+
+
+def test_a_report_has_each_readers_latest_review_and_says_that_they_disagree(make_result):
+    second = replace(REVIEW, reviewer="Dr Roy", verdict="labelled", label="LUAD", blind=True)
+    reviews = second, REVIEW, replace(REVIEW, note="Withdrawn.")
+    text = Page(replace(make_result(), opinions=Opinions(reviews))).text
+    assert "The readers disagree on this slide, between LUAD and LUSC." in text
+    assert re.search("Labelled LUAD Reviewer Dr Roy.*read blind.*LUSC, not LUAD.*Dr Ng", text)
+    assert "Withdrawn." not in text and "disagree on" not in Page(make_result(review=REVIEW)).text
 
 
 def test_a_report_needs_no_other_file_and_tells_nothing_of_the_patient(make_result):

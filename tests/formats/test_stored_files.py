@@ -102,7 +102,7 @@ def test_reviews_and_settings_of_version_1_open_whole(slide, home, tmp_path, wri
     history = History(Library(PathAllowlist()))
     paths = [Path("/data", name) for name in ("slides", "run", "labels.csv", "features")]
     assert history.projects == [Project(*paths[:3], "subtype", paths[3])]
-    assert (history.reviewer, Settings().get("fast")) == ("Reader", True)
+    assert (history.readers, Settings().get("fast")) == (["Reader"], True)
     assert Settings().get("evaluations") == ["/data/validation"]
 
 

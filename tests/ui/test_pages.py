@@ -11,7 +11,6 @@ from playwright.sync_api import expect
 from tests.browsing import (
     address,
     browse_for_model,
-    drag,
     go_to,
     href,
     new_page,
@@ -52,7 +51,7 @@ def test_a_link_shows_a_colleague_the_same_field(browser, page, visit, cohort):
     colleague.close()
 
 
-def test_a_draft_outlasts_a_look_at_the_next_slide_and_a_second_tab_keeps_the_regions(
+def test_a_draft_outlasts_a_look_at_the_next_slide_and_a_second_tab_saves_too(
     browser, page, visit, cohort
 ):
     visit(cohort / "slides")
@@ -65,9 +64,7 @@ def test_a_draft_outlasts_a_look_at_the_next_slide_and_a_second_tab_keeps_the_re
         tab.get_by_text("Agree", exact=True).click()
         tab.get_by_label("Your name").fill("Reader")
     page.get_by_label("Note").fill("Half a thought")
-    page.get_by_role("button", name="Draw a region").click()
-    drag(page, (400, 300), (600, 300), (600, 500))
-    expect(page.get_by_text("Regions marked on the slide: 1. Not saved yet.")).to_be_visible()
+    page.locator(".review").get_by_text("Not saved yet.").click()
     # Both slides' fields are there for a moment, at which `expect` would fail and not wait.
     notes, values = page.get_by_label("Note"), "fields => fields.map(field => field.value)"
     page.keyboard.press("n")
@@ -78,7 +75,7 @@ def test_a_draft_outlasts_a_look_at_the_next_slide_and_a_second_tab_keeps_the_re
         tab.get_by_role("button", name="Save review").click()
         expect(tab.locator(".reviews article")).to_have_count(count)
     for article in other.locator(".reviews article").all():
-        expect(article).to_contain_text(re.compile("Agreed: Adenocarcinoma.*1 marked", re.S))
+        expect(article).to_contain_text("Agreed: Adenocarcinoma")
     other.close()
 
 

@@ -8,8 +8,6 @@ from tpmil.names import name_key
 
 Verdict = Literal["agree", "disagree", "unsure", "labelled"]
 """The last is the reviewer's own class for a slide that has no prediction."""
-Region = list[tuple[int, int]]
-"""A polygon's corners in level-0 pixels. The last joins the first."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +15,7 @@ class Review:
     """`label` is the class that the reviewer holds the slide to be, and empty when unsure.
 
     `prediction` is what they were shown, by the model called `model`, whose file has `model_key`.
+    A `blind` one was saved while that, the slide's label and others' reviews were hidden.
     """
 
     slide_id: str
@@ -24,12 +23,12 @@ class Review:
     verdict: Verdict
     label: str
     note: str
-    regions: list[Region]
     reviewer: str
     time: datetime
     model: str
     model_key: str
     prediction: str
+    blind: bool = False
 
 
 def verdict_on(prediction: str | None, label: str) -> Verdict:

@@ -6,6 +6,7 @@ from datetime import datetime
 from PIL import Image
 
 from tpmil.analysis import evidence
+from tpmil.analysis.opinions import reader_of
 from tpmil.export.templating import data_url, logo_url, templates
 from tpmil.render import wording
 from tpmil.render.canvas import ThumbnailCanvas
@@ -38,6 +39,7 @@ def html_report(result: SlideResult) -> bytes:
     page = environment.get_template("report.html").render(
         result=result,
         wording=wording,
+        reader_of=reader_of,
         notices=[*warnings, *wording.notices(analysis)],
         canvas=canvas,
         attention=attention_layer(result.map, analysis) if analysis.gives_verdict else None,

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tpmil.analysis.finer_map import FinerMap
+from tpmil.analysis.opinions import Opinions, reader_of
 from tpmil.analysis.patch_embedding import PatchEmbedding
 from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import Analysis
@@ -72,18 +73,49 @@ def embedding_table(
     return pd.concat([table, marks], ignore_index=True)
 
 
-def review_table(reviews: Sequence[tuple[SlideRecord, Review]]) -> pd.DataFrame:
-    """A label sheet for training. Unsure slides have no label, and unknown patients stay empty."""
-    names = "label", "verdict", "prediction", "model", "reviewer", "note"
-    table = pd.DataFrame(
-        {
-            "slide_id": record.name,
-            "case_id": _patient(record, review),
-            **{name: getattr(review, name) for name in names},
-            "time": review.time.isoformat(),
-        }
-        for record, review in reviews
+def review_table(slides: Sequence[tuple[SlideRecord, Opinions]]) -> pd.DataFrame:
+    """A label sheet for training, with a row for each slide. Unknown patients stay empty.
+
+    A slide has no label while its readers disagree, or are all unsure.
+    """
+    rows = []
+    for record, opinions in slides:
+        latest = opinions.latest
+        row = _review_row(record, opinions.standing or latest[0])
+        if opinions.is_disputed:
+            row |= {"label": "", "verdict": "disputed"}
+        if len(latest) > 1:
+            row["reviewer"] = "; ".join(map(reader_of, latest))
+            row["note"] = "\n".join(f"{reader_of(r)}: {r.note}" for r in latest if r.note)
+        row["blind"] = all(review.blind for review in latest)
+        rows.append(row | {"readers": len(latest), "opinions": opinions.summary})
+    return _known_patients(rows)
+
+
+def reader_table(slides: Sequence[tuple[SlideRecord, Opinions]]) -> pd.DataFrame:
+    """A row for every review, oldest first, so a blind answer that was amended is still there."""
+    return _known_patients(
+        [
+            _review_row(record, review) | {"latest": opinions.counts(review)}
+            for record, opinions in slides
+            for review in reversed(opinions.reviews)
+        ]
     )
+
+
+def _review_row(record: SlideRecord, review: Review) -> dict[str, object]:
+    names = "label", "verdict", "prediction", "model", "reviewer", "note"
+    return {
+        "slide_id": record.name,
+        "case_id": _patient(record, review),
+        **{name: getattr(review, name) for name in names},
+        "time": review.time.isoformat(),
+        "blind": review.blind,
+    }
+
+
+def _known_patients(rows: list[dict[str, object]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
     return table if table.case_id.any() else table.drop(columns="case_id")
 
 

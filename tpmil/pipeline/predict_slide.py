@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tpmil import versions
+from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.outcome import Outcome
-from tpmil.analysis.review import Review
 from tpmil.analysis.umap_layout import lay_out
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import NoTissue
@@ -41,7 +41,7 @@ class PredictJob:
     out: Path
     exports: frozenset[str]
     overlap: float
-    review: Review | None
+    opinions: Opinions | None
 
     @property
     def record(self) -> SlideRecord:
@@ -79,7 +79,7 @@ class PredictJob:
     def _receipt_key(self, identity: str, folder: Path) -> str:
         """Of all that decides the folder's files, and of those files as they are now."""
         files = [stamp[:2] for name in RESULTS for stamp in file_stamp(folder / name)]
-        asked = sorted(self.exports), self.overlap, self.task.options.precision, self.review
+        asked = sorted(self.exports), self.overlap, self.task.options.precision, self.opinions
         return key_of(identity, self.task.model.name, asked, files, versions.__version__)
 
     def _make_files(
@@ -102,7 +102,7 @@ class PredictJob:
         elif self.overlap:
             finer = finer_map.refine(task, slide, analysis, self.overlap, progress)
             files[_CELLS] = table_bytes(cell_table(finer))
-        result = SlideResult(analysis, task.model, slide, self.review, finer=finer)
+        result = SlideResult(analysis, task.model, slide, self.opinions, finer=finer)
         for output in (output for output in OUTPUTS if output.option in self.exports):
             if reason := output.obstacle(result):
                 notes.append(f"No {output.file}: {reason}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tpmil.analysis.finer_map import FinerMap
-from tpmil.analysis.review import Review
+from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.scoring import Analysis
 from tpmil.model.model import Model
 from tpmil.render.colours import model_colours
@@ -20,7 +20,7 @@ class SlideResult:
     analysis: Analysis
     model: Model
     slide: Slide | None = None
-    review: Review | None = None
+    opinions: Opinions | None = None
     finer: FinerMap | None = field(default=None, kw_only=True)
     shown_anyway: bool = field(default=False, kw_only=True)
 

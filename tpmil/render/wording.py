@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tpmil.analysis import evidence
+from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import UNCALIBRATED, Analysis
 from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW
@@ -30,6 +31,10 @@ NO_PROTOTYPES = (
 )
 NO_ATTENTION = "This model gives no verdict, so no patch has more attention than another."
 NO_EVIDENCE = "There is no verdict on this slide, so there is no evidence for or against one."
+RESOLVING = (
+    "It has no label from the reviews until they agree: a reader who has changed their mind, or "
+    "is now unsure, saves a new review."
+)
 UNCHECKED_BRIEFLY = "The model cannot tell unfamiliar slides"
 DEMO_ELSEWHERE = "The demo model has seen only drawn slides, and can say nothing of real tissue."
 
@@ -186,6 +191,10 @@ def export_notes(analysis: Analysis) -> list[str]:
 
 def finer_note(overlap: float) -> str:
     return f"A refined cell is the mean of the patches that cover it, at {overlap:.0%} overlap."
+
+
+def dispute(opinions: Opinions) -> str:
+    return f"The readers disagree on this slide, between {_series(opinions.labels, 'and')}."
 
 
 def opinion(review: Review) -> str:

@@ -15,13 +15,19 @@ def insert(table: str, slide: Path, values: dict[str, object]) -> None:
     database.write(f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({places})", [*row.values()])
 
 
-def latest(table: str, slides: Iterable[Path]) -> dict[Path, sqlite3.Row]:
-    """The newest row of each slide that has one. Only files of a size in the table are read."""
-    rows = database.query(f"SELECT * FROM {table} ORDER BY rowid")
-    sizes, by_content = {row["bytes"] for row in rows}, {row["content"]: row for row in rows}
+def every(table: str, slides: Iterable[Path]) -> dict[Path, list[sqlite3.Row]]:
+    """The rows of each slide that has any, newest first. Only files of a size in them are read."""
+    rows = database.query(f"SELECT * FROM {table} ORDER BY rowid DESC")
+    sizes, by_content = {row["bytes"] for row in rows}, dict[str, list[sqlite3.Row]]()
+    for row in rows:
+        by_content.setdefault(row["content"], []).append(row)
     found = {}
     for slide in slides if rows else ():
         with suppress(OSError, KeyError):  # It cannot be read, or has no row.
             if slide.stat().st_size in sizes:
                 found[slide] = by_content[content_of(slide)]
     return found
+
+
+def latest(table: str, slides: Iterable[Path]) -> dict[Path, sqlite3.Row]:
+    return {slide: rows[0] for slide, rows in every(table, slides).items()}

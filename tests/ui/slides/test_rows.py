@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.store.test_reviews import REVIEW
+from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.outcome import Outcome
 from tpmil.cohort.records import SlideRecord
 from tpmil.model.calibration import Calibration
@@ -51,13 +53,21 @@ def test_filters_and_orders(wanted, names):
 
 
 def test_a_review_of_another_models_answer_is_judged_against_this_ones():
-    agreed = SimpleNamespace(verdict="agree", label="X", prediction="X", model_key="other")
-    verdicts = [replace(each, review=agreed).verdict for each in ROWS]
-    assert verdicts == ["labelled", "agree", "disagree", "agree"]
-    agreed.prediction = ""  # The unfamiliar slide's answer was never shown.
-    assert replace(ROWS[3], review=agreed).verdict == "labelled"
-    agreed.model_key = "this"
-    assert replace(ROWS[0], review=agreed).verdict == "agree"
+    def verdict(row, **changes):
+        agreed = replace(REVIEW, verdict="agree", label="X", prediction="X", model_key="other")
+        return replace(row, opinions=Opinions((replace(agreed, **changes),))).verdict
+
+    assert list(map(verdict, ROWS)) == ["labelled", "agree", "disagree", "agree"]
+    # The unfamiliar slide's answer was never shown.
+    assert verdict(ROWS[3], prediction="") == "labelled"
+    assert verdict(ROWS[0], model_key="this") == "agree"
+
+
+def test_a_dispute_is_not_settled_by_the_reader_who_agrees_with_the_model():
+    reviews = replace(REVIEW, label="X", reviewer="Last", note="Glands"), replace(REVIEW, label="Y")
+    rows = [ROWS[0], replace(ROWS[1], opinions=Opinions(reviews))]
+    assert select(rows, verdicts=["agree", "disagree"]) == []
+    assert select(rows, verdicts=["disputed"]) == select(rows, text="DROP TABLE") == rows[1:]
 
 
 def test_only_a_prediction_against_its_label_is_a_mistake():

@@ -9,11 +9,13 @@ import torch
 
 from tests.model.test_clam import clam_weights
 from tests.models import write_model, write_run
+from tests.store.test_reviews import REVIEW
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
 from tpmil.files import demo_model_path
 from tpmil.pipeline.patterns import patterns_path
+from tpmil.store.reviews import save_review
 from tpmil.ui.state.allowlist import PathAllowlist
 from tpmil.ui.state.demo import demo_project
 from tpmil.ui.state.history import History
@@ -33,7 +35,7 @@ def private(tmp_path):
     history = History(Library(PathAllowlist()))
     history.remember(Project(folder, folder / "model.safetensors"))
     history.add_evaluations([folder])
-    history.reviewer = "The owner"
+    save_review(folder / "secret.svs", replace(REVIEW, reviewer="The owner"))
     return folder
 
 
@@ -105,11 +107,10 @@ def test_what_the_owner_had_open_is_neither_shown_nor_forgotten(library, shared,
     assert (history.models, history.evaluations) == ([demo_model_path()], [])
     secret = SlideRecord(private / "secret.svs").key
     assert history.locate([*history.projects, Project(private, demo_model_path())], secret) is None
-    history.reviewer = "A visitor"
-    assert history.reviewer == ""
+    assert history.readers == []
     owners = History(Library(PathAllowlist()))
     assert [each.slides for each in owners.projects] == [shared, private]
-    assert owners.reviewer == "The owner"
+    assert owners.readers == ["The owner"]
 
 
 @pytest.mark.parametrize("text", [None, "nothing,useful\n1,2\n"])

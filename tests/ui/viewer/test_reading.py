@@ -87,7 +87,6 @@ def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
     assert sum(map(float, areas[1:])) == pytest.approx(float(areas[0]), abs=1e-3)
 
     page.get_by_role("tab", name="Review").click()
-    expect(page.get_by_text("Regions marked on the slide: 1.")).to_be_visible()
     page.get_by_text("Disagree", exact=True).click()
     other = "Squamous" if prediction != "Squamous" else "Small cell"
     page.locator(".review").get_by_role("button", name=other).click()
@@ -123,7 +122,6 @@ def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
     expect(page.locator(".verdict h2")).to_have_text(prediction)
     page.get_by_role("tab", name="Review").click()
     expect(page.locator(".note-text")).to_have_text(NOTE)
-    expect(page.get_by_text("Regions marked on the slide: 1.")).to_be_visible()
     page.get_by_role("tab", name="Export").click()
     with page.expect_download() as download:
         page.get_by_role("button", name=re.compile("report", re.I)).click()

@@ -1,4 +1,6 @@
 // Writes the server's view of this tab into the address, and lets scripts keep their own part.
+import "./reader.js"; // On every page, and before a link's `blind` leaves the address.
+
 const STEPS = ["project", "slide", "training"]; // A change of these is a step that Back undoes.
 const CHECK_MS = 2000;
 let session;

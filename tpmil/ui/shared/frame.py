@@ -7,8 +7,9 @@ import streamlit as st
 from tpmil.errors import TPMILError, explain
 from tpmil.files import app_dir
 from tpmil.render.wording import DISCLAIMER
-from tpmil.ui.shared import markup
-from tpmil.ui.state import address
+from tpmil.ui.shared import markup, toolbar
+from tpmil.ui.slides import reading_list
+from tpmil.ui.state import address, blind
 
 _NOT_BUILT = "The viewer is not built yet: run “pip install -r requirements.txt” in this folder."
 
@@ -20,10 +21,21 @@ def run(page: st.Page) -> None:
     address.read()
     try:
         with suppress(markup.PageEnd):
-            page.run()
+            _show(page)
     except (TPMILError, OSError) as error:  # Left to Streamlit, it would log the slide's name.
         show_error(error)
     address.write()
+
+
+def _show(page: st.Page) -> None:
+    if blind.allows_page(page.title):
+        page.run()
+    elif page.title == "Slides":
+        reading_list.show()
+    else:
+        toolbar.folder_and_model()
+        text = "This page tells of slides that you may not have read. Switch Blind off to see it."
+        markup.empty("Hidden while you read blind", text)
 
 
 def draw() -> None:

@@ -11,7 +11,7 @@ from tpmil.store.database import damage_note
 from tpmil.ui.shared import choosers, markup
 from tpmil.ui.shared.settings_dialog import settings_dialog
 from tpmil.ui.shared.waiting import wait_for
-from tpmil.ui.state import address, session
+from tpmil.ui.state import address, blind, reader, session
 from tpmil.ui.state.demo import DrawDemoJob
 from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
@@ -28,6 +28,8 @@ def folder_and_model() -> DeltaGenerator:
         choosers.choose_model()
     if row.button("Settings", "settings", icon=":material/settings:"):
         settings_dialog()
+    with row:
+        reader.controls()
     return row
 
 
@@ -50,7 +52,7 @@ def records() -> list[SlideRecord]:
         raise markup.PageEnd
     if not listing.records:
         markup.end_with("No slides in this folder", "Choose another with the folder button above.")
-    return listing.records
+    return blind.screen_records(listing.records)
 
 
 def analysed(records: list[SlideRecord]) -> tuple[SlideTask, ...]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tpmil.analysis.first_look import FirstLook
+from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.outcome import Outcome
-from tpmil.analysis.review import Review, verdict_on
+from tpmil.analysis.review import verdict_on
 from tpmil.cohort.records import SlideRecord
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue, JobState
@@ -17,7 +18,7 @@ from tpmil.names import natural_order
 from tpmil.pipeline.first_look import first_look_of
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.wording import rivals
-from tpmil.store.reviews import latest_reviews
+from tpmil.store.reviews import latest_reviews  # noqa: TID251 (no blind reader gets here)
 
 STATUSES = {
     "running": "Analysing",
@@ -35,6 +36,7 @@ STATUSES = {
 }
 REVIEWS = {
     "none": "Not reviewed",
+    "disputed": "Readers disagree",
     "agree": "Agreed",
     "disagree": "Disagreed",
     "labelled": "Labelled",
@@ -48,7 +50,7 @@ class Row:
 
     task: SlideTask
     outcome: Outcome
-    review: Review | None
+    opinions: Opinions | None
     first_look: FirstLook | None = None
 
     @property
@@ -72,15 +74,17 @@ class Row:
 
     @property
     def verdict(self) -> str:
-        """What the review says of this prediction, though it may have answered another model."""
-        if self.review is None:
+        """What the readers say of this prediction, though they may have answered another model."""
+        if not self.opinions:
             return "none"
+        if not (review := self.opinions.standing):
+            return "disputed"
         chances, shown = self.outcome.probabilities, self.outcome.prediction
-        if not chances and self.review.model_key == self.task.model.key:
-            return self.review.verdict  # The result that it answered has left the cache.
-        if chances and self.review.prediction:  # An unfamiliar slide's answer was shown anyway.
+        if not chances and review.model_key == self.task.model.key:
+            return review.verdict  # The result that it answered has left the cache.
+        if chances and review.prediction:  # An unfamiliar slide's answer was shown anyway.
             shown = max(chances, key=chances.__getitem__)
-        return verdict_on(shown, self.review.label)
+        return verdict_on(shown, review.label)
 
     @property
     def mistaken(self) -> bool:
@@ -123,7 +127,8 @@ def select(
     """The rows that pass every filter that is set. `text` is sought in names, labels and notes."""
 
     def passes(row: Row) -> bool:
-        record, note = row.record, row.review.note if row.review else ""
+        record, reviews = row.record, row.opinions.latest if row.opinions else ()
+        note = "\n".join(review.note for review in reviews)
         words = f"{record.name}\n{record.case_id}\n{record.label}\n{note}".casefold()
         return (
             text.strip().casefold() in words
@@ -151,7 +156,7 @@ def row_table(rows: list[Row], model: Model) -> pd.DataFrame:
             **{f"share_{name}": row.outcome.shares.get(name) for name in tissues},
             "label": row.record.label,
             "review": REVIEWS[row.verdict],
-            "review_label": row.review and row.review.label,
+            "review_label": row.opinions and row.opinions.label,
             "message": row.outcome.message,
             "not_ruled_out": LIST_SEPARATOR.join(row.outcome.not_ruled_out),
         }
@@ -160,14 +165,14 @@ def row_table(rows: list[Row], model: Model) -> pd.DataFrame:
     return table.drop(columns=[] if classes else ["prediction", "not_ruled_out"], errors="ignore")
 
 
-def _row(task: SlideTask, queue: JobQueue[QueuedJob], review: Review | None) -> Row:
+def _row(task: SlideTask, queue: JobQueue[QueuedJob], opinions: Opinions | None) -> Row:
     # The state first: a job that finishes in between would otherwise show as never started.
     state = queue.state(task.key)
     # A result takes its first look away, so a long queue need not be searched for results.
     if state and state.active and (look := first_look_of(task)):
-        return Row(task, Outcome(state.phase), review, look)
+        return Row(task, Outcome(state.phase), opinions, look)
     outcome = task.outcome() or _without_result(task, state)
-    return Row(task, outcome, review, first_look_of(task) if outcome.status == "new" else None)
+    return Row(task, outcome, opinions, first_look_of(task) if outcome.status == "new" else None)
 
 
 def _without_result(task: SlideTask, state: JobState | None) -> Outcome:

@@ -6,7 +6,9 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from tpmil.export.tables import review_table
+from tpmil.analysis.opinions import Opinions
+from tpmil.cohort.records import SlideRecord
+from tpmil.export.tables import reader_table, review_table
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue
 from tpmil.model.model import Model
@@ -117,7 +119,7 @@ def queue_line(rows: list[Row], shown: int) -> DeltaGenerator:
         with line.container():
             progress("queue-progress", text=text, fraction=done / len(rows), every=2000)
     else:
-        reviewed = sum(row.review is not None for row in rows)
+        reviewed = sum(bool(row.opinions) for row in rows)
         matching = "" if shown == len(rows) else f" · {shown:,} shown"
         line.caption(f"{counts} · {reviewed:,} reviewed{matching}")
         states = (queue.state(task.key) for task in to_do)
@@ -147,20 +149,18 @@ def downloads(line: DeltaGenerator, rows: list[Row], wanted: dict[str, Any], mod
     def worklist() -> bytes:
         return download_bytes(row_table(select(rows_of(tasks, queue), **wanted), model))
 
-    def reviews() -> bytes:
-        latest = [(row.record, row.review) for row in rows_of(tasks, queue) if row.review]
-        return download_bytes(review_table(latest))
+    def reviewed() -> list[tuple[SlideRecord, Opinions]]:
+        return [(row.record, row.opinions) for row in rows_of(tasks, queue) if row.opinions]
 
     button = partial(
         line.download_button, mime="text/csv", on_click="ignore", icon=":material/download:"
     )
     button("This list", worklist, "worklist.csv")
+    button = partial(button, disabled=not any(row.opinions for row in rows))
     button(
-        "Reviews as a label sheet",
-        reviews,
-        "reviews.csv",
-        disabled=not any(row.review for row in rows),
+        "Reviews as a label sheet", lambda: download_bytes(review_table(reviewed())), "reviews.csv"
     )
+    button("Every review", lambda: download_bytes(reader_table(reviewed())), "every-review.csv")
 
 
 def table(rows: list[Row], model: Model, labelled: bool) -> None:

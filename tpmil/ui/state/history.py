@@ -16,6 +16,7 @@ from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.files import cache_dir, demo_model_path
 from tpmil.store.keys import key_of
+from tpmil.store.reviews import reader_names
 from tpmil.store.settings import Settings
 from tpmil.ui.state.demo import demo_project
 from tpmil.ui.state.library import Library, library
@@ -112,14 +113,9 @@ class History:
         self._settings.remember("evaluations", *folders)
 
     @property
-    def reviewer(self) -> str:
-        """Nobody in a shared app, where one visitor must not sign with the name of the last."""
-        return "" if self._library.is_shared else self._settings.get("reviewer", "")
-
-    @reviewer.setter
-    def reviewer(self, name: str) -> None:
-        if not self._library.is_shared:
-            self._settings.set("reviewer", name)
+    def readers(self) -> list[str]:
+        """Names to offer, so that each reader keeps to one spelling. Visitors are told none."""
+        return [] if self._library.is_shared else reader_names()
 
     def locate(self, projects: Iterable[Project], name: str) -> tuple[Project, SlideRecord] | None:
         """The first of these projects that has a slide of this name or key, and that slide."""

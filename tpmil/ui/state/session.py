@@ -8,7 +8,7 @@ from tpmil.cohort.records import SlideRecord
 from tpmil.model.run import Run
 from tpmil.pipeline.task import SlideTask
 from tpmil.ui.shared import markup
-from tpmil.ui.state import address
+from tpmil.ui.state import address, blind, reader
 from tpmil.ui.state.history import history
 from tpmil.ui.state.library import library
 from tpmil.ui.state.project import Project
@@ -48,8 +48,8 @@ def run() -> Run:
 
 
 def tasks(records: list[SlideRecord]) -> list[SlideTask]:
-    """These slides under the tab's model."""
-    return queues().tasks(run(), records)
+    """These slides under the tab's model, as far as its reader may see them."""
+    return blind.screen_tasks(queues().tasks(run(), records))
 
 
 def vanished(records: list[SlideRecord]) -> list[SlideRecord]:
@@ -92,6 +92,8 @@ def keep_order(records: list[SlideRecord]) -> None:
 
 def in_order(records: list[SlideRecord]) -> list[SlideRecord]:
     """As the worklist last showed them, if the open slide was among them."""
+    if reader.is_blind():  # That order may be the model's, or its filter another reader's.
+        return records
     by_key = {record.key: record for record in records}
     if "order" in st.session_state:
         address.put("order", st.session_state.pop("order"), list(by_key), private=True)

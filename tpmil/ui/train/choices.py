@@ -16,11 +16,10 @@ from tpmil.model.run import is_run
 from tpmil.names import name_key, natural_order, usual_normal_class
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.train_request import TrainRequest, classes_option
-from tpmil.store.reviews import latest_reviews
 from tpmil.training.methods import METHODS
 from tpmil.ui.shared import choosers, markup
 from tpmil.ui.shared.file_browser import browse
-from tpmil.ui.state import address, session
+from tpmil.ui.state import address, blind, session
 from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
 from tpmil.ui.state.trainings import trainings
@@ -196,16 +195,21 @@ def _choose_sheet(folder: Path, paths: tuple[Path, ...], place: int) -> None:
 
 
 def _reviews(slides: Slides) -> tuple[tuple[Path, ...], str | None]:
-    """Each slide's latest, as a sheet."""
-    latest = latest_reviews(record.source for record in slides.records.values())
-    reviews = {n: (r, latest[r.source]) for n, r in slides.records.items() if r.source in latest}
+    """The class that each slide's readers agree on, as a sheet."""
+    found = blind.opinions(slides.records.values())
+    reviews = {n: (r, found[r.source]) for n, r in slides.records.items() if r.source in found}
     sure = {name: pair for name, pair in reviews.items() if pair[1].label}
+    if disputed := [name for name, (_, opinions) in reviews.items() if opinions.is_disputed]:
+        text = f"Left out until their readers agree: {listed(disputed, 5)}."
+        markup.notice(f"{text} The Slides page lists them under “Readers disagree”.", "warning")
     if not sure:
-        markup.notice("No review of these slides names a class yet. Review them in the Viewer.")
+        markup.notice(
+            "The reviews give none of these slides a class yet. Review them in the Viewer."
+        )
         return (), None
     table = review_table(list(sure.values())).assign(slide_id=list(sure))
-    text = f"The latest review of {counted(len(sure), 'slide')} serves as the sheet."
-    if unsure := [name for name in reviews if name not in sure]:
+    text = f"The reviews of {counted(len(sure), 'slide')} serve as the sheet."
+    if unsure := [name for name, (_, opinions) in reviews.items() if not opinions.labels]:
         text += f" Left out as unsure: {listed(unsure, 3)}."
     if "case_id" not in table:
         text += " To name their patients, add a sheet on the Slides page."

@@ -5,20 +5,18 @@ from typing import Any
 
 import streamlit as st
 
-from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import Analysis
 from tpmil.cohort.records import SlideRecord
 from tpmil.model.model import METHOD_TITLES
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.wording import UNCHECKED_BRIEFLY, not_ruled_out, probability, rivals
-from tpmil.slides.coordinates import to_scan
 from tpmil.slides.slide import Slide
 from tpmil.store.keys import content_of
 from tpmil.ui.server.payload import slide_payload
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components
 from tpmil.ui.slides.rows import STATUSES
-from tpmil.ui.state import session
+from tpmil.ui.state import blind, session
 from tpmil.ui.state.queues import queues
 from tpmil.ui.viewer import finer, label
 
@@ -30,9 +28,7 @@ def slide_keys(records: list[SlideRecord]) -> None:
     )
 
 
-def slide_viewer(
-    task: SlideTask, slide: Slide, analysis: Analysis | None, reviews: list[Review]
-) -> None:
+def slide_viewer(task: SlideTask, slide: Slide, analysis: Analysis | None) -> None:
     record = task.record
     key, patch = st.session_state.pop("goal", (None, None))
     state, outcome = queues().analyses.state(task.key), task.outcome()
@@ -45,7 +41,9 @@ def slide_viewer(
             verdict += f" · {UNCHECKED_BRIEFLY}"
     elif analysis and not analysis.gives_verdict:
         verdict = f"{METHOD_TITLES[analysis.method]}, with no verdict"
-    data = {
+    elif blind.is_hidden(task):
+        verdict = "Reading blind"
+    data: dict[str, Any] = {
         "slide": {
             "key": record.key,
             "name": record.name,
@@ -56,9 +54,7 @@ def slide_viewer(
         "patch": patch if key == record.key else None,
         "working": bool(state and state.active),
         "draft": content_of(record.source),
-        "regions": [
-            to_scan(each, slide.bounds).tolist() for last in reviews[:1] for each in last.regions
-        ],
+        "regions": [],
         "finer": finer.offer(task, analysis),
         "label": label.offer(task, slide),
     }

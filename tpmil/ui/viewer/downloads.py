@@ -11,10 +11,9 @@ from tpmil.export.tables import cell_table, patch_table
 from tpmil.pipeline.finer_map import shown_finer_map
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.slide_result import SlideResult
-from tpmil.store.reviews import reviews_of
 from tpmil.tables import download_bytes
 from tpmil.ui.shared import markup
-from tpmil.ui.state import address
+from tpmil.ui.state import address, blind
 from tpmil.ui.viewer.finer import overlap_of
 from tpmil.ui.viewer.panels import result_of
 
@@ -23,10 +22,10 @@ def buttons(task: SlideTask, result: SlideResult) -> None:
     view, name = address.view(), re.sub(r"[/\\]", "_", task.record.name)
 
     def as_shown() -> SlideResult:
-        review = next(iter(reviews_of(task.record.source)), None)
+        opinions = blind.opinions_on(task)
         finer = shown_finer_map(result.analysis, overlap_of(view))
         return replace(
-            result_of(task, result.slide, result.analysis, view), review=review, finer=finer
+            result_of(task, result.slide, result.analysis, view), opinions=opinions, finer=finer
         )
 
     def button(

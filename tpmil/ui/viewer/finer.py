@@ -11,6 +11,8 @@ from tpmil.ui.server.served import url_of
 from tpmil.ui.state import address
 from tpmil.ui.state.queues import queues
 
+_UNANALYSED = "The slide must be analysed first."
+
 
 def overlap_of(view: dict[str, str]) -> float:
     """That of the finer map that the tab shows, where there is one. 0 is for none."""
@@ -25,7 +27,7 @@ def offer(task: SlideTask, analysis: Analysis | None) -> dict[str, Any]:
     return {
         "overlap": overlap_of(address.view()),
         "job": f"api/jobs/{FinerJob(task).key}",
-        "obstacle": obstacle(task, analysis) if analysis else "The slide must be analysed first.",
+        "obstacle": obstacle(task, analysis) if analysis else task.refusal or _UNANALYSED,
         # Tells the script that its request has reached the queue, however quickly the job ends.
         "answered": st.session_state.get("finer-request"),
     }

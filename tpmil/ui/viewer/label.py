@@ -13,6 +13,7 @@ from tpmil.pipeline.task import SlideTask
 from tpmil.slides.slide import Slide
 from tpmil.slides.tiles import jpeg
 from tpmil.ui.server.served import url_of
+from tpmil.ui.state import blind
 
 _SIDE = 640
 
@@ -24,6 +25,8 @@ def ask(slide: str) -> None:
 def offer(task: SlideTask, slide: Slide) -> dict[str, Any]:
     """Whether there is a label; and, on the run that follows a click, its picture."""
     asked = st.session_state.pop("label-of", None) == url_of(task)
+    if blind.is_hidden(task):  # It may have the diagnosis written on it.
+        return {"exists": False}
     try:
         picture = slide.label() if asked else None
     except TPMILError:

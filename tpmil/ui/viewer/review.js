@@ -1,5 +1,7 @@
-// The review form. It shows the slide's draft, and Save sends exactly what the fields hold.
+// The review form. It shows the reader's own latest review under the slide's draft, and Save sends
+// exactly what the fields hold.
 import { element } from "../shared/dom.js";
+import { currentName, setName } from "../shared/reader.js";
 import { changeDraft, draftOf, dropDraft } from "./drafts.js";
 
 export default class ReviewForm {
@@ -16,15 +18,21 @@ export default class ReviewForm {
     this.$ = (selector) => form.querySelector(selector);
     form.onsubmit = (event) => (event.preventDefault(), this.#save());
     form.oninput = ({ target: { name, value } }) => {
-      if (name === "reviewer") sessionStorage.reviewer = value;
+      if (name === "reviewer") this.#render();
       else changeDraft(this.data.draft, { [name]: value });
     };
+    // Not at each key: on the way to "Anna", the server would answer with Ann's review.
+    this.fields.reviewer.onchange = ({ target }) => setName(target.value);
     form.onclick = ({ target: { dataset } }) => {
       const { draft, prediction } = this.data;
       if (dataset.answer) changeDraft(draft, { answer: dataset.answer, agreed: prediction });
       if (dataset.name) changeDraft(draft, { typed: dataset.name });
     };
-    addEventListener("draft", () => this.#render(), { signal: this.#ending.signal });
+    const { signal } = this.#ending;
+    const showName = () => ((this.fields.reviewer.value = currentName()), this.#render());
+    addEventListener("draft", () => this.#render(), { signal });
+    addEventListener("reader", showName, { signal });
+    showName();
   }
 
   destroy() {
@@ -42,41 +50,52 @@ export default class ReviewForm {
     data.saved.forEach(([key, id]) => dropDraft(key, id));
     // Agreement was with a class, so it stays that class when the prediction changes.
     const { answer, agreed } = draftOf(data.draft);
-    if (answer === "agree" && data.prediction && agreed !== data.prediction)
+    if (answer === "agree" && (data.prediction || data.blind) && agreed !== data.prediction)
       changeDraft(data.draft, { answer: "other", typed: agreed });
     this.#render(data.problem);
   }
 
+  // What the reader has saved, with what they have changed since.
+  get #values() {
+    const { own, prediction, draft } = this.data;
+    const blank = { typed: "", note: "" };
+    if (own?.reader !== this.fields.reviewer.value) return { ...blank, ...draftOf(draft) };
+    const answer = !own.label ? "unsure" : own.label === prediction ? "agree" : "other";
+    const typed = answer === "other" ? own.label : "";
+    return { answer, typed, note: own.note, isSaved: true, ...draftOf(draft) };
+  }
+
   #render(problem = "") {
     if (!this.data) return;
-    const { prediction, caution, classes, reviewer, regions } = this.data;
-    const draft = draftOf(this.data.draft);
-    const values = { typed: "", note: "", ...draft, reviewer: sessionStorage.reviewer ?? reviewer };
-    for (const name of ["typed", "note", "reviewer"]) {
+    const { prediction, caution, classes, blind } = this.data;
+    const values = this.#values;
+    for (const name of ["typed", "note"]) {
       if (this.fields[name].value !== values[name]) this.fields[name].value = values[name];
     }
-    const shown = prediction ? `The model says ${prediction}` : "There is no prediction";
-    this.$(".shown").textContent = shown;
+    const none = blind ? "You are reading blind" : "There is no prediction";
+    this.$(".shown").textContent = prediction ? `The model says ${prediction}` : none;
     Object.assign(this.$(".caution"), { hidden: !caution, textContent: `${caution}.` });
     this.$("[data-answer=agree]").hidden = !prediction;
     this.$("[data-answer=other]").textContent = prediction ? "Disagree" : "Give a class";
     const begun = (name) => name.toLowerCase().includes(values.typed.trim().toLowerCase());
     for (const button of this.form.querySelectorAll("[type=button]")) {
       const { answer, name } = button.dataset;
-      button.ariaPressed = answer ? answer === draft.answer : name === values.typed;
+      button.ariaPressed = answer ? answer === values.answer : name === values.typed;
       // Typing narrows a long list, until it spells a class.
       if (name) button.hidden = !(classes.includes(values.typed) || begun(name));
     }
-    this.$(".other").hidden = draft.answer !== "other";
-    const count = draft.regions?.length ?? regions;
-    const marks = count ? `Regions marked on the slide: ${count}.` : "No region is marked.";
-    this.$(".marks").replaceChildren(marks, draft.id ? element("b", {}, " Not saved yet.") : "");
+    this.$(".other").hidden = values.answer !== "other";
+    const isSaved = values.isSaved && !values.id;
+    this.$(".state").textContent = isSaved ? "This is your saved review." : "Not saved yet.";
+    this.$(".state").hidden = !(isSaved || values.id);
+    // A second click must not replace a blind review by one that is not.
+    this.$(".save").disabled = isSaved;
     Object.assign(this.$(".notice"), { hidden: !problem, textContent: problem });
   }
 
   #save() {
     const { slide, draft: key, prediction } = this.data;
-    const { id, answer, regions } = draftOf(key);
+    const { id, answer } = this.#values;
     const [typed, note, reviewer] = ["typed", "note", "reviewer"].map((name) =>
       this.fields[name].value.trim(),
     );
@@ -84,7 +103,7 @@ export default class ReviewForm {
     if (!label && answer !== "unsure")
       return this.#render("The review needs an answer, with its class if you disagree.");
     if (!reviewer) return this.#render("The review needs your name.");
-    const review = { label, note, reviewer, regions, prediction };
+    const review = { label, note, reviewer, prediction };
     this.send("save", { slide, draft: key, id, ...review, time: Date.now() });
   }
 }

@@ -1,0 +1,46 @@
+"""What a blind reader has in place of the worklist, whose columns and orders all tell something."""
+
+import streamlit as st
+
+from tpmil.cohort.records import SlideRecord
+from tpmil.ui.server.served import url_of
+from tpmil.ui.shared import components, markup, toolbar
+from tpmil.ui.state import address, blind, reader, session
+
+_MOST_ROWS = 200
+
+
+def show() -> None:
+    toolbar.folder_and_model()
+    records = toolbar.records()
+    answered = blind.opinions(records)
+
+    line = st.container(horizontal=True, vertical_alignment="center", gap="small")
+    text = line.text_input(
+        "Search",
+        placeholder="Search",
+        icon=":material/search:",
+        label_visibility="collapsed",
+        width=260,
+        **address.widget("search", "", private=True),
+    )
+    unread = line.checkbox("Not read yet", **address.widget("unread", False))
+    line.caption(f"You have read {len(answered):,} of {len(records):,}. The others are hidden.")
+
+    def passes(record: SlideRecord) -> bool:
+        words = f"{record.name}\n{record.case_id}".casefold()
+        return text.strip().casefold() in words and not (unread and record.source in answered)
+
+    shown = list(filter(passes, records))
+    if not shown:
+        markup.end_with("No slide matches", "Clear the search or the filter to see more.")
+    template, name = markup.macros("slides/reading_list.html"), reader.name()
+    items = [
+        template.row(task, url_of(task), answered.get(task.record.source), name)
+        for task in session.tasks(shown[:_MOST_ROWS])
+    ]
+    clicked = components.clickable("reading-list", "worklist reading", items, template.head())
+    if len(shown) > _MOST_ROWS:
+        st.caption(f"The first {_MOST_ROWS} are shown. Search or filter to reach the others.")
+    if clicked:
+        session.open_in_viewer(clicked)

@@ -1,0 +1,69 @@
+"""Blind reading: the one place that decides what a reader is not sent.
+
+A slide is hidden from a blind reader until they have saved a review of it. Pages need not know:
+they get a `HiddenTask` for it, a record without its label, and no other reader's work. A page that
+is not listed here does not run at all, and `make lint` refuses any other way to the reviews.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from tpmil.analysis.opinions import UNNAMED, Opinions, same_reader
+from tpmil.cohort.records import SlideRecord
+from tpmil.pipeline.hidden_task import HiddenTask
+from tpmil.pipeline.task import SlideTask
+from tpmil.store.reviews import latest_reviews, reviews_of  # noqa: TID251
+from tpmil.ui.state import reader
+
+_PAGES = ("Viewer",)
+
+
+def allows_page(title: str) -> bool:
+    return not reader.is_blind() or title in _PAGES
+
+
+def screen_records(records: list[SlideRecord]) -> list[SlideRecord]:
+    hides = _hiding(records)
+    return [replace(each, label="") if each.label and hides(each) else each for each in records]
+
+
+def screen_tasks(tasks: list[SlideTask]) -> list[SlideTask]:
+    hides = _hiding(task.record for task in tasks)
+    return [HiddenTask.of(task, reader.name()) if hides(task.record) else task for task in tasks]
+
+
+def is_hidden(task: SlideTask) -> bool:
+    return isinstance(task, HiddenTask)
+
+
+def is_first_sight(task: SlideTask, name: str) -> bool:
+    """Whether a review is blind. The name that it is saved under may be new to the tab."""
+    return is_hidden(task) and not Opinions(tuple(reviews_of(task.record.source))).of(name)
+
+
+def may_see(task: SlideTask, author: str) -> bool:
+    """Whether to send what this person made of the slide. Routes and downloads can ask too."""
+    return not isinstance(task, HiddenTask) or same_reader(task.reader, author or UNNAMED)
+
+
+def opinions_on(task: SlideTask) -> Opinions:
+    """The reviews of one slide, as they are by now."""
+    reviews = reviews_of(task.record.source)
+    return Opinions(tuple(each for each in reviews if may_see(task, each.reviewer)))
+
+
+def opinions(records: Iterable[SlideRecord]) -> dict[Path, Opinions]:
+    """Those of the slides that have reviews, and are not hidden from this tab."""
+    found = latest_reviews(record.source for record in records)
+    if not reader.is_blind():
+        return found
+    name = reader.name()
+    return {path: each for path, each in found.items() if each.of(name)}
+
+
+def _hiding(records: Iterable[SlideRecord]) -> Callable[[SlideRecord], bool]:
+    if not reader.is_blind():
+        return lambda _: False
+    answered = opinions(records)
+    return lambda record: record.source not in answered
