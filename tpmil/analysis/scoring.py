@@ -62,6 +62,8 @@ class Analysis:
     key: str = ""  # What the store files it under.
     not_ruled_out: tuple[str, ...] = ()
     sampled_from: int = 0
+    ignored: int = 0  # Patches that Ignore regions took out, and that Include regions put in.
+    included: int = 0
     unchecked: bool = False
     borrowed: NDArray[np.bool_] | None = None  # [M], in a provisional map: has a neighbour's values
     method: str = "tpmil"
@@ -141,11 +143,15 @@ class Analysis:
             f"This is from a sample of {len(self):,} of the slide’s {self.sampled_from:,} patches. "
             "The whole slide may give another answer."
         )
+        ignored = f"Left out by Ignore regions: {counted(self.ignored, 'patch')}."
+        included = f"Taken back by Include regions: {counted(self.included, 'patch')}."
         found = (
             self.verdict_warning,
             sample * bool(self.sampled_from),
             lost * bool(self.lost),
             ink_note(self.inked, self.sampled_from or len(self)),
+            ignored * bool(self.ignored),
+            included * bool(self.included),
         )
         return list(filter(None, found))
 
@@ -168,9 +174,9 @@ def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis
     unfamiliar = reference is not None and (
         ood_score(bag.features, reference.features, reference.spread) > reference.limit
     )
-    # In doubles, or many small shares would not sum to 1.
-    raw = (scores.double().softmax(0) @ patch_logits.double()).softmax(0).float().numpy()
-    probabilities, not_ruled_out = calibrated(raw, model, unfamiliar)
+    probabilities, not_ruled_out = pooled_answer(
+        scores.numpy(), patch_logits.numpy(), model, unfamiliar
+    )
     return Analysis(
         bag.slide_id,
         model.classes,
@@ -193,6 +199,18 @@ def analyse_bag(bag: Bag, model: Model, notes: tuple[str, ...] = ()) -> Analysis
         unchecked=model.is_unchecked,
         method=model.method,
     )
+
+
+def pooled_answer(
+    scores: NDArray[np.float32],
+    patch_logits: NDArray[np.float32],
+    model: Model,
+    unfamiliar: bool = False,
+) -> tuple[NDArray[np.float32], tuple[str, ...]]:
+    """The probabilities of a slide of just these patches, and the classes not ruled out."""
+    # In doubles, or many small shares would not sum to 1.
+    logits = torch.tensor(scores).double().softmax(0) @ torch.tensor(patch_logits).double()
+    return calibrated(logits.softmax(0).float().numpy(), model, unfamiliar)
 
 
 def calibrated(

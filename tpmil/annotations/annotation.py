@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha256
 
 from shapely import MultiPolygon
 
@@ -33,7 +34,7 @@ class Annotation:
     @property
     def title(self) -> str:
         """Its class as a reader sees it."""
-        return _TITLES.get(self.name, self.name)
+        return class_title(self.name)
 
     @property
     def is_mark(self) -> bool:
@@ -47,6 +48,15 @@ class Annotation:
     def area(self, mpp: float) -> float:
         """In mm², without its holes."""
         return self.shape.area * (mpp / 1000) ** 2
+
+
+def class_title(name: str) -> str:
+    return _TITLES.get(name, name)
+
+
+def identity_of(annotations: Iterable[Annotation]) -> list[tuple[str, str]]:
+    """Their classes and shapes in any order, for a key. Shapely cuts a shape's `repr` short."""
+    return sorted({(each.name, sha256(each.shape.wkb).hexdigest()) for each in annotations})
 
 
 def class_name(text: str, known: Iterable[str] = ()) -> str:

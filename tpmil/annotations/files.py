@@ -20,7 +20,10 @@ SUFFIXES = ".geojson", ".json", ".xml"
 MAX_BYTES = 50 * 10**6
 _KIND = "file of annotations"
 # What walking a tree of the wrong form can raise.
-_MALFORMED = AttributeError, LookupError, ParseError, RecursionError, TypeError, ValueError
+_MALFORMED = (
+    *(ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError),
+    *(ParseError, shapely.errors.GEOSException),
+)
 
 
 def read_annotations(path: Path, scan: Scan) -> Contents:
@@ -42,7 +45,7 @@ def parse_annotations(file_name: str, data: bytes, scan: Scan) -> Contents:
     except TPMILError as error:
         reason = error.message[0].lower() + error.message[1:]
         raise TPMILError(f"{file_name} cannot be used: {reason}") from error
-    except (*_MALFORMED, shapely.errors.GEOSException) as error:
+    except _MALFORMED as error:
         raise TPMILError(
             f"{file_name} is damaged, or is neither GeoJSON from QuPath nor XML from ASAP."
         ) from error

@@ -19,7 +19,7 @@ _COMPUTED = "tile", "detection", "cell"
 
 def collection(features: list[dict[str, Any]], scan: Scan, notes: Sequence[str] = ()) -> bytes:
     """A FeatureCollection that says which slide it belongs to."""
-    own = {"format": FORMAT_VERSION, "slide_id": scan.slide_id, "size": scan.size, "key": scan.key}
+    own = {"format": FORMAT_VERSION, **vars(scan)}
     content = {"type": "FeatureCollection", "notes": notes, _OWN: own, "features": features}
     return json.dumps(content, separators=(",", ":"), allow_nan=False).encode()
 
@@ -58,7 +58,10 @@ def read_geojson(data: bytes, scan: Scan) -> Contents:
     drawn_on, regions, skipped = None, [], Counter[str]()
     if own := top.get(_OWN):
         check_version("It", own["format"], FORMAT_VERSION)
-        drawn_on = Scan(own["slide_id"], size=own["size"] and tuple(own["size"]), key=own["key"])
+        (x, y), size = own["origin"], own["size"] and tuple(own["size"])
+        drawn_on = Scan(str(own["slide_id"]), (int(x), int(y)), size, own["key"])
+        # Features may not have told one side where the scanned area begins.
+        scan = scan if size and scan.size else drawn_on
     for each in [top] if top.get("type") == "Feature" else top["features"]:
         properties, geometry = each.get("properties") or {}, each["geometry"] or {"type": None}
         kind = properties.get("objectType") or properties.get("object_type")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation
 from tpmil.annotations.shapes import squares
+from tpmil.features.bag import Bag
 from tpmil.slides.coordinates import Box, from_scan
 from tpmil.slides.grid import PatchGrid
 
@@ -55,6 +56,21 @@ def patch_classes(
 def ignored(annotations: Sequence[Annotation], grid: PatchGrid) -> NDArray[np.bool_]:
     """The patches of which Ignore regions cover over half."""
     return _covered([each.shape for each in annotations if each.name == IGNORE], grid)
+
+
+def without_ignored(bag: Bag, annotations: Sequence[Annotation]) -> Bag:
+    """It may be left empty. A bag whose patches have no places stays as it is."""
+    if bag.grid is None or not annotations:
+        return bag
+    return bag.select(np.flatnonzero(~ignored(annotations, bag.grid)))
+
+
+def misplaced(annotations: Sequence[Annotation], grid: PatchGrid) -> bool:
+    """Whether the marks seem to be another slide's: by area, most of them touch no patch."""
+    shapes = np.array([each.shape for each in annotations if each.is_mark], object)
+    covers = [*squares(grid), *(each.shape for each in annotations if each.name == IGNORE)]
+    touching, _ = shapely.STRtree(covers).query(shapes, "intersects")
+    return bool(shapely.area(shapes[np.unique(touching)]).sum() < shapely.area(shapes).sum() / 2)
 
 
 def included(annotations: Sequence[Annotation], bounds: Box, size: int) -> PatchGrid:

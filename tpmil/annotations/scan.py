@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from tpmil.annotations.annotation import Annotation
 from tpmil.errors import TPMILError
+from tpmil.slides.finding import content_key
+from tpmil.slides.slide import Slide
 
 MAX_REGIONS = 10_000
 
@@ -20,6 +22,11 @@ class Scan:
     origin: tuple[int, int] = (0, 0)
     size: tuple[int, int] | None = None
     key: str = ""
+
+    @classmethod
+    def of(cls, slide: Slide) -> "Scan":
+        area = slide.bounds
+        return cls(slide.id, (area.x, area.y), (area.width, area.height), content_key(slide.path))
 
 
 @dataclass(frozen=True)

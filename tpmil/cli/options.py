@@ -20,6 +20,26 @@ Classes = Annotated[
     str | None,
     Option("--classes", help="The labels to keep, as A,B. Tumour=LUAD+LUSC,Normal merges two."),
 ]
+Annotations = Annotated[
+    Path | None,
+    Option(
+        "--annotations",
+        metavar="DIR",
+        help="A folder of <slide_id>.geojson files from QuPath, or .xml files from ASAP.",
+    ),
+]
+RegionClasses = Annotated[
+    str | None,
+    Option("--region-classes", help="Renames the regions' classes, as Tumour=A+B,Ignore=Fold."),
+]
+Unmarked = Annotated[
+    Literal["auto", "negative", "skip"],
+    Option(
+        "--unmarked",
+        help="When maps are scored, whether unmarked patches are other tissue or are skipped. auto "
+        "skips them if most slides have regions of other tissue.",
+    ),
+]
 Device = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[
     Literal["auto", "fp32", "int8"],

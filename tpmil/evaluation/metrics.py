@@ -7,7 +7,7 @@ AUC never compares the slides of two folds. Their probabilities come from differ
 pooling them rewards a method whose folds merely agree in scale.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -106,12 +106,16 @@ def resampled(rows: pd.DataFrame, classes: Sequence[str]) -> Floats:
         auc = pd.DataFrame(aucs).mean()  # Passes over a fold that is left with one class.
         return np.column_stack([auc, _shares(labels, probabilities, kept, weights * first)])
 
-    patient, names = pd.factorize(rows.case_id, sort=True)
+    return np.concatenate([measure(weights) for weights in patient_weights(rows.case_id)])
+
+
+def patient_weights(patients: Iterable[str]) -> Iterator[Floats]:
+    """For rows of these patients, the weights of the rows themselves and then of each resample."""
+    patient, names = pd.factorize(pd.Series(patients), sort=True)
     rng, chances = np.random.default_rng(0), np.full(len(names), 1 / len(names))
-    parts = [measure(np.ones((1, len(rows))))]
+    yield np.ones((1, len(patient)))
     for _ in range(RESAMPLES // _AT_ONCE):
-        parts.append(measure(rng.multinomial(len(names), chances, _AT_ONCE)[:, patient] * 1.0))
-    return np.concatenate(parts)
+        yield rng.multinomial(len(names), chances, _AT_ONCE)[:, patient] * 1.0
 
 
 def estimate(samples: Floats) -> dict[str, float | None]:
@@ -121,32 +125,33 @@ def estimate(samples: Floats) -> dict[str, float | None]:
     return {"value": _number(samples[0]), "low": _number(low), "high": _number(high)}
 
 
+def estimates(columns: Iterable[Floats]) -> Iterator[dict[str, float | None]]:
+    """Every resample of a perfect score is perfect, which is no proof, so it gets no interval."""
+    for found in map(estimate, columns):
+        yield found | {"low": None, "high": None} if found["low"] == found["high"] else found
+
+
 def _scores(rows: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
-    # Every resample of a perfect score is perfect, which is no proof that the model is.
-    estimates = (
-        found | {"low": None, "high": None} if found["low"] == found["high"] else found
-        for found in map(estimate, resampled(rows, classes).T)
-    )
-    scores: dict[str, Any] = {name: next(estimates) for name in _OVERALL}
-    scores |= {name: {each: next(estimates) for each in classes} for name in _BY_CLASS}
+    found = estimates(resampled(rows, classes).T)
+    scores: dict[str, Any] = {name: next(found) for name in _OVERALL}
+    scores |= {name: {each: next(found) for each in classes} for name in _BY_CLASS}
     rows = _once(rows)
     scores["calibration_error"] = {
         name: calibration_error(rows[f"p_{name}"].to_numpy(float), rows.truth.to_numpy() == number)
         for number, name in enumerate(classes)
     }
-    return scores | {"commonest": _commonest(rows.truth.to_numpy(int), classes)}
+    return scores | {"commonest": commonest(np.bincount(rows.truth.to_numpy(int)), classes)}
 
 
-def _commonest(labels: Labels, classes: Sequence[str]) -> dict[str, Any] | None:
-    """The scores of always naming the commonest class."""
-    if not len(labels):
+def commonest(counts: Labels, classes: Sequence[str]) -> dict[str, Any] | None:
+    """The scores of always naming the class that has most of the `counts`."""
+    if not counts.any():
         return None
-    counts = np.bincount(labels)
     present = int(np.count_nonzero(counts))
     return {
         "class": classes[int(counts.argmax())],
         "auc": 0.5 if present > 1 else None,
-        "accuracy": float(counts.max() / len(labels)),
+        "accuracy": float(counts.max() / counts.sum()),
         "balanced_accuracy": 1 / present,
     }
 
@@ -173,11 +178,11 @@ def _shares(
 
 def _macro_auc(labels: Labels, probabilities: Floats, weights: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
-        aucs = [_auc(labels == k, probabilities[:, k], weights) for k in np.unique(labels)]
+        aucs = [weighted_auc(labels == k, probabilities[:, k], weights) for k in np.unique(labels)]
     return np.mean(aucs, 0)
 
 
-def _auc(positive: NDArray[np.bool_], scores: Floats, weights: Floats) -> Floats:
+def weighted_auc(positive: NDArray[np.bool_], scores: Floats, weights: Floats) -> Floats:
     """The share of positive-negative pairs in the right order, a tie counting half."""
     negatives = np.flatnonzero(~positive)[scores[~positive].argsort()]
     below = np.pad(weights[:, negatives].cumsum(1), ((0, 0), (1, 0)))

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from tpmil.annotations.annotation import class_title
 from tpmil.model.calibration import PATIENTS_TO_RULE_OUT
+from tpmil.model.model import NEGATIVE
 from tpmil.phrases import counted, listed
 
 OVERALL = {"auc": "AUC", "balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy"}
@@ -11,6 +13,7 @@ BY_CLASS = {
     "predictive_value": "Predictive value",
     "not_ruled_out": "Not ruled out",
 }
+BY_OUTLINE = {"dice": "Dice", "sensitivity": "Sensitivity", "predictive_value": "Predictive value"}
 _WIDTH = 24
 
 
@@ -21,17 +24,50 @@ def summary_lines(metrics: dict[str, Any]) -> list[str]:
     lines = []
     if metrics["slides"]:
         lines.append(f"\n{slides} of {patients}, with 95% intervals:")
-        commonest, shown = scores["commonest"], scores_by_class(scores)
-        overall = [["", "The model", f"Always answering {commonest['class']}"]] + [
-            [title, with_interval(scores[key]), figure(commonest[key])]
-            for key, title in OVERALL.items()
-        ]
-        by_class = [["", *shown.values()]] + [
-            [name, *(with_interval(scores[key][name]) for key in shown)] for name in classes
-        ]
-        margin = 2 + max(len(row[0]) for row in overall + by_class)
-        lines += [_aligned(rows, margin) + "\n" for rows in (overall, by_class)]
+        lines += _tables(scores, {name: name for name in classes}, scores_by_class(scores))
     return [*lines, *remarks(metrics)]
+
+
+def outline_lines(metrics: dict[str, Any]) -> list[str]:
+    """The same for what `outline_metrics` found, if anything."""
+    if not (scores := metrics.get("by_patch")):
+        return []
+    titles = {name: class_title(name) for name, count in scores["patches"].items() if count}
+    heading = f"\nThe map against the outlines. {outlined(scores)}, with 95% intervals:"
+    return [heading, *_tables(scores, titles, BY_OUTLINE), outline_remark(scores)]
+
+
+def outlined(scores: dict[str, Any]) -> str:
+    patches = counted(sum(scores["patches"].values()), "patch")
+    slides, patients = counted(scores["slides"], "slide"), counted(scores["patients"], "patient")
+    return f"{patches} on {slides} of {patients}"
+
+
+def outline_remark(scores: dict[str, Any]) -> str:
+    if scores["unmarked"] == NEGATIVE:
+        return (
+            "The outlines are taken as exhaustive: every unmarked patch counts as other tissue, so "
+            "tumour that was not outlined counts against the map."
+        )
+    return (
+        "Only marked patches are scored. Dice and predictive value therefore say nothing of what "
+        "the map shows elsewhere."
+    )
+
+
+def _tables(scores: dict[str, Any], titles: dict[str, str], shown: dict[str, str]) -> list[str]:
+    """`titles` are those of the classes, and `shown` those of the scores that each has."""
+    commonest = scores["commonest"]
+    overall = [["", "The model", f"Always answering {titles[commonest['class']]}"]] + [
+        [title, with_interval(scores[key]), figure(commonest[key])]
+        for key, title in OVERALL.items()
+    ]
+    by_class = [["", *shown.values()]] + [
+        [title, *(with_interval(scores[key][name]) for key in shown)]
+        for name, title in titles.items()
+    ]
+    margin = 2 + max(len(row[0]) for row in overall + by_class)
+    return [_aligned(rows, margin) + "\n" for rows in (overall, by_class)]
 
 
 def scores_by_class(scores: dict[str, Any]) -> dict[str, str]:

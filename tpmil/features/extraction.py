@@ -128,6 +128,8 @@ class Extraction:
             self._slide.synthetic,
             *self._origin,
             encoding_version=versions.ENCODING,
+            scan_x=self._slide.bounds.x,
+            scan_y=self._slide.bounds.y,
         )
 
     def _try_int8(self, sample: NDArray[np.intp], pool: Executor) -> None:

@@ -32,7 +32,7 @@ FEATURE_SUFFIXES = (".h5", ".pt", ".csv", ".npy")
 _ATTRIBUTES = (
     *("lost", "precision", "synthetic", "tissue_version", "encoding_version"),
     *("slide_key", "slide_place", "slide_modified", "slide_checksum", "inked", "keeps_ink"),
-    "sampled_from",
+    *("sampled_from", "scan_x", "scan_y"),
 )
 _NOT_FEATURES = (
     pickle.UnpicklingError,

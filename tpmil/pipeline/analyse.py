@@ -19,6 +19,7 @@ from tpmil.pipeline.first_look import (
     take_first_look,
 )
 from tpmil.pipeline.provisional import ProvisionalMap
+from tpmil.pipeline.regions import apply_regions, includes_tissue
 from tpmil.pipeline.task import SlideTask
 from tpmil.progress import ProgressCallback, ignore_progress
 from tpmil.slides.grid import patch_side
@@ -93,24 +94,36 @@ def analyse_slide(
     identity = task.identity()
     saving = nullcontext() if preview else suppress(OSError)
     try:
-        if task.record.features:
-            bag, precision = _given_features(task, slide), ""
-        else:
-            assert slide
-            recipe = task.model.recipe
-            bag = encode_slide(slide, recipe, task.options, task.folders, progress, preview=preview)
-            precision = bag.precision
+        corrected = apply_regions(task, slide, _tissue(task, slide, progress, preview), progress)
     except _OUTCOMES as error:
         with saving:
             save_outcome(key_of(identity, ""), Outcome.of_error(error))
         raise
-    notes = task.scorer.note, slide.scale_note if slide else ""
-    analysis = replace(analyse_bag(bag, task.model, notes), key=key_of(identity, precision))
+    bag, notes = corrected.bag, (task.scorer.note, slide.scale_note if slide else "")
+    analysis = replace(
+        analyse_bag(bag, task.model, (*notes, corrected.note)),
+        key=key_of(identity, "" if task.record.features else bag.precision),
+        ignored=corrected.ignored,
+        included=corrected.included,
+    )
     _refuse_normal_sample(analysis, task)
     with saving:
         save_result(analysis, bag)
         discard_first_look(task)
     return analysis, bag
+
+
+def _tissue(
+    task: SlideTask, slide: Slide | None, progress: ProgressCallback, preview: Preview | None
+) -> Bag | None:
+    """Ignored patches are among them, so that deleting their region encodes nothing either."""
+    if task.record.features:
+        return _given_features(task, slide)
+    assert slide
+    recipe = task.model.recipe
+    with suppress(NoTissue) if includes_tissue(task) else nullcontext():
+        return encode_slide(slide, recipe, task.options, task.folders, progress, preview=preview)
+    return None
 
 
 def _refuse_normal_sample(analysis: Analysis, task: SlideTask) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,8 +18,7 @@ from tpmil.phrases import counted, listed
 from tpmil.slides.finding import find_files
 from tpmil.slides.slide import Slide, open_slide
 from tpmil.store.annotations import saved_annotations
-from tpmil.store.features import slide_key_in
-from tpmil.store.keys import content_of
+from tpmil.store.features import header_of
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,11 @@ def annotations_of(
 
 def scan_of(slide: Slide | None, record: SlideRecord) -> Scan:
     """What a file of annotations is read for, and written with."""
-    if slide is None:
-        return Scan(record.slide_id, key=slide_key_in(record.source))
-    area = slide.bounds
-    return Scan(slide.id, (area.x, area.y), (area.width, area.height), content_of(slide.path))
+    if slide:
+        return Scan.of(slide)
+    if header := header_of(record.features):
+        return Scan(record.slide_id, (header.scan_x, header.scan_y), key=header.slide_key)
+    return Scan(record.slide_id)
 
 
 def skipped_note(skipped: Mapping[str, int]) -> str:
@@ -81,11 +82,12 @@ def skipped_note(skipped: Mapping[str, int]) -> str:
 
 
 def _scan(record: SlideRecord) -> Scan:
-    try:
-        with open_slide(record.source) as slide:
-            return scan_of(slide, record)
-    except TPMILError:  # It is a feature file, or it fails with this error when its turn comes.
-        return scan_of(None, record)
+    # A slide that cannot be opened fails with that error when its turn comes.
+    with suppress(TPMILError, OSError):
+        if record.slide:
+            with open_slide(record.slide) as slide:
+                return scan_of(slide, record)
+    return scan_of(None, record)
 
 
 def _match_files(

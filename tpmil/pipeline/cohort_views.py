@@ -17,12 +17,15 @@ from tpmil.analysis.patch_embedding import PatchEmbedding, PatchSample, embed_sa
 from tpmil.analysis.prototype_summary import PrototypeSummary, summarise_prototypes
 from tpmil.analysis.scoring import Analysis
 from tpmil.analysis.umap_layout import DEFAULT_UMAP, UmapSettings
+from tpmil.annotations.patches import without_ignored
 from tpmil.errors import TPMILError
+from tpmil.features.bag import joined
 from tpmil.features.files import read_bag
 from tpmil.jobs.job import attempt
 from tpmil.model.model import Model
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.extra_patches import stored_extra
 from tpmil.pipeline.task import SlideTask
 from tpmil.progress import Progress, ProgressCallback, subtask
 from tpmil.store import cache
@@ -165,11 +168,15 @@ def sample_note(names: list[str]) -> tuple[str, ...]:
 
 
 def _all_features(task: SlideTask, analysis: Analysis) -> torch.Tensor | None:
-    if task.record.features:
-        return read_bag(task.record.features).features
+    given = read_bag(task.record.features) if task.record.features else None
+    if given and not analysis.included:
+        return without_ignored(given, task.regions).features
     with task.open() as slide:
         assert slide and analysis.grid
-        bag = FeatureStore(slide, task.model.recipe, task.options.precision, task.folders).find()
+        store = FeatureStore(slide, task.model.recipe, task.options.precision, task.folders)
+        bag = given or store.find()
+        if bag and analysis.included:
+            bag = joined([bag, *stored_extra(store, analysis.grid)])
     if bag and bag.grid and (rows := bag.grid.rows_of(analysis.grid)).min() >= 0:
         return bag.select(rows).features
     return None

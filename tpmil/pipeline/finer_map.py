@@ -1,7 +1,7 @@
 """Encoding the shifted patches of a finer map, and keeping what the model makes of them."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +11,14 @@ from tpmil.analysis.finer_map import CellLattice, FinerMap, ScoredPatches
 from tpmil.analysis.scoring import Analysis, analyse_bag
 from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
-from tpmil.features.extraction import Extraction
-from tpmil.pipeline.encoding import feature_store, load_encoder
+from tpmil.pipeline.extra_patches import encode_extra
 from tpmil.pipeline.task import SlideTask
-from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
+from tpmil.progress import ProgressCallback, ignore_progress
 from tpmil.render.wording import NO_COORDINATES
 from tpmil.slides.slide import Slide
 from tpmil.store import cache
 from tpmil.store.keys import file_stamp, key_of
 from tpmil.store.npz_files import read_record, write_record
-
-# Up to fifteen times a slide's features would not fit in memory, so they come in chunks.
-_CHUNK = 8192
 
 
 @dataclass(frozen=True)
@@ -75,13 +71,7 @@ def refine(
     missing = lattice.missing(known.grid, patches)
     if not missing:
         return lattice.finer_map(analysis, known)
-    recipe, options = task.model.recipe, task.options
-    if options.precision == "int8" != analysis.precision:  # They join a more precise result.
-        options = replace(options, precision="auto")
-    store, wanted = (
-        feature_store(slide, recipe, options, (), progress),
-        len(known.grid) + len(missing),
-    )
+    wanted = len(known.grid) + len(missing)
 
     def add(bag: Bag) -> None:
         nonlocal known
@@ -89,21 +79,7 @@ def refine(
         with suppress(OSError):
             write_record(known[len(analysis) :], _path(analysis))
 
-    for bag in store.shifted():
-        progress(Progress("Reading shifted patches"))
-        assert bag.grid is not None
-        if len(due := np.flatnonzero(missing.rows_of(bag.grid) >= 0)):
-            add(bag.select(due))
-            missing = missing[bag.grid.rows_of(missing) < 0]
-    for start in range(0, len(missing), _CHUNK):
-        chunk = missing[start : start + _CHUNK]
-        extraction = Extraction(slide, load_encoder(recipe, options, progress), grid=chunk)
-        try:
-            extraction.run(subtask(progress, Progress("Refining", start, len(missing)), len(chunk)))
-        finally:
-            if extraction.encoded:
-                add(extraction.so_far())
-                store.save_shifted(extraction.so_far())
+    encode_extra(task, slide, missing, analysis.precision, add, "Refining", progress)
     if lost := wanted - len(known.grid):
         raise TPMILError(
             f"{lost:,} shifted patches of {slide.path.name} could not be read, so its finer map "

@@ -10,6 +10,7 @@ from pathlib import Path
 from tpmil import versions
 from tpmil.analysis.first_look import PATCHES, SMALL, FirstLook, gives_first_looks, judge
 from tpmil.analysis.scoring import analyse_bag
+from tpmil.annotations.patches import without_ignored
 from tpmil.features.bag import Bag
 from tpmil.features.extraction import Extraction
 from tpmil.files import write_json
@@ -71,7 +72,8 @@ def discard_first_look(task: SlideTask) -> None:
 
 
 def _save(task: SlideTask, sample: Bag) -> bool:
-    if is_large := sample.sampled_from > SMALL:
+    sample = without_ignored(sample, task.regions)
+    if is_large := sample.sampled_from > SMALL and len(sample) > 0:
         look = judge(analyse_bag(sample, task.model), task.model)
         write_json(asdict(look), _path(task), durable=False)
     return is_large

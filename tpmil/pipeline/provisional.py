@@ -9,6 +9,7 @@ from typing import Self
 from scipy.spatial import KDTree
 
 from tpmil.analysis.scoring import Analysis, analyse_bag
+from tpmil.annotations.patches import ignored, without_ignored
 from tpmil.features.extraction import Extraction
 from tpmil.memory import return_freed_memory
 from tpmil.pipeline.first_look import look_in_passing
@@ -41,7 +42,11 @@ class ProvisionalMap:
         if start < self._due or extraction.encoded < _FIRST_PATCHES:
             return
         look_in_passing(self._task, extraction)
-        so_far, grid = analyse_bag(extraction.so_far(), self._task.model), extraction.grid
+        regions = self._task.regions
+        if not (bag := without_ignored(extraction.so_far(), regions)):
+            return
+        so_far = analyse_bag(bag, self._task.model)
+        grid = extraction.grid[~ignored(regions, extraction.grid)]
         assert so_far.grid is not None
         gaps, nearest = KDTree(so_far.grid.coords).query(grid.coords)
         spread = {name: getattr(so_far, name)[nearest] for name in _BY_PATCH}

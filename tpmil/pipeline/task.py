@@ -1,6 +1,6 @@
 """One slide under one model, with all that decides its result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +9,7 @@ from pathlib import Path
 from tpmil import versions
 from tpmil.analysis.outcome import Outcome
 from tpmil.analysis.scoring import Analysis
+from tpmil.annotations.annotation import Annotation, identity_of
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.features.precision import SERVING
@@ -16,6 +17,7 @@ from tpmil.model.model import Model
 from tpmil.model.run import Run, Scorer
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.slides.slide import Corrections, Slide, open_slide
+from tpmil.store.annotations import saved_annotations
 from tpmil.store.corrections import saved_corrections
 from tpmil.store.features import sample_in
 from tpmil.store.keys import file_stamp, fingerprint, is_new, key_of
@@ -31,7 +33,8 @@ class SlideTask:
     """It carries its model, so a worker uses the one that was chosen even if its file changes.
 
     `fallback_mpp` stands in for a missing scale. `folders` may hold the slide's features.
-    `refusal` says why it cannot be analysed, if that is known beforehand.
+    `refusal` says why it cannot be analysed, if that is known beforehand. `regions` are its Ignore
+    and Include regions: the others change no result.
     """
 
     record: SlideRecord
@@ -42,6 +45,7 @@ class SlideTask:
     options: EncoderOptions = field(default_factory=EncoderOptions)
     folders: tuple[Path, ...] = ()
     refusal: str = ""
+    regions: tuple[Annotation, ...] = ()
 
     @property
     def model(self) -> Model:
@@ -98,6 +102,7 @@ class SlideTask:
             scorer.model.key,
             scorer.fold,
             scorer.saw_patient,
+            *identity_of(self.regions),
         )
 
 
@@ -107,8 +112,14 @@ def plan_tasks(
     options: EncoderOptions | None = None,
     fallback_mpp: float | None = None,
     keep_ink: bool = False,
+    annotations: Mapping[Path, Sequence[Annotation]] | None = None,
 ) -> list[SlideTask]:
-    """Give each slide its fair model, its corrections, and the places where features may lie."""
+    """Give each slide its fair model, its corrections, and the places where features may lie.
+
+    `annotations` are by each record's source. By default they are those drawn in the app.
+    """
+    if annotations is None:
+        annotations = saved_annotations((each.source for each in records), changing_results=True)
     corrections = corrections_of(records, keep_ink)
     options, folders, tasks = options or EncoderOptions(), feature_folders(run.features), []
     for record in records:
@@ -118,7 +129,10 @@ def plan_tasks(
         except TPMILError as error:
             scorer, refusal = Scorer(run.model, saw_patient=True), str(error)
         own = corrections[record.source]
-        task = SlideTask(record, scorer, run.path, own, fallback_mpp, options, folders, refusal)
+        regions = tuple(each for each in annotations.get(record.source, ()) if each.changes_result)
+        task = SlideTask(
+            record, scorer, run.path, own, fallback_mpp, options, folders, refusal, regions
+        )
         tasks.append(_completing_sample(task))
     return tasks
 
