@@ -11,7 +11,7 @@ from tpmil.errors import UnreadableRegion
 from tpmil.features.files import write_bag
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
-from tpmil.pipeline import finer_map
+from tpmil.pipeline import extra_patches, finer_map
 from tpmil.progress import Stopped
 from tpmil.render.canvas import ThumbnailCanvas
 from tpmil.render.layers import Layer
@@ -40,13 +40,13 @@ def strip(tmp_path):
 @pytest.fixture
 def encoded(monkeypatch):
     """The corners of the shifted patches that are sent to be encoded."""
-    corners, extraction = [], finer_map.Extraction
+    corners, extraction = [], extra_patches.Extraction
 
     def spy(slide, encoder, grid):
         corners.extend(grid.coords.tolist())
         return extraction(slide, encoder, grid=grid)
 
-    monkeypatch.setattr(finer_map, "Extraction", spy)
+    monkeypatch.setattr(extra_patches, "Extraction", spy)
     return corners
 
 
