@@ -16,6 +16,7 @@ from tpmil.store.annotations import (
     annotations_on,
     delete_annotations,
     edit_annotation,
+    names_in_use,
     restore_annotations,
     saved_annotations,
 )
@@ -85,3 +86,14 @@ def test_a_cohort_takes_one_query_and_reads_no_unmarked_slide(slide, tmp_path, m
     monkeypatch.setattr(database, "query", lambda *sent: queries.append(sent) or query(*sent))
     assert list(saved_annotations([slide, *others])) == [slide]
     assert len(queries) == 1 and all(map(is_new, others))
+
+
+def test_the_names_in_use_are_those_of_these_slides_in_the_order_of_first_use(slide, tmp_path):
+    (other := tmp_path / "other.svs").write_bytes(b"another slide")
+    add_annotations(other, [region("Stroma", 0, 0, 9, 9)])
+    add_annotations(
+        slide, [region(name, 0, 0, 9, n + 1, author="A") for n, name in enumerate("ZYZX")]
+    )
+    delete_annotations(slide, [4])
+    assert names_in_use([slide]) == [("Z", "A"), ("Y", "A")]
+    assert names_in_use([slide, other])[0] == ("Stroma", "")

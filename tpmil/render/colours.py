@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageColor
 
+from tpmil.annotations.annotation import IGNORE, INCLUDE
 from tpmil.model.model import NEGATIVE, Model
 from tpmil.names import match_names
 
@@ -35,6 +36,12 @@ def class_colours(classes: Sequence[str], normal_class: str | None = None) -> di
 def model_colours(model: Model) -> dict[str, str]:
     """A colour for each of its classes and prototypes."""
     return class_colours(model.classes or model.prototypes, model.normal_class)
+
+
+def region_colours(names: Sequence[str], model: Model) -> dict[str, str]:
+    """A model's classes keep their colours. Regions that name no tissue are dark."""
+    fixed = {"": INK, IGNORE: INK, INCLUDE: TISSUE}
+    return dict(zip(names, value_colours(names, model_colours(model) | fixed), strict=True))
 
 
 def value_colours(values: Sequence[str], classes: dict[str, str]) -> list[str]:

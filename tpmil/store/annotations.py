@@ -48,16 +48,32 @@ def saved_annotations(
     Only a slide whose size is in the table is read.
     """
     sql = "SELECT * FROM annotations WHERE NOT deleted AND (name IN (?, ?) OR ?) ORDER BY number"
+    rows = database.query(sql, IGNORE, INCLUDE, not changing_results)
+    return {slide: list(map(_annotation, own)) for slide, own in _by_slide(rows, slides).items()}
+
+
+def names_in_use(slides: Iterable[Path]) -> list[tuple[str, str]]:
+    """Each class and author on these slides, in the order of first use. No shape is read."""
+    sql = """
+        SELECT content, bytes, name, author, min(rowid) AS first FROM annotations
+        WHERE NOT deleted GROUP BY content, name, author
+    """
+    rows = [row for own in _by_slide(database.query(sql), slides).values() for row in own]
+    rows.sort(key=lambda row: row["first"])
+    return list(dict.fromkeys((row["name"], row["author"]) for row in rows))
+
+
+def _by_slide(found: list[sqlite3.Row], slides: Iterable[Path]) -> dict[Path, list[sqlite3.Row]]:
     rows = defaultdict(list)
-    for row in database.query(sql, IGNORE, INCLUDE, not changing_results):
+    for row in found:
         rows[row["content"]].append(row)
-    sizes, found = {row["bytes"] for each in rows.values() for row in each}, {}
-    for slide in slides if rows else ():
+    sizes, by_slide = {row["bytes"] for row in found}, {}
+    for slide in slides if found else ():
         with suppress(OSError):
             may_have_some = slide_key_in(slide) or sizes & {None, slide.stat().st_size}
             if may_have_some and (own := rows.get(_content(slide))):
-                found[slide] = list(map(_annotation, own))
-    return found
+                by_slide[slide] = own
+    return by_slide
 
 
 def add_annotations(slide: Path, annotations: Sequence[Annotation]) -> list[Annotation]:
