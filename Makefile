@@ -23,6 +23,7 @@ bench: .venv/installed build/lazyslide/installed
 	$(BIN)/python -m benchmarks.extraction --lazyslide build/lazyslide/bin/python
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.app
+	$(BIN)/python -m benchmarks.large_cohorts
 	$(BIN)/python -m benchmarks.feature_space
 
 build/lazyslide/installed:

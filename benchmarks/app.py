@@ -4,7 +4,6 @@ python -m benchmarks.app [--no-scaling]
 """
 
 import secrets
-import shutil
 import statistics
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from playwright.sync_api import expect
 from benchmarks.large_slides import tissue_block, write_large_bag, write_large_slide
 from benchmarks.measuring import peak_memory
 from tests.browsing import App, chromium, go_to, new_page, type_path
-from tests.drawing import draw, write_slide
+from tests.drawing import write_slide
 from tpmil.features.encoder import Encoder
 from tpmil.files import demo_model_path
 
@@ -53,7 +52,7 @@ NEXT = ".st-key-next-slide button"
 
 
 def prepare(root, seed):
-    """A small slide, then three large ones with features, then three without; and 1,000 small."""
+    """A small slide, then three large ones with features, then three without."""
     block, encoder = tissue_block(root, seed), Encoder()
     write_slide(root / "large" / "a.tiff", block)
     for run in range(RUNS):
@@ -66,9 +65,6 @@ def prepare(root, seed):
     (root / "whole").mkdir()
     for name in "a.tiff", "b0.tiff":
         (root / "whole" / name).hardlink_to(root / "large" / name)
-    small = write_slide(root / "many" / "0000.tiff", draw())
-    for number in range(1, 1000):
-        shutil.copy(small, root / "many" / f"{number:04}.tiff")
 
 
 def step(page, shown):
@@ -151,18 +147,6 @@ def main(root, page, app, rng):
         busy += wander(page, rng)
     report("The first heatmap of 20,000 patches shows", firsts)
     report("A tile arrives while an analysis runs", busy)
-
-    go_to(page, "Slides")
-    page.get_by_role("button", name="Stop").click()
-    page.locator(".st-key-choose-slides button").click()
-    type_path(page, root / "many")
-    page.wait_for_timeout(1000)
-    start = time.perf_counter()
-    page.get_by_role("button", name="Open this folder").click()
-    page.wait_for_function("document.querySelectorAll('.worklist button').length === 1000")
-    report(
-        "A worklist of 1,000 slides shows, the first time", [1000 * (time.perf_counter() - start)]
-    )
 
 
 def whole_slide(root, page, app, rng):

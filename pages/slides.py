@@ -1,8 +1,11 @@
 """The worklist: every slide of the folder, with its prediction and its review."""
 
+from functools import partial
+
 from tpmil.ui.shared import choosers, markup, patterns, toolbar
 from tpmil.ui.slides import worklist
-from tpmil.ui.slides.rows import rows_of, select
+from tpmil.ui.slides.row_cache import row_cache
+from tpmil.ui.slides.rows import select
 from tpmil.ui.state import session
 from tpmil.ui.state.queues import queues
 
@@ -22,10 +25,13 @@ if labelled and model.classes and not any(record.label in model.classes for reco
     text = "None of the sheet's labels is a class of this model."
     markup.notice(f"{text} To say what they mean, press the sheet's button above.", "warning")
 
-rows = rows_of(session.tasks([*records, *session.vanished(records)]), queues().analyses)
+slides, rows = [*records, *session.vanished(records)], row_cache(project, session.run())
 wanted = worklist.filters(model, labelled)
-shown = select(rows, **wanted)
-line = patterns.wait(records) if model.is_pending else worklist.queue_line(rows, len(shown))
-worklist.downloads(line, rows, wanted, model)
-worklist.table(shown, model, labelled)
+view = rows.view(slides, partial(select, **wanted), worklist.page_number(wanted))
+line = patterns.wait(records) if model.is_pending else worklist.queue_line(view, len(slides))
+if model.is_pending and view.unread:
+    with line:
+        worklist.reading(view, len(slides))
+worklist.downloads(line, view, partial(rows.all_afresh, slides), wanted, model)
+worklist.table(view, model, labelled)
 queues().prepare_umap()

@@ -3,7 +3,8 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +12,20 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from tpmil.errors import TPMILError
+
+_CALLS_AT_ONCE = 32
+
+
+def at_once[Item, Answer](look: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    """`map` for a look at many files. On network storage, each call is a wait of milliseconds."""
+    items = list(items)
+    if len(items) < 2:
+        return list(map(look, items))
+    step = -(-len(items) // _CALLS_AT_ONCE)
+    parts = [items[start : start + step] for start in range(0, len(items), step)]
+    with ThreadPoolExecutor(len(parts)) as pool:
+        answers = pool.map(lambda part: list(map(look, part)), parts)
+        return [answer for part in answers for answer in part]
 
 
 @contextmanager

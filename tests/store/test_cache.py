@@ -68,8 +68,7 @@ def test_the_default_limit_follows_the_free_disk_and_not_the_caches_own_growth(s
     assert cache.limit() == 500
 
 
-def test_a_queue_that_will_not_fit_is_announced(tpmil, tmp_path, limit, monkeypatch):
-    monkeypatch.setattr("tpmil.pipeline.space._limit", cache.limit)
+def test_a_queue_that_will_not_fit_is_announced(tpmil, tmp_path, limit):
     slide = write_slide(tmp_path / "a.tiff", draw((512, 512)))
     assert space_note([task_for(slide)]) == ""
     limit(1000)

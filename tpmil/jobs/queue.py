@@ -3,7 +3,7 @@
 import statistics
 import threading
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -50,6 +50,7 @@ class JobQueue[J: QueuedJob]:
         self._on_change, self._rank, self._sequel = on_change, rank, sequel
         self._jobs: dict[str, J] = {}  # In order, and including the one that runs.
         self._states: dict[str, JobState] = {}
+        self._turns = Counter[str]()
         self._running: str | None = None
         self._durations: dict[type, deque[float]] = defaultdict(lambda: deque(maxlen=20))
         self._changed, self._stop = threading.Condition(), threading.Event()
@@ -63,6 +64,11 @@ class JobQueue[J: QueuedJob]:
 
     def state(self, key: str) -> JobState | None:
         return self._states.get(key)
+
+    def snapshot(self) -> tuple[dict[str, JobState], dict[str, int]]:
+        """Each job's state, and how many turns it has had. Any turn may have stored something."""
+        with self._changed:
+            return dict(self._states), dict(self._turns)
 
     def submit(self, jobs: Iterable[J], *, first: bool = False) -> None:
         """Each replaces any of its key. With `first`, whatever else runs steps aside a while."""
@@ -152,6 +158,7 @@ class JobQueue[J: QueuedJob]:
             sequel = None if ending else self._sequel(job)
             with self._changed:
                 self._running = None
+                self._turns[key] += 1
                 if self._closed or key not in self._jobs:
                     continue
                 if sequel:

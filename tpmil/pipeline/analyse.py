@@ -4,7 +4,7 @@ import math
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
-from tpmil.analysis.first_look import means_no_tumour
+from tpmil.analysis.first_look import FirstLook, means_no_tumour
 from tpmil.analysis.outcome import Outcome
 from tpmil.analysis.scoring import Analysis, analyse_bag
 from tpmil.errors import NoScale, NoTissue, TooCoarse, TPMILError
@@ -66,16 +66,20 @@ class FirstLookJob(AnalyseJob):
 
 
 def worklist_job(task: SlideTask) -> AnalyseJob:
+    return job_after(task, first_look_of(task))
+
+
+def job_after(task: SlideTask, look: FirstLook | None) -> AnalyseJob:
     """Every slide has its first look before any is completed, and the uncertain are next."""
     if not may_get_first_look(task):
         return AnalyseJob(task)
-    return completion(task) or FirstLookJob(task)
+    return AnalyseJob(task, rank=1 + look.certainty) if look else FirstLookJob(task)
 
 
 def completion(task: SlideTask) -> AnalyseJob | None:
     """The job that follows the slide's first look, if it has had one."""
     look = first_look_of(task)
-    return AnalyseJob(task, rank=1 + look.certainty) if look else None
+    return job_after(task, look) if look else None
 
 
 def analyse_slide(

@@ -1,9 +1,10 @@
 """Views of several slides at once. They are made from stored results, and never encode a slide."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,6 +22,7 @@ from tpmil.annotations.patches import without_ignored
 from tpmil.errors import TPMILError
 from tpmil.features.bag import joined
 from tpmil.features.files import read_bag
+from tpmil.files import at_once
 from tpmil.jobs.job import attempt
 from tpmil.model.model import Model
 from tpmil.phrases import counted, listed
@@ -33,6 +35,11 @@ from tpmil.store.features import FeatureStore
 from tpmil.store.keys import key_of
 from tpmil.store.npz_files import read_record, write_record
 from tpmil.store.results import SAMPLE, load_analysis, load_sample, sample_rows
+
+
+def without_encoding(tasks: Sequence[SlideTask]) -> tuple[SlideTask, ...]:
+    """Those that a view can show."""
+    return tuple(compress(tasks, at_once(needs_no_encoding, tasks)))
 
 
 def needs_no_encoding(task: SlideTask) -> bool:
@@ -53,7 +60,7 @@ class ViewJob[View]:
 
     @cached_property
     def key(self) -> str:
-        return self._key([task.outcome() for task in self.tasks])
+        return self._key(at_once(SlideTask.outcome, self.tasks))
 
     def result(self) -> View | None:
         return read_record(self.kind, _view_path(self.key))
@@ -65,7 +72,7 @@ class ViewJob[View]:
                 step = subtask(progress, Progress("Scoring slides", number, len(self.tasks)))
                 step(Progress())
                 reasons[number] = attempt(AnalyseJob(task), step).message
-        outcomes = [task.outcome() for task in self.tasks]
+        outcomes = at_once(SlideTask.outcome, self.tasks)
         scored = {n: outcome for n, outcome in enumerate(outcomes) if outcome and outcome.patches}
         left_out = [n for n in range(len(self.tasks)) if n not in scored]
         why = [reasons.get(n) or f"{self.tasks[n].record.name} has no result." for n in left_out]

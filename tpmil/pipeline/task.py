@@ -13,6 +13,7 @@ from tpmil.annotations.annotation import Annotation, identity_of
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.features.precision import SERVING
+from tpmil.files import at_once
 from tpmil.model.model import Model
 from tpmil.model.run import Run, Scorer
 from tpmil.pipeline.encoding import EncoderOptions
@@ -133,8 +134,9 @@ def plan_tasks(
         task = SlideTask(
             record, scorer, run.path, own, fallback_mpp, options, folders, refusal, regions
         )
-        tasks.append(_completing_sample(task))
-    return tasks
+        tasks.append(task)
+    has_both = any(record.slide and record.features for record in records)
+    return at_once(_completing_sample, tasks) if has_both else tasks
 
 
 def _completing_sample(task: SlideTask) -> SlideTask:

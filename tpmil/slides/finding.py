@@ -53,7 +53,11 @@ def find_slides(inputs: Iterable[Path]) -> list[Path]:
     for path in inputs:
         is_folder = path.is_dir() and not _is_zarr(path)
         found += _slides_among(find_files([path], SLIDE_SUFFIXES)) if is_folder else [path]
-    slides = _once_each([series_files(path)[0] if is_dicom(path) else path for path in found])
+    return one_per_slide(found)
+
+
+def one_per_slide(files: Iterable[Path]) -> list[Path]:
+    slides = _once_each([series_files(path)[0] if is_dicom(path) else path for path in files])
     return _without_converted(slides)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from tpmil.files import at_once
 from tpmil.store import database
 from tpmil.store.keys import content_of
 
@@ -22,10 +23,13 @@ def every(table: str, slides: Iterable[Path]) -> dict[Path, list[sqlite3.Row]]:
     for row in rows:
         by_content.setdefault(row["content"], []).append(row)
     found = {}
-    for slide in slides if rows else ():
+
+    def look(slide: Path) -> None:
         with suppress(OSError, KeyError):  # It cannot be read, or has no row.
             if slide.stat().st_size in sizes:
                 found[slide] = by_content[content_of(slide)]
+
+    at_once(look, slides if rows else ())
     return found
 
 

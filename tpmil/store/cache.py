@@ -10,7 +10,7 @@ from pathlib import Path
 from cachetools.func import ttl_cache
 
 from tpmil.errors import TPMILError
-from tpmil.files import cache_dir
+from tpmil.files import at_once, cache_dir
 
 # Each folder takes up to this share of the limit, out of what those before it have left. Results
 # are small and come first, so they outlast the features that they were made from.
@@ -25,10 +25,13 @@ def path_of(folder: str, name: str) -> Path:
 
 def files(folder: str) -> dict[Path, os.stat_result]:
     found = {}
+
+    def look(path: Path) -> None:
+        with suppress(FileNotFoundError):  # Other processes write and trim here too.
+            found[path] = path.stat()
+
     with suppress(OSError):
-        for path in (cache_dir() / folder).iterdir():
-            with suppress(FileNotFoundError):  # Other processes write and trim here too.
-                found[path] = path.stat()
+        at_once(look, (cache_dir() / folder).iterdir())
     return found
 
 

@@ -148,6 +148,28 @@ def test_the_folder_dialog_counts_and_a_new_tab_goes_on_with_the_last_slide(app,
     expect(page.get_by_role("combobox", name="Slide")).to_have_value("S10")
 
 
+def test_a_long_list_has_pages_and_is_filtered_downloaded_and_read_as_a_whole(listed, tmp_path):
+    page, names = listed, listed.locator(".worklist .name")
+    for number in range(230):
+        write_features(tmp_path / "long" / f"L{number}.pt", 1, number)
+    open_folder(page, tmp_path / "long")
+    expect(page.get_by_text("0 of 230 analysed")).to_be_visible()
+    page.locator(".st-key-pager").get_by_role("button", name="3").click()
+    expect(page.get_by_text("Slides 201 to 230 of 230")).to_be_visible()
+    wait_until(lambda: address(page).get("page") == "3")
+    page.reload()
+    expect(names).to_have_text([f"L{number}" for number in range(200, 230)])
+    assert len(pd.read_csv(downloaded(page, "This list"))) == 230
+
+    page.get_by_label("Search").fill("L1")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Slides 1 to 100 of 111")).to_be_visible()
+    page.locator(".worklist button").last.click()
+    expect(page.get_by_text("100 of 111")).to_be_visible()
+    page.locator(".st-key-next-slide button").first.click()
+    expect(page.get_by_role("combobox", name="Slide")).to_have_value("L189")
+
+
 def test_a_queue_that_another_tab_stops_says_so(browser, page, visit, tmp_path):
     for number in range(4):
         write_slide(tmp_path / f"{number}.tiff", draw((2560, 2048), blobs=ALL_TISSUE, seed=number))

@@ -28,9 +28,9 @@ def mount(script: str, key: str, data: dict[str, Any], **handlers: Callable[[Any
     component(key=key, data={"script": script, **data}, **callbacks)
 
 
-def clickable(key: str, layout: str, items: list[str], head: str = "") -> str | None:
+def clickable(key: str, layout: str, items: list[str], head: str = "", page: int = 1) -> str | None:
     """A list of HTML items, as a `layout` of app.css. Returns the `data-value` of one clicked."""
     clicked = f"{key}-clicked"
-    data = {"layout": layout, "items": items, "head": head}
+    data = {"layout": layout, "items": items, "head": head, "page": page}
     mount("shared/list", key, data, click=lambda value: st.session_state.update({clicked: value}))
     return st.session_state.pop(clicked, None)

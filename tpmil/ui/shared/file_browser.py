@@ -47,7 +47,7 @@ def browse(key: str, start: Path, suffixes: Collection[str] = ()) -> Path | None
     up.button("Up", f"{key}-up", icon=":material/arrow_upward:", on_click=above, disabled=not above)
     with st.container(height=190, gap=None, key=f"browse-{key}"):
         for child in children[:_MOST]:
-            icon = ":material/folder:" if child.is_dir() else ":material/description:"
+            icon = ":material/folder:" if child.info.is_dir() else ":material/description:"
             label = markup.plain(child.name)
             st.button(label, f"{key}-{child}", icon=icon, type="tertiary", on_click=go(child))
         if len(children) > _MOST:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import streamlit as st
 
 from tpmil.cohort.records import SlideRecord
-from tpmil.pipeline.cohort_views import needs_no_encoding
+from tpmil.pipeline.cohort_views import without_encoding
 from tpmil.pipeline.similar import SimilarPatchesJob
 from tpmil.pipeline.task import SlideTask
 from tpmil.progress import ignore_progress
@@ -48,7 +48,7 @@ def _forget() -> None:
 def _similar(records: list[SlideRecord], key: str, patch: int) -> None:
     if st.session_state.get("asked") != {"action": "similar", "slide": key, "patch": patch}:
         st.rerun()  # A patch in this dialog was clicked.
-    tasks = tuple(filter(needs_no_encoding, session.tasks(records)))
+    tasks = without_encoding(session.tasks(records))
     own = next((n for n, task in enumerate(tasks) if task.record.key == key), None)
     if own is None:
         _forget()

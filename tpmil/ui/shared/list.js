@@ -19,7 +19,9 @@ export default class List {
     root.addEventListener("error", (event) => event.target.remove(), true);
   }
 
-  update({ layout, head, items }) {
+  update({ layout, head, items, page }) {
+    if (page !== this.page) this.root.scrollTop = 0;
+    this.page = page;
     this.root.className = layout;
     this.head.innerHTML = head;
     const slots = this.body.children;

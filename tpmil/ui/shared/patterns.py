@@ -13,12 +13,15 @@ from tpmil.ui.state import address, session
 from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
 
+_CANDIDATES = 100  # Far more slides than are sampled, and few enough to plan at every click.
+
 
 def job(records: list[SlideRecord]) -> FindPatternsJob:
     """It starts with the open slide, whose map is waited for."""
     keys, opened = [record.key for record in records], address.get("slide", "")
     first = keys.index(opened) if opened in keys else 0
-    return FindPatternsJob(tuple(session.tasks(records[first:] + records[:first])))
+    spread = (records[first:] + records[:first])[:: 1 + len(records) // _CANDIDATES]
+    return FindPatternsJob(tuple(session.tasks(spread)))
 
 
 def need(records: list[SlideRecord]) -> None:

@@ -5,7 +5,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from tpmil.cohort.records import SlideRecord
 from tpmil.phrases import listed
-from tpmil.pipeline.cohort_views import needs_no_encoding
+from tpmil.pipeline.cohort_views import without_encoding
 from tpmil.pipeline.task import SlideTask
 from tpmil.store.database import damage_note
 from tpmil.ui.shared import choosers, markup
@@ -57,7 +57,7 @@ def records() -> list[SlideRecord]:
 
 def analysed(records: list[SlideRecord]) -> tuple[SlideTask, ...]:
     """The slides that a view of many can show. The page ends here if there are none."""
-    found = tuple(filter(needs_no_encoding, session.tasks(records)))
+    found = without_encoding(session.tasks(records))
     if not found:
         markup.end_with("No slide has been analysed yet", "Press “Analyse all” on the Slides page.")
     return found

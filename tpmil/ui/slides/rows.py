@@ -1,7 +1,8 @@
 """Where each slide of a folder stands."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 
@@ -10,12 +11,13 @@ from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.outcome import Outcome
 from tpmil.analysis.review import verdict_on
 from tpmil.cohort.records import SlideRecord
-from tpmil.jobs.job import QueuedJob
-from tpmil.jobs.queue import JobQueue, JobState
+from tpmil.files import at_once
+from tpmil.jobs.queue import JobState
 from tpmil.model.calibration import LIST_SEPARATOR
 from tpmil.model.model import Model
 from tpmil.names import natural_order
 from tpmil.pipeline.first_look import first_look_of
+from tpmil.pipeline.space import feature_bytes
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.wording import rivals
 from tpmil.store.reviews import latest_reviews  # noqa: TID251 (no blind reader gets here)
@@ -46,18 +48,33 @@ REVIEWS = {
 
 @dataclass(frozen=True)
 class Row:
-    """A `first_look` is only ever drawn and sorted by. Filters, counts and downloads ignore it."""
+    """A `first_look` is only ever drawn and sorted by. Filters, counts and downloads ignore it.
+
+    `feature_bytes` is a guess at what encoding the slide will add to the cache. What filters and
+    orders need is remembered, since every click asks it of every row.
+    """
 
     task: SlideTask
     outcome: Outcome
     opinions: Opinions | None
     first_look: FirstLook | None = None
+    feature_bytes: int = 0
 
-    @property
+    @cached_property
     def record(self) -> SlideRecord:
         return self.task.record
 
-    @property
+    @cached_property
+    def words(self) -> str:
+        record, reviews = self.record, self.opinions.latest if self.opinions else ()
+        note = "\n".join(review.note for review in reviews)
+        return f"{record.name}\n{record.case_id}\n{record.label}\n{note}".casefold()
+
+    @cached_property
+    def name_order(self) -> list[str | int]:
+        return natural_order(self.record.name)
+
+    @cached_property
     def confidence(self) -> float | None:
         prediction = self.outcome.prediction
         return self.outcome.probabilities[prediction] if prediction else None
@@ -66,13 +83,13 @@ class Row:
     def first_answer(self) -> str:
         return (self.first_look and self.first_look.answer) or ""
 
-    @property
+    @cached_property
     def rivals(self) -> list[str]:
         """The other classes that this slide does not rule out."""
         listed = self.outcome.not_ruled_out
         return rivals(listed, self.task.model) if listed else []
 
-    @property
+    @cached_property
     def verdict(self) -> str:
         """What the readers say of this prediction, though they may have answered another model."""
         if not self.opinions:
@@ -94,7 +111,7 @@ class Row:
 
 
 ORDERS: dict[str, Callable[[Row], tuple[object, ...]]] = {
-    "Name": lambda row: (natural_order(row.record.name),),
+    "Name": lambda row: (row.name_order,),
     "Least confident": lambda row: (row.confidence is None, row.confidence),
     "Most confident": lambda row: (row.confidence is None, -(row.confidence or 0)),
     "Prediction": lambda row: (
@@ -108,9 +125,18 @@ ORDERS: dict[str, Callable[[Row], tuple[object, ...]]] = {
 ORDERS_WITHOUT_VERDICT = "Name", "Status", "Review"
 
 
-def rows_of(tasks: list[SlideTask], queue: JobQueue[QueuedJob]) -> list[Row]:
+def stored_rows(tasks: list[SlideTask]) -> list[Row]:
+    """What the disk says of each slide. The queue's part is added by `with_state`."""
     reviews = latest_reviews(task.record.source for task in tasks)
-    return [_row(task, queue, reviews.get(task.record.source)) for task in tasks]
+    return at_once(lambda task: _stored_row(task, reviews.get(task.record.source)), tasks)
+
+
+def with_state(row: Row, state: JobState | None) -> Row:
+    if row.outcome.status != "new" or state is None or state.phase == "cancelled":
+        return row
+    if state.active:
+        return replace(row, outcome=Outcome(state.phase))
+    return replace(row, outcome=Outcome("failed", message=state.text), first_look=None)
 
 
 def select(
@@ -125,13 +151,11 @@ def select(
     undecided: bool = False,
 ) -> list[Row]:
     """The rows that pass every filter that is set. `text` is sought in names, labels and notes."""
+    sought = text.strip().casefold()
 
     def passes(row: Row) -> bool:
-        record, reviews = row.record, row.opinions.latest if row.opinions else ()
-        note = "\n".join(review.note for review in reviews)
-        words = f"{record.name}\n{record.case_id}\n{record.label}\n{note}".casefold()
         return (
-            text.strip().casefold() in words
+            sought in row.words
             and (not predictions or row.outcome.prediction in predictions)
             and (not statuses or row.outcome.status in statuses)
             and (not verdicts or row.verdict in verdicts)
@@ -165,19 +189,10 @@ def row_table(rows: list[Row], model: Model) -> pd.DataFrame:
     return table.drop(columns=[] if classes else ["prediction", "not_ruled_out"], errors="ignore")
 
 
-def _row(task: SlideTask, queue: JobQueue[QueuedJob], opinions: Opinions | None) -> Row:
-    # The state first: a job that finishes in between would otherwise show as never started.
-    state = queue.state(task.key)
-    # A result takes its first look away, so a long queue need not be searched for results.
-    if state and state.active and (look := first_look_of(task)):
-        return Row(task, Outcome(state.phase), opinions, look)
-    outcome = task.outcome() or _without_result(task, state)
-    return Row(task, outcome, opinions, first_look_of(task) if outcome.status == "new" else None)
-
-
-def _without_result(task: SlideTask, state: JobState | None) -> Outcome:
+def _stored_row(task: SlideTask, opinions: Opinions | None) -> Row:
+    _ = task.key  # It looks at the files, and is remembered. This is the thread to wait in.
+    if outcome := task.outcome():
+        return Row(task, outcome, opinions)
     if not task.record.source.exists():
-        return Outcome("missing")
-    if state is None or state.phase == "cancelled":
-        return Outcome("new")
-    return Outcome(state.phase, message=state.text if state.phase == "failed" else "")
+        return Row(task, Outcome("missing"), opinions)
+    return Row(task, Outcome("new"), opinions, first_look_of(task), feature_bytes(task))

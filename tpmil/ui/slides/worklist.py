@@ -1,6 +1,7 @@
 """The worklist's parts: its filters, its queue and its table."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 import streamlit as st
@@ -9,12 +10,13 @@ from streamlit.delta_generator import DeltaGenerator
 from tpmil.analysis.opinions import Opinions
 from tpmil.cohort.records import SlideRecord
 from tpmil.export.tables import reader_table, review_table
+from tpmil.files import at_once
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue
 from tpmil.model.model import Model
 from tpmil.phrases import counted
-from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, worklist_job
-from tpmil.pipeline.space import space_note
+from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, job_after
+from tpmil.pipeline.space import note_on_sizes
 from tpmil.render.colours import model_colours
 from tpmil.render.wording import (
     FIRST_LOOK,
@@ -24,10 +26,13 @@ from tpmil.render.wording import (
     scope,
     title,
 )
+from tpmil.store import cache
+from tpmil.store.renewed import Renewed
 from tpmil.tables import download_bytes
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup
 from tpmil.ui.shared.waiting import progress
+from tpmil.ui.slides.row_cache import PAGE, View
 from tpmil.ui.slides.rows import (
     ORDERS,
     ORDERS_WITHOUT_VERDICT,
@@ -35,15 +40,12 @@ from tpmil.ui.slides.rows import (
     STATUSES,
     Row,
     row_table,
-    rows_of,
     select,
 )
 from tpmil.ui.state import address, session
 from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
 
-_MOST_ROWS = 2000
-_DUE = "new", "failed", "waiting", "running"
 _DONE = "ok", "sample", "partial", "unfamiliar", "no_tissue"
 
 
@@ -99,22 +101,37 @@ def filters(model: Model, labelled: bool) -> dict[str, Any]:
     }
 
 
-def queue_line(rows: list[Row], shown: int) -> DeltaGenerator:
-    queue = queues().analyses
-    to_do = [row.task for row in rows if row.outcome.status in ("new", "failed")]
+def page_number(wanted: dict[str, Any]) -> int:
+    """Other filters, another order or another folder start again on the first page."""
+    asked = wanted, session.project().slides
+    if st.session_state.setdefault("worklist-asked", asked) != asked:
+        address.put("page", None)
+    st.session_state["worklist-asked"] = asked
+    number = address.get("page", 1)
+    return number if isinstance(number, int) and number > 0 else 1
+
+
+def queue_line(view: View, slides: int) -> DeltaGenerator:
+    queue, rows, shown = queues().analyses, view.rows, len(view.chosen)
+    to_do = [row for row in rows if row.outcome.status in ("new", "failed")]
     queued = [row.task.key for row in rows if row.outcome.status in ("waiting", "running")]
     done = sum(row.outcome.status in _DONE for row in rows)
     line = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="queue")
-    if line.button("Analyse all", type="primary", icon=":material/play_arrow:", disabled=not to_do):
-        queue.submit(map(worklist_job, to_do))
+    is_ready, icon = bool(to_do) and not view.unread, ":material/play_arrow:"
+    if line.button("Analyse all", type="primary", icon=icon, disabled=not is_ready):
+        queue.submit(job_after(row.task, row.first_look) for row in to_do)
         st.rerun()
     counts = f"{done:,} of {len(rows):,} analysed"
     # A visitor sees and stops only the work on this list, and not that of others.
     whole_queue = not library().is_shared
-    if queued or (whole_queue and len(queue)):
-        if line.button("Stop", icon=":material/stop:"):
-            queue.cancel(None if whole_queue else queued)
-            st.rerun()
+    is_busy = queued or (whole_queue and len(queue))
+    if is_busy and line.button("Stop", icon=":material/stop:"):
+        queue.cancel(None if whole_queue else queued)
+        st.rerun()
+    if view.unread:
+        with line.container():
+            reading(view, slides)
+    elif is_busy:
         text = f"{counts} · {_work_left(queue)}"
         with line.container():
             progress("queue-progress", text=text, fraction=done / len(rows), every=2000)
@@ -122,13 +139,25 @@ def queue_line(rows: list[Row], shown: int) -> DeltaGenerator:
         reviewed = sum(bool(row.opinions) for row in rows)
         matching = "" if shown == len(rows) else f" · {shown:,} shown"
         line.caption(f"{counts} · {reviewed:,} reviewed{matching}")
-        states = (queue.state(task.key) for task in to_do)
+        states = (queue.state(row.task.key) for row in to_do)
         if left_over := sum(bool(state and state.phase == "cancelled") for state in states):
-            slides = counted(left_over, "slide")
-            markup.notice(f"The queue was stopped, here or in another tab, with {slides} to go.")
-    if note := space_note([row.task for row in rows if row.outcome.status in _DUE]):
+            left = counted(left_over, "slide")
+            markup.notice(f"The queue was stopped, here or in another tab, with {left} to go.")
+    sizes = [row.feature_bytes for row in rows]
+    if not view.unread and (note := note_on_sizes(sizes, lambda: _cache_limit().latest())):
         markup.notice(note, "warning")
     return line
+
+
+def reading(view: View, slides: int) -> None:
+    read = slides - view.unread
+    text = f"Reading the folder: {read:,} of {slides:,} slides. The list is not complete yet."
+    progress("reading-progress", text=text, fraction=read / slides, every=1000)
+
+
+@lru_cache(1)
+def _cache_limit() -> Renewed[int]:
+    return Renewed(cache.limit)
 
 
 def _work_left(queue: JobQueue[QueuedJob]) -> str:
@@ -142,30 +171,36 @@ def _work_left(queue: JobQueue[QueuedJob]) -> str:
     return text if left is None else f"{text} · about {markup.duration(left)} left"
 
 
-def downloads(line: DeltaGenerator, rows: list[Row], wanted: dict[str, Any], model: Model) -> None:
-    """Each is made at the click, when another tab may have saved a newer review."""
-    tasks, queue = [row.task for row in rows], queues().analyses
+def downloads(
+    line: DeltaGenerator,
+    view: View,
+    afresh: Callable[[], list[Row]],
+    wanted: dict[str, Any],
+    model: Model,
+) -> None:
+    """Each is made at the click, from rows that are all read `afresh`."""
 
     def worklist() -> bytes:
-        return download_bytes(row_table(select(rows_of(tasks, queue), **wanted), model))
+        return download_bytes(row_table(select(afresh(), **wanted), model))
 
     def reviewed() -> list[tuple[SlideRecord, Opinions]]:
-        return [(row.record, row.opinions) for row in rows_of(tasks, queue) if row.opinions]
+        return [(row.record, row.opinions) for row in afresh() if row.opinions]
 
     button = partial(
         line.download_button, mime="text/csv", on_click="ignore", icon=":material/download:"
     )
     button("This list", worklist, "worklist.csv")
-    button = partial(button, disabled=not any(row.opinions for row in rows))
+    button = partial(button, disabled=not any(row.opinions for row in view.rows))
     button(
         "Reviews as a label sheet", lambda: download_bytes(review_table(reviewed())), "reviews.csv"
     )
     button("Every review", lambda: download_bytes(reader_table(reviewed())), "every-review.csv")
 
 
-def table(rows: list[Row], model: Model, labelled: bool) -> None:
-    session.keep_order([row.record for row in rows])
-    if not rows:
+def table(view: View, model: Model, labelled: bool) -> None:
+    # The Viewer steps through the whole folder, and not through a list that is not complete.
+    session.keep_order([] if view.unread else [row.record for row in view.chosen])
+    if not (rows := view.on_screen):
         markup.empty("No slide matches", "Clear the search or a filter to see more.")
         return
     template = markup.macros("slides/worklist.html")
@@ -173,7 +208,7 @@ def table(rows: list[Row], model: Model, labelled: bool) -> None:
     items = [
         template.row(
             row,
-            f"{url_of(row.task)}/thumbnail.jpg",
+            f"{url}/thumbnail.jpg",
             colours,
             probability(row.confidence or 0),
             STATUSES[row.outcome.status],
@@ -182,7 +217,7 @@ def table(rows: list[Row], model: Model, labelled: bool) -> None:
             UNCHECKED_BRIEFLY * row.task.model.is_unchecked,
             title,
         )
-        for row in rows[:_MOST_ROWS]
+        for row, url in zip(rows, at_once(url_of, (row.task for row in rows)), strict=True)
     ]
     if any(row.first_look for row in rows):
         st.caption(FIRST_LOOK)
@@ -190,8 +225,22 @@ def table(rows: list[Row], model: Model, labelled: bool) -> None:
         keys = {title(name): colours[name] for name in model.prototypes}
         markup.show("slides/patterns.html", text=scope(model), colours=keys)
     head = template.head(labelled, model)
-    clicked = components.clickable("worklist", "worklist", items, head)
-    if len(rows) > _MOST_ROWS:
-        st.caption(f"The first {_MOST_ROWS:,} are shown. Search or filter to reach the others.")
+    clicked = components.clickable("worklist", "worklist", items, head, view.page)
+    if view.pages > 1:
+        _pager(view)
     if clicked:
         session.open_in_viewer(clicked)
+
+
+def _pager(view: View) -> None:
+    address.put("page", page := min(view.page, view.pages), 1)
+    row = st.container(horizontal=True, vertical_alignment="center", key="pager")
+    first, last = PAGE * (page - 1) + 1, min(PAGE * page, len(view.chosen))
+    row.caption(f"Slides {first:,} to {last:,} of {len(view.chosen):,}")
+    key = f"page-{page}"  # Streamlit warns if this widget is given its value in `address`'s way.
+    row.pagination(
+        view.pages,
+        default=page,
+        key=key,
+        on_change=lambda: address.put("page", st.session_state[key], 1),
+    )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -30,6 +31,7 @@ class History:
         self._library, self._settings = library, Settings()
         self._values: LRUCache[str, Any] = LRUCache(256)
         self._lock = Lock()
+        self.visits: dict[str, float] = {}
         slides, models, project = named_path("TPMIL_SLIDES"), self._named_models(), self._latest
         if slides and slides != project.slides:
             earlier = (each for each in self.projects if each.slides == slides)
@@ -84,6 +86,10 @@ class History:
     def last_slide(self, key: str) -> None:
         if not self._library.is_shared:
             self._settings.set("last_slide", key)
+
+    def note_visit(self, key: str) -> None:
+        """A slide that is open may be reviewed or corrected, so worklists must read it again."""
+        self.visits[key] = time.monotonic()
 
     def key_for(self, value: object) -> str:
         """Store a value that an address cannot hold, and return the key that stands for it."""

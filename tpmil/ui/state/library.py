@@ -3,15 +3,14 @@
 `make lint` refuses any other part of the app that imports a function that reads such a file.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from itertools import compress
 from pathlib import Path
-from threading import Lock
 
 import pandas as pd
-from cachetools import TTLCache, cached
 
 from tpmil.analysis.scoring import check_fit
 from tpmil.cohort.label_tables import Columns, label_columns
@@ -29,7 +28,7 @@ from tpmil.features.files import (
     read_bag,
 )
 from tpmil.features.recipe import Recipe
-from tpmil.files import data_dir, demo_model_path
+from tpmil.files import at_once, data_dir, demo_model_path
 from tpmil.model.checkpoint import write_checkpoint
 from tpmil.model.clam import import_clam, read_clam
 from tpmil.model.model import Model
@@ -39,14 +38,22 @@ from tpmil.phrases import listed
 from tpmil.pipeline.patterns import patterns_folder, patterns_path, stored_patterns
 from tpmil.pipeline.train_preview import Preview, preview_run
 from tpmil.pipeline.train_request import TrainRequest
-from tpmil.slides.finding import SLIDE_SUFFIXES, checksum, find_files, find_slides, slide_parts
+from tpmil.slides.finding import (
+    SLIDE_SUFFIXES,
+    checksum,
+    find_files,
+    find_slides,
+    one_per_slide,
+    slide_parts,
+)
 from tpmil.store.keys import file_stamp, key_of, until_changed
+from tpmil.store.renewed import Renewed
 from tpmil.ui.server.access import token
 from tpmil.ui.state.allowlist import OUTSIDE, PathAllowlist
 from tpmil.ui.state.demo import demo_project
 from tpmil.ui.state.project import Project, named_path
 
-_FRESH_SECONDS = 3
+_FEW_SLIDES = 200
 
 
 @dataclass(frozen=True)
@@ -89,18 +96,26 @@ class Library:
     def runs(self) -> Path:
         return self.workspace / "runs"
 
-    @cached(TTLCache(8, _FRESH_SECONDS), lock=Lock())
     def listing(self, project: Project) -> Listing:
-        """The folder's slides or, if it has none, its feature files."""
+        """The folder's slides or, if it has none, its feature files.
+
+        A change to the folder itself or to its sheet shows at once. No click waits for the search
+        for changes in the subfolders of a large one.
+        """
         self.allowlist.check(project.slides, project.features)
+        kept = _listing(self, project, project.slides, project.features, project.sheet)
+        return kept.fresh() if len(kept.last.records) <= _FEW_SLIDES else kept.latest()
+
+    def _list(self, project: Project) -> Listing:
         if not project.slides.is_dir():
             raise TPMILError(f"The folder {project.slides} is not there. Choose another.")
-        slides = [path for path in find_slides([project.slides]) if path.exists()]
+        slides = _those(Path.exists, find_slides([project.slides]))
         folder = project.features or (None if slides else project.slides)
         features = find_feature_files(folder) if folder else {}
         found, warnings, sheet = len(slides) + len(features), [], None
-        slides = [path for path in slides if self.allowlist.allows(*slide_parts(path))]
-        features = {name: path for name, path in features.items() if self.allowlist.allows(path)}
+        if self.is_shared:
+            slides = _those(lambda path: self.allowlist.allows(*slide_parts(path)), slides)
+            features = self._allowed(features)
         if outside := found - len(slides) - len(features):
             warnings.append(
                 f"Links that lead outside the shared folders are left out: {outside:,}."
@@ -126,8 +141,8 @@ class Library:
         """The slides and feature files in the folder itself. Searching below it could take long."""
         with suppress(OSError):
             paths = self.children(folder, (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES))
-            files = [path for path in paths if path.is_file()]
-            slides = find_slides(path for path in files if path.suffix.lower() in SLIDE_SUFFIXES)
+            files = [path for path in paths if path.info.is_file()]
+            slides = one_per_slide(path for path in files if path.suffix.lower() in SLIDE_SUFFIXES)
             return len(slides), len({path.stem for path in files if is_feature_file(path)})
         return 0, 0
 
@@ -156,7 +171,7 @@ class Library:
 
     def feature_files(self, folder: Path) -> dict[str, Path]:
         self.allowlist.check(folder)
-        return {n: p for n, p in find_feature_files(folder).items() if self.allowlist.allows(p)}
+        return self._allowed(find_feature_files(folder))
 
     def preview(
         self, request: TrainRequest, slide_ids: tuple[str, ...], unusable: tuple[str, ...]
@@ -252,11 +267,17 @@ class Library:
         """Subfolders, then files with these suffixes. Above the shared folders, it lists them."""
         allows = self.allowlist.allows
         if folder and allows(folder):
-            paths = [p for p in folder.iterdir() if not p.name.startswith(".") and allows(p)]
+            # What `info` says came with the folder's list, and costs no call of its own.
+            paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+            paths = [path for path in paths if not path.info.is_symlink() or allows(path)]
         else:
             paths = [path.resolve() for path in started_with()]
-        wanted = [path for path in paths if path.suffix.lower() in suffixes or path.is_dir()]
-        return sorted(set(wanted), key=lambda path: (not path.is_dir(), natural_order(path.name)))
+        wanted = {path for path in paths if path.suffix.lower() in suffixes or path.info.is_dir()}
+        return sorted(wanted, key=lambda path: (not path.info.is_dir(), natural_order(path.name)))
+
+    def _allowed(self, files: dict[str, Path]) -> dict[str, Path]:
+        names = _those(lambda name: self.allowlist.allows(files[name]), list(files))
+        return {name: files[name] for name in names}
 
     def _with_classes(self, records: list[SlideRecord], project: Project) -> list[SlideRecord]:
         """The records with each label that stands for one of the model's classes spelt like it."""
@@ -298,6 +319,10 @@ def _shared_workspace() -> Path:
     return data_dir() / "shared" / key_of(started_with())[:10]
 
 
+def _those[T](holds: Callable[[T], bool], items: list[T]) -> list[T]:
+    return list(compress(items, at_once(holds, items)))
+
+
 def _with_contents(path: Path) -> list[Path]:
     return sorted(path.glob("*.*")) or [path]
 
@@ -307,6 +332,11 @@ _columns = until_changed(2)(read_columns)
 _run = until_changed(4, _with_contents)(load_model)
 _patterns = until_changed(8)(stored_patterns)
 _evaluation = until_changed(32, _with_contents)(read_evaluation)
+
+
+@until_changed(8)
+def _listing(library: Library, project: Project, *watched: Path | None) -> Renewed[Listing]:
+    return Renewed(partial(library._list, project))
 
 
 @until_changed(4)

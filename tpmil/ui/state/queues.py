@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import groupby
+from itertools import compress, groupby
 from pathlib import Path
 
 import torch
@@ -15,6 +15,7 @@ from tpmil.analysis.umap_layout import umap_points
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.features.devices import choose_device
+from tpmil.files import at_once
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue
 from tpmil.model.run import Run, Scorer
@@ -54,12 +55,13 @@ class Queues:
         self.views.close()
 
     def tasks(self, run: Run, records: Sequence[SlideRecord]) -> list[SlideTask]:
-        if run.model.is_patterns and not run.model.is_pending:
-            self._follow_patterns(run)
+        self.follow_patterns(run)
         return plan_tasks(run, records, self.options)
 
-    def _follow_patterns(self, run: Run) -> None:
+    def follow_patterns(self, run: Run) -> None:
         """Slides that were queued before the patterns were found again are to get the new ones."""
+        if not run.model.is_patterns or run.model.is_pending:
+            return
         if self._patterns.setdefault(run.path, run.key) == run.key:
             return
         self._patterns[run.path] = run.key
@@ -127,10 +129,11 @@ class Queues:
         rows, tasks = [(row["key"], *_from_json(row["task"])) for row in stored], []
         for model, group in groupby(rows, lambda row: row[1]):
             with suppress(TPMILError, OSError):
-                there = {key: record for key, _, record in group if library.has_record(record)}
+                queued = {key: record for key, _, record in group}
+                there = dict(compress(queued.items(), at_once(library.has_record, queued.values())))
                 tasks += self.tasks(library.queued_run(model), list(there.values()))
                 self._saved |= there.keys()
-        self.analyses.submit(map(worklist_job, tasks))
+        self.analyses.submit(at_once(worklist_job, tasks))
 
 
 @dataclass(frozen=True)

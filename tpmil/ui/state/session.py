@@ -1,10 +1,12 @@
 """What one browser tab has open: its project and its slide."""
 
 from dataclasses import asdict
+from itertools import compress
 
 import streamlit as st
 
 from tpmil.cohort.records import SlideRecord
+from tpmil.files import at_once
 from tpmil.model.run import Run
 from tpmil.pipeline.task import SlideTask
 from tpmil.ui.shared import markup
@@ -54,10 +56,13 @@ def tasks(records: list[SlideRecord]) -> list[SlideTask]:
 
 def vanished(records: list[SlideRecord]) -> list[SlideRecord]:
     """The slides that this tab has listed before, and whose files have gone since."""
-    seen = st.session_state.setdefault(f"seen-{project().slides}", {})
-    present = {record.source: record for record in records}
-    seen |= present
-    return [record for path, record in seen.items() if path not in present and not path.exists()]
+    name = f"seen-{project().slides}"
+    listed, absent = st.session_state.get(name, ([], []))
+    if records is not listed:
+        present = {record.key for record in records}
+        absent = [record for record in (*absent, *listed) if record.key not in present]
+        st.session_state[name] = records, absent
+    return list(compress(absent, at_once(lambda record: not record.source.exists(), absent)))
 
 
 def open_record(records: list[SlideRecord]) -> SlideRecord:
@@ -68,6 +73,7 @@ def open_record(records: list[SlideRecord]) -> SlideRecord:
     if wanted and wanted not in by_key and wanted not in (gone.key for gone in vanished(records)):
         markup.notice(_UNKNOWN.format("a slide"), "warning")
     address.put("slide", record.key)
+    history().note_visit(record.key)
     if st.session_state.get("opened") != record.key:
         st.session_state.opened = history().last_slide = record.key
     return record
