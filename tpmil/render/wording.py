@@ -31,10 +31,6 @@ NO_PROTOTYPES = (
 )
 NO_ATTENTION = "This model gives no verdict, so no patch has more attention than another."
 NO_EVIDENCE = "There is no verdict on this slide, so there is no evidence for or against one."
-RESOLVING = (
-    "It has no label from the reviews until they agree: a reader who has changed their mind, or "
-    "is now unsure, saves a new review."
-)
 UNCHECKED_BRIEFLY = "The model cannot tell unfamiliar slides"
 DEMO_ELSEWHERE = "The demo model has seen only drawn slides, and can say nothing of real tissue."
 
@@ -194,7 +190,12 @@ def finer_note(overlap: float) -> str:
 
 
 def dispute(opinions: Opinions) -> str:
-    return f"The readers disagree on this slide, between {_series(opinions.labels, 'and')}."
+    if not opinions.is_disputed:
+        return ""
+    return (
+        f"The readers disagree on this slide, between {_series(opinions.labels, 'and')}. The "
+        "reviews give it no label until one of them saves a new answer that ends the disagreement."
+    )
 
 
 def opinion(review: Review) -> str:

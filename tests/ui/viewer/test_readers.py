@@ -110,7 +110,7 @@ def test_a_patients_slides_are_combined_and_two_readers_must_agree(browser, list
 
     read_as(page, "dr ng")
     answer(page, "Thymoma")
-    expect(page.get_by_text("disagree on this slide")).to_have_count(0)
+    expect(page.locator(".dispute")).to_be_hidden()
     other.reload()
     expect(other.get_by_text("The reviews of 1 slide serve as the sheet.")).to_be_visible()
     other.close()
@@ -222,7 +222,10 @@ def test_a_blind_reader_is_sent_nothing_that_is_hidden(app, browser, listed, tmp
     assert not traffic.holds({"unread": re.compile(unread.encode())})
     page.unroute_all(behavior="ignoreErrors")
 
-    page.get_by_role("switch", name="Blind").click()
+    # The switch holds for the browser's other tabs too.
+    with page.expect_popup() as popup:
+        page.evaluate("void open(location.href)")
+    popup.value.get_by_role("switch", name="Blind", checked=True).click()
     expect(page.locator(".worklist .prediction")).to_have_count(3)
     every = pd.read_csv(downloaded(page, "Every review"))
     assert every[every.blind][["slide_id", "reviewer"]].to_numpy().tolist() == [["b", "Dr Blind"]]

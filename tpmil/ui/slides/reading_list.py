@@ -3,6 +3,7 @@
 import streamlit as st
 
 from tpmil.cohort.records import SlideRecord
+from tpmil.pipeline.case import patient_of
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup, toolbar
 from tpmil.ui.state import address, blind, reader, session
@@ -28,7 +29,7 @@ def show() -> None:
     line.caption(f"You have read {len(answered):,} of {len(records):,}. The others are hidden.")
 
     def passes(record: SlideRecord) -> bool:
-        words = f"{record.name}\n{record.case_id}".casefold()
+        words = f"{record.name}\n{patient_of(record)}".casefold()
         return text.strip().casefold() in words and not (unread and record.source in answered)
 
     shown = list(filter(passes, records))
@@ -36,7 +37,9 @@ def show() -> None:
         markup.end_with("No slide matches", "Clear the search or the filter to see more.")
     template, name = markup.macros("slides/reading_list.html"), reader.name()
     items = [
-        template.row(task, url_of(task), answered.get(task.record.source), name)
+        template.row(
+            task, patient_of(task.record), url_of(task), answered.get(task.record.source), name
+        )
         for task in session.tasks(shown[:_MOST_ROWS])
     ]
     clicked = components.clickable("reading-list", "worklist reading", items, template.head())

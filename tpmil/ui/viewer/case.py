@@ -1,5 +1,7 @@
 """The open slide's patient: their other slides, and what all of them say together."""
 
+import re
+
 import streamlit as st
 
 from tpmil.analysis.outcome import Outcome
@@ -7,7 +9,7 @@ from tpmil.cohort.records import SlideRecord
 from tpmil.model.model import Model
 from tpmil.phrases import counted
 from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.case import case_result, patient_of, slides_of_patient
+from tpmil.pipeline.case import CaseResult, case_result, patient_of, slides_of_patient
 from tpmil.pipeline.task import SlideTask
 from tpmil.render import wording
 from tpmil.render.colours import model_colours
@@ -35,7 +37,14 @@ def panel(record: SlideRecord, records: list[SlideRecord]) -> None:
     outcomes = [task.outcome() for task in tasks]
     colours = model_colours(model)
     items = [
-        template.slide(task.record, url_of(task), record, _caption(task, outcome), colours)
+        template.slide(
+            task.record,
+            _short_name(task.record),
+            url_of(task),
+            record,
+            _caption(task, outcome),
+            colours,
+        )
         for task, outcome in zip(tasks, outcomes, strict=True)
     ]
     data = {"layout": "case", "items": items, "head": head}
@@ -52,11 +61,17 @@ def panel(record: SlideRecord, records: list[SlideRecord]) -> None:
             result,
             wording.probability(result.probability if result else 0),
             None in outcomes,
-            _notes(outcomes, model),
+            _notes(result, outcomes, model),
         )
     )
     pairs = zip(tasks, outcomes, strict=True)
     _complete([task for task, outcome in pairs if not outcome and task.record.key != record.key])
+
+
+def _short_name(record: SlideRecord) -> str:
+    """Names that begin with the patient's would all be cut off before they differ."""
+    pattern = rf"^{re.escape(patient_of(record))}[-_. ]+(?=.)"
+    return re.sub(pattern, "", record.name)
 
 
 def _caption(task: SlideTask, outcome: Outcome | None) -> str:
@@ -68,9 +83,9 @@ def _caption(task: SlideTask, outcome: Outcome | None) -> str:
     return STATUSES.get(state.phase if state else "", STATUSES["new"])
 
 
-def _notes(outcomes: list[Outcome | None], model: Model) -> list[str]:
+def _notes(result: CaseResult | None, outcomes: list[Outcome | None], model: Model) -> list[str]:
     """All that makes the answer less than that of the whole case."""
-    result, notes = case_result(outcomes, model), []
+    notes = []
     if result:
         notes.append(wording.not_ruled_out(wording.rivals(result.not_ruled_out, model)))
         if result.used < len(outcomes):

@@ -67,7 +67,7 @@ export default class ReviewForm {
 
   #render(problem = "") {
     if (!this.data) return;
-    const { prediction, caution, classes, blind } = this.data;
+    const { prediction, caution, classes, blind, dispute } = this.data;
     const values = this.#values;
     for (const name of ["typed", "note"]) {
       if (this.fields[name].value !== values[name]) this.fields[name].value = values[name];
@@ -75,6 +75,7 @@ export default class ReviewForm {
     const none = blind ? "You are reading blind" : "There is no prediction";
     this.$(".shown").textContent = prediction ? `The model says ${prediction}` : none;
     Object.assign(this.$(".caution"), { hidden: !caution, textContent: `${caution}.` });
+    Object.assign(this.$(".dispute"), { hidden: !dispute, textContent: dispute });
     this.$("[data-answer=agree]").hidden = !prediction;
     this.$("[data-answer=other]").textContent = prediction ? "Disagree" : "Give a class";
     const begun = (name) => name.toLowerCase().includes(values.typed.trim().toLowerCase());
@@ -90,7 +91,7 @@ export default class ReviewForm {
     this.$(".state").hidden = !(isSaved || values.id);
     // A second click must not replace a blind review by one that is not.
     this.$(".save").disabled = isSaved;
-    Object.assign(this.$(".notice"), { hidden: !problem, textContent: problem });
+    Object.assign(this.$("[role=alert]"), { hidden: !problem, textContent: problem });
   }
 
   #save() {

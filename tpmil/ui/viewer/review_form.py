@@ -33,12 +33,11 @@ def review_form(task: SlideTask, prediction: str, records: list[SlideRecord]) ->
         "caution": wording.UNCHECKED_BRIEFLY if prediction and task.model.is_unchecked else "",
         "classes": task.model.classes or _labels_in_use(records),
         "own": own and {"reader": reader.name(), "label": own.label, "note": own.note},
+        "dispute": wording.dispute(opinions),
         "saved": st.session_state.get("saved-reviews", []),
         "problem": st.session_state.pop("review-problem", ""),
     }
     components.mount("viewer/review", "review", data, save=_save)
-    if opinions.is_disputed:
-        markup.notice(f"{wording.dispute(opinions)} {wording.RESOLVING}", "warning")
     if opinions:
         words = {"opinion": wording.opinion, "reader_of": reader_of}
         markup.show("viewer/reviews.html", opinions=opinions, **words)
