@@ -5,8 +5,9 @@ they get a `HiddenTask` for it, a record without its label, and no other reader'
 is not listed here does not run at all, and `make lint` refuses any other way to the reviews.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from tpmil.analysis.opinions import UNNAMED, Opinions, same_reader
@@ -24,13 +25,17 @@ def allows_page(title: str) -> bool:
 
 
 def screen_records(records: list[SlideRecord]) -> list[SlideRecord]:
-    hides = _hiding(records)
-    return [replace(each, label="") if each.label and hides(each) else each for each in records]
+    if not reader.is_blind():
+        return records
+    answered = opinions(record for record in records if record.label)
+    return [r if not r.label or r.source in answered else _unlabelled(r) for r in records]
 
 
 def screen_tasks(tasks: list[SlideTask]) -> list[SlideTask]:
-    hides = _hiding(task.record for task in tasks)
-    return [HiddenTask.of(task, reader.name()) if hides(task.record) else task for task in tasks]
+    if not reader.is_blind():
+        return tasks
+    answered, name = opinions(task.record for task in tasks), reader.name()
+    return [t if t.record.source in answered else HiddenTask.of(t, name) for t in tasks]
 
 
 def is_hidden(task: SlideTask) -> bool:
@@ -62,8 +67,7 @@ def opinions(records: Iterable[SlideRecord]) -> dict[Path, Opinions]:
     return {path: each for path, each in found.items() if each.of(name)}
 
 
-def _hiding(records: Iterable[SlideRecord]) -> Callable[[SlideRecord], bool]:
-    if not reader.is_blind():
-        return lambda _: False
-    answered = opinions(records)
-    return lambda record: record.source not in answered
+@lru_cache(50_000)
+def _unlabelled(record: SlideRecord) -> SlideRecord:
+    """Kept, because a new record must work out its name and its key again."""
+    return replace(record, label="")

@@ -18,6 +18,7 @@ from tpmil.ui.server.served import task_of, url_of
 from tpmil.ui.shared import components, markup
 from tpmil.ui.shared.choosers import model_name
 from tpmil.ui.state import blind, reader
+from tpmil.ui.state.history import history
 
 
 def review_form(task: SlideTask, prediction: str, records: list[SlideRecord]) -> None:
@@ -75,4 +76,5 @@ def _save(sent: dict[str, Any]) -> None:
     except (TPMILError, OSError) as error:
         st.session_state["review-problem"] = f"The review was not saved. {explain(error)}"
         return
+    history().note_visit(record.key)  # Worklists then read its row again.
     saved.append([sent["draft"], sent["id"]])
