@@ -7,14 +7,19 @@ from tpmil.ui.evaluation import sections
 from tpmil.ui.shared import markup
 
 row = st.container(horizontal=True, gap="xsmall", key="toolbar")
-evaluations = sections.picker(row)
-if not evaluations:
+folders = sections.picker(row)
+if not folders:
     markup.end_with(
         "No results chosen",
         "Press “Add results”, and open the folder of a training run or of a validation.",
     )
 
-sections.reports(row, evaluations)
+sections.reports(row, folders)
+evaluations = sections.read(folders)
+if not evaluations:
+    sections.outlines(folders)
+    raise markup.PageEnd
+
 sections.cautions(evaluations)
 sections.scores(evaluations)
 sections.classes(evaluations)
@@ -28,6 +33,7 @@ for column, (title, plot) in zip(st.columns(len(plots)), plots.items(), strict=T
         markup.chart(plot(evaluations))
 
 sections.sites(evaluations)
+sections.outlines(folders)
 sections.maps(evaluations)
 
 left, right = st.columns([2, 3], gap="large")

@@ -71,4 +71,5 @@ with export:
     if result:
         downloads.buttons(task, result)
     else:
-        st.caption(task.refusal or "There is nothing to export until the slide has been analysed.")
+        st.caption(task.refusal or "Until the slide is analysed, only regions can be exported.")
+    downloads.regions_button(task, slide)

@@ -23,6 +23,7 @@ from tpmil.features.bag import Bag
 from tpmil.files import demo_model_path
 from tpmil.model.run import Run, load_model
 from tpmil.pipeline.analyse import analyse_slide
+from tpmil.pipeline.annotations import annotations_of
 from tpmil.pipeline.compare import compare
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.extract import extract
@@ -179,6 +180,7 @@ def analyse(
     model: Run | None = None,
     *,
     features: Path | str | None = None,
+    annotations: Path | str | None = None,
     case_id: str | None = None,
     overlap: float = 0,
     device: str = "auto",
@@ -188,6 +190,7 @@ def analyse(
     """Score a slide, its feature file, or both, under a model: by default the demo model.
 
     Given `features`, nothing is encoded, unless they are a sample that `slide` can complete.
+    `annotations` is a folder of files, whose Ignore and Include regions apply beside the app's.
     `case_id` names the patient, so that a run can score one of its own with the fold that held them
     out. An `overlap` of 0.5 or 0.75 encodes shifted patches too, for a finer `overlay()` and
     `cells()`, and changes nothing else.
@@ -201,7 +204,8 @@ def analyse(
         Path(features).absolute() if features else None,
     )
     record = SlideRecord(slide.path if slide else None, source, case_id=case_id or "")
-    (task,) = plan_tasks(run, [record], EncoderOptions(device, precision))
+    regions = annotations_of([record], Path(annotations) if annotations else None).regions
+    (task,) = plan_tasks(run, [record], EncoderOptions(device, precision), annotations=regions)
     task = replace(task, corrections=slide.corrections) if slide else task
     with progress_bar(progress) as report:
         analysis, bag = analyse_slide(task, slide, report)

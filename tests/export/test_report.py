@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from tests.regions import region
 from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import UNCALIBRATED, UNFAMILIAR
@@ -98,6 +99,19 @@ def test_hotspots_lie_on_their_tissue(shifted_result):
     places = {mark: (float(x) * 15.36, float(y) * 10.24) for x, y, mark in pins}
     assert places["1"] == pytest.approx((228, 188))
     assert places["2"] == pytest.approx((1239, 835))
+
+
+def test_regions_lie_on_their_tissue_and_have_their_figures_and_authors(shifted_result):
+    drawn = region("<b>LUAD", 1001, 603, 1257, 1115, number=7, author="Dr Ng", time=REVIEW.time)
+    result = replace(shifted_result, annotations=(drawn,))
+    page = Page(result)
+    assert page.all("viewbox") == ["0 0 1200 800"]
+    corners = re.findall(r"[\d.]+", page.all("d")[0])
+    assert [float(n) for n in corners] == [0, 0, 0, 400, 200, 400, 200, 0, 0, 0]
+    # It covers 156 of the first patch's 256 columns, and that has 55% of the attention.
+    assert "7 · <b>LUAD 0.0328 mm² LUAD 100% 34% Dr Ng, 4 March 2026" in page.text
+    unfamiliar = replace(result, analysis=replace(result.analysis, unfamiliar=True))
+    assert "0.0328 mm² Dr Ng" in Page(unfamiliar).text
 
 
 def test_a_review_says_who_thought_what_when_and_of_which_model(make_result):

@@ -11,6 +11,10 @@ import pytest
 import tpmil
 from tests.store.test_reviews import REVIEW
 from tpmil.analysis.scoring import analyse_bag
+from tpmil.annotations.annotation import Annotation
+from tpmil.annotations.files import read_annotations
+from tpmil.annotations.scan import Scan
+from tpmil.annotations.shapes import outline
 from tpmil.errors import TPMILError
 from tpmil.evaluation.results import read_evaluation
 from tpmil.features.files import read_bag
@@ -19,6 +23,7 @@ from tpmil.model.model import Description
 from tpmil.model.run import load_model
 from tpmil.render.wording import provenance
 from tpmil.slides.slide import Corrections
+from tpmil.store.annotations import annotations_on
 from tpmil.store.corrections import save_corrections, saved_corrections
 from tpmil.store.reviews import reviews_of
 from tpmil.store.settings import Settings
@@ -98,12 +103,40 @@ def test_reviews_and_settings_of_version_1_open_whole(slide, home, tmp_path, wri
     unchanged = (home / "reviews.sqlite").read_bytes() == (HERE / "reviews-1.sqlite").read_bytes()
     assert unchanged != written
     assert reviews_of(reviewed) == [REVIEW]
+    (migrated,) = annotations_on(reviewed)
+    assert migrated == Annotation(
+        outline([(0, 0), (500, 10), (20, 700)]), "", 1, "Reader", REVIEW.time
+    )
     assert saved_corrections([slide, reviewed]) == {slide: Corrections(0.5)}
     history = History(Library(PathAllowlist()))
     paths = [Path("/data", name) for name in ("slides", "run", "labels.csv", "features")]
     assert history.projects == [Project(*paths[:3], "subtype", paths[3])]
     assert (history.readers, Settings().get("fast")) == (["Reader"], True)
     assert Settings().get("evaluations") == ["/data/validation"]
+
+
+@pytest.mark.parametrize("written", [False, True], ids=["only read", "migrated on disk"])
+def test_regions_in_reviews_of_version_2_keep_their_authors(home, tmp_path, written):
+    """A drew squares 1 and 2, then removed 2 and drew 3. B kept 1, removed 3, and drew 4."""
+    home.mkdir()
+    shutil.copy(HERE / "reviews-2.sqlite", home / "reviews.sqlite")
+    (slide := tmp_path / "slide.svs").write_bytes(b"one slide")
+    if written:
+        Settings().set("anything", 1)
+    found = [(r.shape.bounds[0], r.number, r.author, r.time.day) for r in annotations_on(slide)]
+    assert found == [(100, 1, "A", 1), (400, 2, "B", 3), (300, 4, "A", 2)]
+    assert [review.reviewer for review in reviews_of(slide)] == ["B", "A", "A"]
+    assert saved_corrections([slide]) == {slide: Corrections(0.25, keep_ink=True)}
+
+
+def test_regions_in_a_database_of_version_3_and_in_their_export_are_the_same(home):
+    home.mkdir()
+    shutil.copy(HERE / "reviews-3.sqlite", home / "reviews.sqlite")
+    with tpmil.open_slide(HERE / "slide.tiff") as slide:
+        exported = read_annotations(HERE / "regions-1.geojson", Scan.of(slide)).annotations
+    assert annotations_on(HERE / "slide.tiff") == exported
+    found = [(each.number, each.name, each.author, each.shape.area) for each in exported]
+    assert found == [(1, "Tumour", "A", 9600), (3, "Ignore*", "B", 2500)]
 
 
 def test_losing_the_database_does_not_bring_back_the_scales_of_version_1(slide, home):

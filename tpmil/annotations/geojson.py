@@ -95,6 +95,7 @@ def _annotation(parts: list[Any], properties: dict[str, Any], scan: Scan) -> Ann
     )
     # Unless the class was changed in QuPath, it is the one that was exported, colons and all.
     name = exact if exact and qupath_name(exact) == name else class_name(name)
+    (name + author).encode()  # JSON can hold half a character, which nothing could store.
     time = None
     with suppress(ValueError):
         time = datetime.fromisoformat(stamp)

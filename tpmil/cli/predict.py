@@ -22,6 +22,9 @@ def predict(
     labels: options.Labels = None,
     label_column: options.LabelColumn = None,
     classes: options.Classes = None,
+    annotations: options.Annotations = None,
+    region_classes: options.RegionClasses = None,
+    unmarked: options.Unmarked = "auto",
     features: Annotated[
         Path | None, Option(help="A folder of the slides' features, to encode nothing.")
     ] = None,
@@ -34,7 +37,7 @@ def predict(
 ) -> None:
     """Classify slides, and write each patch's attention and nearest prototype.
 
-    With --labels, also write the model's scores as metrics.json and report.html.
+    With --labels or --annotations, also write the model's scores as metrics.json and report.html.
     """
     arguments = dict(locals())
     with lasting_imports():

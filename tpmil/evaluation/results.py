@@ -104,7 +104,7 @@ def read_evaluation(folder: Path) -> Evaluation:
 def read_metrics(folder: Path) -> dict[str, Any]:
     """A folder's metrics.json. One that lacks today's scores gets them from its predictions."""
     metrics = json.loads((folder / METRICS).read_bytes())
-    if "commonest" in metrics.get("by_slide", ()):
+    if "commonest" in metrics.get("by_slide", ()) or has_only_outlines(metrics):
         return metrics
     is_run, table = (folder / SETTINGS).is_file(), read_table(folder / PREDICTIONS)
     normal_class = (read_settings(folder) if is_run else metrics).get("normal_class")
@@ -112,8 +112,15 @@ def read_metrics(folder: Path) -> dict[str, Any]:
     return metrics | measure(table, metrics["classes"], normal_class)
 
 
+def has_only_outlines(metrics: dict[str, Any]) -> bool:
+    """Whether its maps were scored, and no slide had a label."""
+    return "by_patch" in metrics and not metrics.get("slides")
+
+
 def _read(folder: Path) -> Evaluation:
     metrics = read_metrics(folder)
+    if has_only_outlines(metrics):
+        raise TPMILError(f"{folder} has scores by patch alone, since its slides had no labels.")
     classes, table = tuple(metrics["classes"]), read_table(folder / PREDICTIONS)
     columns = [f"p_{name}" for name in classes]
     slides = table[table.label.isin(classes)].dropna(subset=columns)

@@ -1,23 +1,27 @@
-"""The patches as tiles that QuPath lays over the slide."""
+"""Regions, and the patches as tiles, for QuPath to lay over the slide."""
 
-import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from tpmil.annotations.annotation import Annotation
+from tpmil.annotations.geojson import collection, feature, qupath_name
+from tpmil.annotations.scan import Scan
+from tpmil.model.model import Model
 from tpmil.render import wording
-from tpmil.render.colours import ramp
+from tpmil.render.colours import palette, ramp, region_colours
 from tpmil.render.layers import evidence_title, prototype_layer
 from tpmil.render.slide_result import SlideResult
-from tpmil.slides.coordinates import to_scan
 
 
 def geojson(result: SlideResult) -> bytes:
     """A FeatureCollection. QuPath counts pixels from the origin of the scanned area."""
     analysis, grid = result.analysis, result.map_grid
     assert grid is not None
-    corners = to_scan(grid.coords, result.slide.bounds) if result.slide else grid.coords
+    scan = Scan.of(result.slide) if result.slide else result.scan or Scan(analysis.slide_id)
+    corners = grid.coords - scan.origin
     tiles = [
         {
             "type": "Feature",
@@ -29,8 +33,18 @@ def geojson(result: SlideResult) -> bytes:
         )
     ]
     notes = [*wording.export_notes(analysis), wording.DISCLAIMER]
-    collection = {"type": "FeatureCollection", "notes": notes, "features": tiles}
-    return json.dumps(collection, separators=(",", ":"), allow_nan=False).encode()
+    return collection([*tiles, *_regions(result.annotations, scan, result.model)], scan, notes)
+
+
+def regions_geojson(annotations: Sequence[Annotation], scan: Scan, model: Model) -> bytes:
+    """The regions alone, which need no result. The model gives only their colours."""
+    return collection(_regions(annotations, scan, model), scan)
+
+
+def _regions(annotations: Sequence[Annotation], scan: Scan, model: Model) -> list[dict[str, Any]]:
+    colours = region_colours(sorted({each.name for each in annotations}), model)
+    rgb = {name: palette([colour])[0, :3].tolist() for name, colour in colours.items()}
+    return [feature(each, scan, rgb[each.name]) for each in annotations]
 
 
 def _ring(x: int, y: int, size: int) -> tuple[tuple[int, int], ...]:
@@ -46,16 +60,10 @@ def _classifications(result: SlideResult) -> list[dict[str, Any]]:
         names, colours = ("Attention below average", "Attention above average"), ramp()[[0, -1]]
         levels = (result.map.relative_attention > 1).astype(np.uint8)
     kinds = [
-        {"name": _class_name(name), "color": rgb}
+        {"name": qupath_name(name), "color": rgb}
         for name, rgb in zip(names, colours[:, :3].tolist(), strict=True)
     ]
     return [kinds[level] for level in levels.tolist()]
-
-
-def _class_name(name: str) -> str:
-    """QuPath splits a name at its colons, and refuses a blank part or a line break."""
-    parts = (" ".join(part.split()) for part in name.split(":"))
-    return ": ".join(filter(None, parts)) or "Unnamed"
 
 
 def _measurements(result: SlideResult) -> list[dict[str, float]]:

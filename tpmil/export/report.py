@@ -3,18 +3,23 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+import shapely
 from PIL import Image
 
 from tpmil.analysis import evidence
 from tpmil.analysis.opinions import reader_of
+from tpmil.analysis.regions import RegionFigures, region_figures
+from tpmil.annotations.annotation import Annotation
 from tpmil.export.templating import data_url, logo_url, templates
 from tpmil.render import wording
 from tpmil.render.canvas import ThumbnailCanvas
+from tpmil.render.colours import region_colours
 from tpmil.render.layers import Layer, attention_layer, evidence_layers, prototype_layer
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.tiles import jpeg, picture
 
 _MAP_SIDE, _PATCH_SIDE = 1200, 256
+_LISTED_REGIONS = 30
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,18 @@ class Spot:
     image: Image.Image | None
     attention: float
     prototype: str | None
+
+
+@dataclass(frozen=True)
+class DrawnRegion:
+    """`path` is its outline on the map, in SVG, and `x` and `y` are the place of its number."""
+
+    region: Annotation
+    colour: str
+    figures: RegionFigures | None
+    path: str
+    x: float
+    y: float
 
 
 def html_report(result: SlideResult) -> bytes:
@@ -46,6 +63,7 @@ def html_report(result: SlideResult) -> bytes:
         prototypes=prototype_layer(result.map, result.colours) if analysis.prototypes else None,
         spots=_spots(result, canvas, evidence.numbered_spots(analysis)),
         evidence=_evidence(result),
+        regions=_regions(result, canvas),
         logo=logo_url(),
         made=datetime.now().astimezone(),
     )
@@ -57,6 +75,29 @@ def _evidence(result: SlideResult) -> list[Layer]:
     by_class = evidence_layers(result.map, result.analysis)
     shown = wording.probabilities(result)[: min(2, len(by_class) - 1)] if by_class else []
     return [by_class[row.name] for row in shown]
+
+
+def _regions(result: SlideResult, canvas: ThumbnailCanvas | None) -> list[DrawnRegion]:
+    """A file of outlines can have thousands. All are drawn, and the first get their figures."""
+    regions, analysis, model = result.annotations, result.analysis, result.model
+    colours, drawn = region_colours(sorted({each.name for each in regions}), model), []
+    mpp = canvas.mpp if canvas else None
+    for place, each in enumerate(regions):
+        is_listed = place < _LISTED_REGIONS
+        figures = region_figures(each, regions, analysis, model, mpp) if is_listed else None
+        drawn.append(DrawnRegion(each, colours[each.name], figures, *_outline(each, canvas)))
+    return drawn
+
+
+def _outline(region: Annotation, canvas: ThumbnailCanvas | None) -> tuple[str, float, float]:
+    if canvas is None:
+        return "", 0, 0
+    shape = shapely.transform(region.shape, canvas.place).simplify(0.25)
+    rings = map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(shape)))
+    path = "".join(f"M{' '.join(map(str, ring.round(1).ravel()))}Z" for ring in rings)
+    corners = shapely.get_coordinates(shape)
+    x, y = corners[corners.sum(1).argmin()].clip(0, canvas.image.size).tolist()
+    return path, x, y
 
 
 def _spots(

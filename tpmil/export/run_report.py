@@ -8,19 +8,20 @@ from pathlib import Path
 
 import pandas as pd
 
+from tpmil.annotations.files import SUFFIXES
 from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW
 from tpmil.evaluation import summary
 from tpmil.evaluation.flow import REASONS, slide_flow
-from tpmil.evaluation.results import Evaluation, read_evaluation
+from tpmil.evaluation.results import Evaluation, has_only_outlines, read_evaluation, read_metrics
 from tpmil.evaluation.roc_band import class_auc, roc_band
 from tpmil.evaluation.sites import site_caution
 from tpmil.export.templating import logo_url, svg_url, templates
 from tpmil.files import replacing
 from tpmil.model.model import METHOD_TITLES
-from tpmil.model.run import Run, read_settings
+from tpmil.model.run import SETTINGS, Run, read_settings
 from tpmil.phrases import counted
 from tpmil.render import wording
-from tpmil.render.colours import class_colours
+from tpmil.render.colours import model_colours
 from tpmil.render.methods_paragraph import methods_paragraph, training_overlap
 
 REPORT = "report.html"
@@ -42,9 +43,9 @@ def is_validation_report(path: Path) -> bool:
 
 def write_run_report(folder: Path, run: Run) -> None:
     """`run` is the one in the folder or, for a validation, the one that was validated."""
-    evaluation = read_evaluation(folder)
-    is_run, metrics = evaluation.model == evaluation.path, evaluation.metrics
+    metrics, is_run = read_metrics(folder), (folder / SETTINGS).is_file()
     record = read_settings(folder) if is_run else metrics
+    evaluation = None if has_only_outlines(metrics) else read_evaluation(folder)
     aucs = metrics["auc"]["folds"] if is_run else ()
     sites = site_caution(metrics.get("site_alone"), record.get("sites_held_out"), aucs)
     cautions = [
@@ -65,10 +66,11 @@ def write_run_report(folder: Path, run: Run) -> None:
             name=folder.resolve().name,
             method=METHOD_TITLES[run.model.method],
             cautions=list(filter(None, cautions)),
-            rocs=_rocs(evaluation),
-            flow=slide_flow(evaluation, record),
-            methods=methods_paragraph(evaluation, run, record),
-            colours=class_colours(evaluation.classes, evaluation.normal_class),
+            rocs=evaluation and _rocs(evaluation),
+            flow=evaluation and slide_flow(evaluation, record),
+            methods=evaluation and methods_paragraph(evaluation, run, record),
+            colours=model_colours(run.model),
+            annotation_suffixes=SUFFIXES,  # Those files are named after slides.
             logo=logo_url(),
             reasons=REASONS,
             summary=summary,

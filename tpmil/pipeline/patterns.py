@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tpmil.annotations.patches import without_ignored
 from tpmil.errors import DeviceError, TPMILError, explain
 from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
@@ -123,8 +124,11 @@ def _sample(task: SlideTask, patches: int, progress: ProgressCallback) -> Bag:
         with task.open() as slide:
             assert slide
             where = task.options, task.folders
-            return encode_slide(slide, DEFAULT_RECIPE, *where, progress, sample=patches)
-    bag = read_bag(task.record.features)
+            bag = encode_slide(slide, DEFAULT_RECIPE, *where, progress, sample=patches)
+    else:
+        bag = read_bag(task.record.features)
+    if not (bag := without_ignored(bag, task.regions)):
+        raise TPMILError(f"Ignore regions leave too little of {task.record.name}.")
     rows = np.linspace(0, len(bag) - 1, min(patches, len(bag))).round().astype(np.intp)
     return Bag(bag.slide_id, bag.features[rows], recipe=bag.recipe)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ from tpmil.cohort.classes import ClassChoice, classes_text
 from tpmil.cohort.records import SlideRecord, make_records
 from tpmil.cohort.sheets import read_sheet
 from tpmil.errors import BadOption, TPMILError, check_option
+from tpmil.evaluation.outlines import UNMARKED_CHOICES
 from tpmil.evaluation.patients import check_patients_file, write_patients
 from tpmil.export.run_report import REPORT, is_validation_report
 from tpmil.features.files import find_feature_files, list_feature_files
@@ -24,13 +26,15 @@ from tpmil.model.model import Model
 from tpmil.model.run import METRICS, PATIENTS, PREDICTIONS, SETTINGS, Run, load_model
 from tpmil.names import barcode_patient
 from tpmil.phrases import counted
+from tpmil.pipeline.annotations import annotations_of
 from tpmil.pipeline.batch import Paths, absolute_paths, run_batch, table_row
 from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.pipeline.outlines import score_outlines
 from tpmil.pipeline.predict_slide import EXPORTS, PATCHES, RESULTS, PredictJob
 from tpmil.pipeline.provenance import command_line, provenance
 from tpmil.pipeline.space import space_note
 from tpmil.pipeline.task import SlideTask, plan_tasks
-from tpmil.pipeline.validation import check_labels, check_samples, write_validation
+from tpmil.pipeline.validation import check_labels, check_samples, score_labels, write_validation
 from tpmil.progress import ProgressCallback, say
 from tpmil.progress_bar import progress_bar
 from tpmil.render.map_words import map_words
@@ -52,6 +56,9 @@ def predict(
     labels: Paths | None = None,
     label_column: str | None = None,
     classes: ClassChoice | None = None,
+    annotations: Path | str | None = None,
+    region_classes: ClassChoice | None = None,
+    unmarked: str = "auto",
     features: Path | str | None = None,
     weights: Path | str | None = None,
     slide_mpp: float | None = None,
@@ -72,7 +79,11 @@ def predict(
     if (out / SETTINGS).exists():
         raise TPMILError(f"{out} is a training run, whose results would be lost. Choose another.")
     check_patients_file(out)
-    if labels and (out / REPORT).exists() and not is_validation_report(out / REPORT):
+    if (
+        (labels or annotations)
+        and (out / REPORT).exists()
+        and not is_validation_report(out / REPORT)
+    ):
         raise TPMILError(
             f"{out / REPORT} would be overwritten by results. Move it, or choose another folder."
         )
@@ -82,6 +93,10 @@ def predict(
         raise BadOption("--classes chooses among the labels of a sheet. Give it with --labels.")
     if sheets and not run.model.gives_verdict:
         raise BadOption(f"{run.model.name} gives no verdict to check. Leave out --labels.")
+    outlines = Path(annotations).absolute() if annotations else None
+    check_option("rule for unmarked patches", unmarked, UNMARKED_CHOICES)
+    if not outlines and (region_classes or unmarked != "auto"):
+        raise BadOption("--region-classes and --unmarked are about the files of --annotations.")
     sheet = read_sheet(sheets, label_column, classes) if sheets else None
     settings = {
         "out": out,
@@ -89,6 +104,9 @@ def predict(
         "labels": sheets,
         "label_column": label_column,
         "classes": classes_text(classes) if classes else None,
+        "annotations": outlines,
+        "region_classes": classes_text(region_classes) if region_classes else None,
+        "unmarked": unmarked if outlines else None,
         "features": folder,
         "weights": options.weights,
         "slide_mpp": slide_mpp,
@@ -96,25 +114,32 @@ def predict(
         "precision": precision,
         "device": device,
     }
-    sources = {
-        "inputs": [path.resolve() for path in inputs],
-        "features": folder and folder.resolve(),
-        "provenance": sheet
-        and provenance(command_line("predict", settings, inputs), settings, sheets),
-    }
     files = find_feature_files(folder) if folder else None
     records = make_records(_find_inputs(inputs), files, sheet)
     caveat = map_words(run.model.method).no_verdict or UNCALIBRATED * (not run.model.calibration)
     notes = [_DEMO] * (model is None) + [f"Note: {caveat}"] * bool(caveat)
     if sheet:
         records = check_labels(sheet, records, run.model.classes, notes)
-    tasks = plan_tasks(run, records, options, slide_mpp, keep_ink)
+    known = run.model.classes or run.model.prototypes
+    found = annotations_of(records, outlines, known, run.model.normal_class, region_classes)
+    notes += [f"Note: {note}" for note in found.notes if outlines]
+    command, given = command_line("predict", settings, inputs), [*sheets, *found.files.values()]
+    sources = {
+        "inputs": [path.resolve() for path in inputs],
+        "features": folder and folder.resolve(),
+        "provenance": provenance(command, settings, given) if given else None,
+    }
+    tasks = plan_tasks(run, records, options, slide_mpp, keep_ink, found.regions)
     tasks = list(map(_with_features_only, tasks, records)) if folder else tasks
     check_samples(tasks, run.model)
     notes += _sample_notes(tasks, records)
     # Reviews are kept on this machine, and not on a cluster's workers.
     reviews = latest_reviews(record.source for record in records if "report" in exports)
-    jobs = [PredictJob(t, out, exports, overlap, reviews.get(t.record.source)) for t in tasks]
+    drawn = found.regions if exports & {"report", "geojson"} else {}
+    jobs = [
+        PredictJob(task, out, exports, overlap, reviews.get(source), drawn.get(source, ()))
+        for task, source in ((task, task.record.source) for task in tasks)
+    ]
     with output_folder(out), progress_bar(progress) as report:
         say(report, *notes, "" if scheduler else space_note([t for t in tasks if not t.outcome()]))
         outcomes = run_batch(jobs, out, scheduler, report)
@@ -127,8 +152,15 @@ def predict(
         (out / METRICS).unlink(missing_ok=True)
         if is_validation_report(out / REPORT):
             (out / REPORT).unlink()
+        metrics, lines = dict[str, Any](), list[str]()
         if sheet and any(record.label for record in records):
-            say(report, *write_validation(table, run, tasks, sheet, sources, out))
+            metrics, lines = score_labels(table, run, tasks, sheet)
+        if outlines:
+            by_patch, remarks = score_outlines(tasks, outcomes, found, unmarked, out)
+            metrics, lines = by_patch | metrics, lines + remarks
+        if metrics:
+            write_validation(metrics | sources, run, out)
+        say(report, *lines)
         say(report, f"Results are in {out}.")
     return table
 

@@ -9,6 +9,7 @@ from tpmil import versions
 from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.outcome import Outcome
 from tpmil.analysis.umap_layout import lay_out
+from tpmil.annotations.annotation import Annotation, identity_of
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import NoTissue
 from tpmil.export.outputs import OUTPUTS
@@ -17,6 +18,7 @@ from tpmil.features.devices import choose_device, describe
 from tpmil.files import replacing, write_json
 from tpmil.pipeline import finer_map
 from tpmil.pipeline.analyse import analyse_slide
+from tpmil.pipeline.annotations import scan_of
 from tpmil.pipeline.batch import check_unique
 from tpmil.pipeline.encoding import precision_note
 from tpmil.pipeline.task import SlideTask
@@ -42,6 +44,7 @@ class PredictJob:
     exports: frozenset[str]
     overlap: float
     opinions: Opinions | None
+    annotations: tuple[Annotation, ...] = ()
 
     @property
     def record(self) -> SlideRecord:
@@ -80,7 +83,8 @@ class PredictJob:
         """Of all that decides the folder's files, and of those files as they are now."""
         files = [stamp[:2] for name in RESULTS for stamp in file_stamp(folder / name)]
         asked = sorted(self.exports), self.overlap, self.task.options.precision, self.opinions
-        return key_of(identity, self.task.model.name, asked, files, versions.__version__)
+        drawn = [(*identity_of([each]), each.number, each.author) for each in self.annotations]
+        return key_of(identity, self.task.model.name, asked, drawn, files, versions.__version__)
 
     def _make_files(
         self, slide: Slide | None, progress: ProgressCallback
@@ -103,6 +107,7 @@ class PredictJob:
             finer = finer_map.refine(task, slide, analysis, self.overlap, progress)
             files[_CELLS] = table_bytes(cell_table(finer))
         result = SlideResult(analysis, task.model, slide, self.opinions, finer=finer)
+        result = replace(result, annotations=self.annotations, scan=scan_of(slide, task.record))
         for output in (output for output in OUTPUTS if output.option in self.exports):
             if reason := output.obstacle(result):
                 notes.append(f"No {output.file}: {reason}")

@@ -19,7 +19,7 @@ from tpmil.evaluation.summary import summary_lines
 from tpmil.export.run_report import write_run_report
 from tpmil.files import write_json
 from tpmil.model.model import Model
-from tpmil.model.run import METRICS, Run
+from tpmil.model.run import METRICS, Run, Scorer
 from tpmil.names import match_names
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.task import SlideTask
@@ -72,18 +72,10 @@ def check_samples(tasks: Sequence[SlideTask], model: Model) -> None:
         )
 
 
-def write_validation(
-    predictions: pd.DataFrame,
-    run: Run,
-    tasks: Sequence[SlideTask],
-    sheet: Sheet,
-    sources: dict[str, Any],
-    out: Path,
-) -> list[str]:
-    """Write metrics.json and the report, and return the lines that sum them up.
-
-    `sources` says where the inputs were and how the command was run.
-    """
+def score_labels(
+    predictions: pd.DataFrame, run: Run, tasks: Sequence[SlideTask], sheet: Sheet
+) -> tuple[dict[str, Any], list[str]]:
+    """The entries of metrics.json that come from labels, and the lines that sum them up."""
     model, sheet = run.model, sheet.matched_to(task.record.name for task in tasks)
     labelled = [task for task in tasks if task.record.label in model.classes]
     has_answer = set(predictions.slide_id[predictions[f"p_{model.classes[0]}"].notna()])
@@ -94,22 +86,33 @@ def write_validation(
     left_out["not_an_input"] = len(set(sheet.rows.slide_id) - names)
     metrics: dict[str, Any] = validation_metrics(predictions, model.classes, model.normal_class) | {
         **site_metrics(predictions, sheet.sites, model.classes),
-        "training_patients": {
-            "held_out": sum(scorer.fold is not None for scorer in scorers),
-            "seen": sum(scorer.saw_patient for scorer in scorers),
-        },
+        "training_patients": training_patients(scorers),
         "labels": sheet.labels,
         "left_out": +left_out,
         "cohort": key_of(*sorted(_identity(task.record) for task in labelled)),
+    }
+    cautions = training_overlap(metrics), site_caution(metrics.get("site_alone"))
+    return metrics, [*summary_lines(metrics), *describe_sites(metrics), *cautions]
+
+
+def training_patients(scorers: Sequence[Scorer]) -> dict[str, int]:
+    return {
+        "held_out": sum(scorer.fold is not None for scorer in scorers),
+        "seen": sum(scorer.saw_patient for scorer in scorers),
+    }
+
+
+def write_validation(metrics: dict[str, Any], run: Run, out: Path) -> None:
+    """Write metrics.json, and the report if anything was scored."""
+    of_model = {
+        "classes": run.model.classes,
         "model": run.path.resolve(),
         "model_key": run.key,
-        "normal_class": model.normal_class,
+        "normal_class": run.model.normal_class,
     }
-    write_json(metrics | sources, out / METRICS)
-    if metrics["slides"]:
+    write_json(metrics | of_model, out / METRICS)
+    if metrics.get("slides") or "by_patch" in metrics:
         write_run_report(out, run)
-    cautions = training_overlap(metrics), site_caution(metrics.get("site_alone"))
-    return [*summary_lines(metrics), *describe_sites(metrics), *cautions]
 
 
 def _identity(record: SlideRecord) -> tuple[str, ...]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from tpmil.analysis.finer_map import FinerMap
 from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.scoring import Analysis
+from tpmil.annotations.annotation import Annotation
+from tpmil.annotations.scan import Scan
 from tpmil.model.model import Model
 from tpmil.render.colours import model_colours
 from tpmil.slides.grid import PatchGrid
@@ -15,6 +17,7 @@ from tpmil.slides.slide import Slide
 class SlideResult:
     """`slide` is None for a slide known only by its features. A `finer` map replaces the patches
     in maps and tiles. `shown_anyway` reveals what the model says of an unfamiliar slide.
+    `scan` says where the slide lies, if only its features know.
     """
 
     analysis: Analysis
@@ -23,6 +26,8 @@ class SlideResult:
     opinions: Opinions | None = None
     finer: FinerMap | None = field(default=None, kw_only=True)
     shown_anyway: bool = field(default=False, kw_only=True)
+    annotations: tuple[Annotation, ...] = field(default=(), kw_only=True)
+    scan: Scan | None = field(default=None, kw_only=True)
 
     @property
     def is_revealed(self) -> bool:

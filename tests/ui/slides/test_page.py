@@ -214,7 +214,7 @@ def test_first_looks_are_marked_and_never_counted_exported_or_reviewed(listed, t
     expect(page.get_by_role("button", name="Save review")).to_be_visible()
     expect(page.get_by_role("button", name="Agree", exact=True)).to_be_hidden()
     page.get_by_role("tab", name="Export").click()
-    expect(page.get_by_text("There is nothing to export")).to_be_visible()
+    expect(page.get_by_text("only regions can be exported")).to_be_visible()
 
 
 def test_a_slide_that_fails_or_goes_says_so_in_its_row(listed, tmp_path):

@@ -1,19 +1,22 @@
 """The parts of the Evaluation page."""
 
+import json
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from tpmil.annotations.annotation import class_title
 from tpmil.errors import TPMILError
 from tpmil.evaluation import summary
 from tpmil.evaluation.comparison import Comparison, compare_evaluations
 from tpmil.evaluation.maps import describe_maps
-from tpmil.evaluation.results import Evaluation
+from tpmil.evaluation.results import Evaluation, has_only_outlines
 from tpmil.evaluation.sites import site_caution
 from tpmil.model.calibration import is_listed
 from tpmil.model.model import METHOD_TITLES
@@ -33,7 +36,7 @@ from tpmil.ui.state.project import Project
 SITE_REMEDY = "train it again with “Hold out whole hospitals”"
 
 
-def picker(row: DeltaGenerator) -> Named:
+def picker(row: DeltaGenerator) -> dict[str, Path]:
     """The runs and validations to show, by name. The first is what the others are compared with."""
     known, model = history().evaluations, session.project().model
     paths = {history().key_for(path): path for path in known}
@@ -53,23 +56,32 @@ def picker(row: DeltaGenerator) -> Named:
         placeholder="Choose one, or several to compare",
         label_visibility="collapsed",
     )
+    return {titles[key]: paths[key] for key in chosen}
+
+
+def read(folders: dict[str, Path]) -> Named:
+    """Those that have scores by slide."""
     evaluations = {}
-    for key in chosen:
+    for name, folder in folders.items():
+        if has_only_outlines(metrics := _metrics(folder)):
+            if caution := training_overlap(metrics):
+                markup.notice(f"{name}: {caution}", "warning")
+            continue
         try:
-            evaluations[titles[key]] = evaluation = library().evaluation(paths[key])
+            evaluations[name] = evaluation = library().evaluation(folder)
         except TPMILError as error:
             markup.notice(error.message, "error")
             continue
         if evaluation.lacks_history:
-            text = f"{paths[key] / HISTORY} is missing, so this run has no learning curves."
+            text = f"{folder / HISTORY} is missing, so this run has no learning curves."
             markup.notice(text, "warning")
     return evaluations
 
 
-def reports(row: DeltaGenerator, evaluations: Named) -> None:
+def reports(row: DeltaGenerator, folders: dict[str, Path]) -> None:
     """A download for each result that has a report. Those of 0.1.0 have none."""
-    paths = {name: e.path for name, e in evaluations.items() if library().has_report(e.path)}
-    several, icon = len(evaluations) > 1, ":material/download:"
+    paths = {name: path for name, path in folders.items() if library().has_report(path)}
+    several, icon = len(folders) > 1, ":material/download:"
     place = row.popover("Reports", icon=icon) if several and paths else row
     for name, path in paths.items():
         place.download_button(
@@ -155,6 +167,21 @@ def maps(evaluations: Named) -> None:
         markup.show("evaluation/sentences.html", by_name=sentences)
 
 
+def outlines(folders: dict[str, Path]) -> None:
+    found = {name: _metrics(folder).get("by_patch") for name, folder in folders.items()}
+    if by_name := {name: scores for name, scores in found.items() if scores}:
+        st.subheader("The map against the outlines")
+        markup.show(
+            "evaluation/outlines.html",
+            by_name=by_name,
+            summary=summary,
+            counted=counted,
+            title=class_title,
+        )
+        remarks = {name: [summary.outline_remark(scores)] for name, scores in by_name.items()}
+        markup.show("evaluation/sentences.html", by_name=remarks)
+
+
 def mistakes(evaluations: Named) -> None:
     evaluation = evaluations[_one_of(evaluations, "mistakes", len(evaluations) > 1)]
     wrong = evaluation.mistakes()
@@ -175,6 +202,13 @@ def mistakes(evaluations: Named) -> None:
     st.caption(f"{counted(len(wrong), 'mistake')}. Click one to open it in the viewer.")
     if clicked:
         _open(evaluation, clicked)
+
+
+def _metrics(folder: Path) -> dict[str, Any]:
+    """Empty if the file cannot be read, which reading the whole result reports."""
+    with suppress(TPMILError, OSError, TypeError, ValueError):
+        return dict(json.loads(library().run_file(folder, METRICS)))
+    return {}
 
 
 def _one_of(evaluations: Named, part: str, ask: bool) -> str:

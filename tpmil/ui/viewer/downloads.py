@@ -3,14 +3,20 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
+from tpmil.annotations.annotation import Annotation
 from tpmil.export.outputs import OUTPUTS
+from tpmil.export.qupath import regions_geojson
 from tpmil.export.tables import cell_table, patch_table
+from tpmil.pipeline.annotations import scan_of
 from tpmil.pipeline.finer_map import shown_finer_map
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.slide_result import SlideResult
+from tpmil.slides.slide import Slide
+from tpmil.store.annotations import annotations_on
 from tpmil.tables import download_bytes
 from tpmil.ui.shared import markup
 from tpmil.ui.state import address, blind
@@ -19,33 +25,55 @@ from tpmil.ui.viewer.panels import result_of
 
 
 def buttons(task: SlideTask, result: SlideResult) -> None:
-    view, name = address.view(), re.sub(r"[/\\]", "_", task.record.name)
+    view = address.view()
 
-    def as_shown() -> SlideResult:
-        opinions = blind.opinions_on(task)
-        finer = shown_finer_map(result.analysis, overlap_of(view))
-        return replace(
-            result_of(task, result.slide, result.analysis, view), opinions=opinions, finer=finer
+    def from_screen(make: Callable[[SlideResult], bytes]) -> bytes:
+        shown = replace(
+            result_of(task, result.slide, result.analysis, view),
+            opinions=blind.opinions_on(task),
+            finer=shown_finer_map(result.analysis, overlap_of(view)),
+            annotations=_regions(task),
+            scan=scan_of(result.slide, task.record),
         )
+        return make(shown)
 
-    def button(
-        title: str, make: Callable[[SlideResult], bytes], file: str, mime: str, obstacle: str
-    ) -> None:
-        st.download_button(
-            title,
-            lambda: make(as_shown()),
-            f"{name}-{file}",
-            mime,
-            help=markup.plain(obstacle) or None,
-            disabled=bool(obstacle),
-            icon=":material/download:",
-            on_click="ignore",
-            width="stretch",
-        )
+    for each in OUTPUTS:
+        make = partial(from_screen, each.make)
+        _button(task, each.title, make, each.file, each.mime, each.obstacle(result))
+    _button(task, "Patch table (CSV)", partial(from_screen, _table), "patches.csv", "text/csv")
 
-    for output in OUTPUTS:
-        button(output.title, output.make, output.file, output.mime, output.obstacle(result))
-    button("Patch table (CSV)", _table, "patches.csv", "text/csv", "")
+
+def regions_button(task: SlideTask, slide: Slide | None) -> None:
+    """It needs no result. The file is named so that a folder of them serves as annotations."""
+    _button(
+        task,
+        "Regions (GeoJSON)",
+        lambda: regions_geojson(_regions(task), scan_of(slide, task.record), task.model),
+        "",
+        "application/geo+json",
+    )
+
+
+def _button(
+    task: SlideTask, title: str, make: Callable[[], bytes], file: str, mime: str, obstacle: str = ""
+) -> None:
+    name = re.sub(r"[/\\]", "_", task.record.name)
+    st.download_button(
+        title,
+        make,
+        f"{name}-{file}" if file else f"{name}.geojson",
+        mime,
+        help=markup.plain(obstacle) or None,
+        disabled=bool(obstacle),
+        icon=":material/download:",
+        on_click="ignore",
+        width="stretch",
+    )
+
+
+def _regions(task: SlideTask) -> tuple[Annotation, ...]:
+    saved = annotations_on(task.record.source)
+    return tuple(each for each in saved if blind.may_see(task, each.author))
 
 
 def _table(result: SlideResult) -> bytes:

@@ -1,0 +1,90 @@
+"""`predict` with annotations: how well its maps agree with them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tpmil.analysis.outcome import Outcome
+from tpmil.annotations.annotation import Annotation
+from tpmil.annotations.patches import misplaced
+from tpmil.evaluation.outlines import (
+    SKIP,
+    ScoredSlide,
+    outline_metrics,
+    outlines_are_exhaustive,
+    patch_truth,
+)
+from tpmil.evaluation.summary import outline_lines
+from tpmil.model.model import NEGATIVE, Model
+from tpmil.names import barcode_patient
+from tpmil.phrases import counted, listed
+from tpmil.pipeline.annotations import CohortAnnotations
+from tpmil.pipeline.predict_slide import PATCHES
+from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.validation import training_patients
+from tpmil.slides.grid import PatchGrid
+from tpmil.tables import read_table
+
+
+def score_outlines(
+    tasks: Sequence[SlideTask],
+    outcomes: Sequence[Outcome],
+    found: CohortAnnotations,
+    unmarked: str,
+    out: Path,
+) -> tuple[dict[str, Any], list[str]]:
+    """The entry `by_patch` if there can be one, and the lines that sum it up."""
+    model = tasks[0].model
+    if not model.prototypes:
+        return {}, ["The model has no prototypes, so it has no map to score against the regions."]
+    exhaustive, slides = outlines_are_exhaustive(found.regions.values(), unmarked), []
+    scorers = []
+    left_out: dict[str, list[str]] = {}
+    for task, outcome in zip(tasks, outcomes, strict=True):
+        record, regions = task.record, found.regions.get(task.record.source, ())
+        is_clear = exhaustive and _is_clear(task, regions, record.source in found.files, model)
+        if not (is_clear or any(each.name in model.prototypes for each in regions)):
+            continue
+        # From the results and not the cache, which a cluster's workers need not share.
+        table = read_table(out / record.slide_id / PATCHES) if outcome.patches else None
+        if table is None:
+            reason = "that could not be analysed"
+        elif (grid := _grid(table)) is None:
+            reason = "whose features do not say where their patches lie"
+        elif misplaced(regions, grid):
+            reason = "whose regions mostly miss the tissue, as if they were drawn on another"
+        else:
+            patient = record.case_id or barcode_patient(record.slide_id) or record.name
+            truth = patch_truth(regions, grid, model.prototypes)
+            distances = table[[f"d_{name}" for name in model.prototypes]].to_numpy(np.float32)
+            slides.append(ScoredSlide(patient, truth, distances, task.scorer.fold))
+            scorers.append(task.scorer)
+            continue
+        left_out.setdefault(reason, []).append(record.name)
+    metrics = outline_metrics(slides, model.prototypes, exhaustive)
+    notes = [
+        f"The scores by patch leave out {counted(len(names), 'slide')} {reason}: {listed(names)}."
+        for reason, names in left_out.items()
+    ]
+    nothing = "No patch lies in a region of one of the model's classes, so no map was scored."
+    if not metrics:
+        return {}, [*notes, nothing]
+    other = f"Pass --unmarked {SKIP if exhaustive else NEGATIVE} to count the other way."
+    lines = [*outline_lines(metrics), other * (unmarked == "auto"), *notes]
+    return metrics | {"training_patients": training_patients(scorers)}, lines
+
+
+def _is_clear(task: SlideTask, regions: Sequence[Annotation], has_file: bool, model: Model) -> bool:
+    """Whether a slide is known to have no tumour. CAMELYON's normal slides have no file."""
+    if task.record.label:
+        return task.record.label == model.normal_class
+    return has_file and not regions
+
+
+def _grid(patches: pd.DataFrame) -> PatchGrid | None:
+    if patches.x.isna().any():
+        return None
+    return PatchGrid(patches[["x", "y"]].to_numpy(np.int64), int(patches["size"][0]))
