@@ -4,6 +4,7 @@ import streamlit as st
 
 from tpmil.ui.feature_space import controls
 from tpmil.ui.feature_space.explorer import explorer
+from tpmil.ui.regions import marking
 from tpmil.ui.shared import galleries, markup, patterns, toolbar
 from tpmil.ui.state import address, session
 
@@ -11,12 +12,14 @@ row = toolbar.folder_and_model()
 records = toolbar.records()
 galleries.answer_clicks(records)
 patterns.need(records)
+marking.last_marking()
 tasks, run = controls.scope(row, records), session.run()
 slides = [task.record for task in tasks]
 
 row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="plot-choices")
 colour, values = controls.colour_choice(row, run, tasks)
 plots = controls.plots(controls.jobs(row, run, tasks))
+controls.class_button(row, plots[0], records)
 controls.table_download(row, plots, colour, values)
 controls.restore_button(row, plots[0])
 wanted = records if address.get("scope", "") == "All slides" else slides

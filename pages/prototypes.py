@@ -8,6 +8,7 @@ from tpmil.render import prototype_charts as charts
 from tpmil.render import wording
 from tpmil.render.colours import model_colours
 from tpmil.render.map_words import map_words
+from tpmil.ui.regions import marking
 from tpmil.ui.shared import galleries, markup, patterns, toolbar
 from tpmil.ui.shared.waiting import finish
 from tpmil.ui.state import address, session
@@ -20,6 +21,7 @@ patterns.need(records)
 model = session.run().model
 if not model.prototypes:
     markup.end_with("No prototypes", wording.NO_PROTOTYPES)
+marking.last_marking()
 tasks = toolbar.analysed(records)
 job = PrototypeSummaryJob(tasks, model)
 summary = job.result() or finish(queues().views, job)
@@ -39,6 +41,9 @@ if model.gives_verdict:
 else:
     st.subheader(f"Typical patches of each {words.noun}")
     st.caption(f"{words.no_verdict} {words.caveat}")
+if model.is_patterns:
+    with st.popover("Give a pattern a class", icon=":material/sell:"):
+        marking.pattern_form(tasks, records)
 for index, name in enumerate(model.prototypes):
     markup.show("shared/heading.html", text=titles[index], colour=colours[name])
     if model.is_patterns and (slide := summary.sole_slide(index)) is not None:

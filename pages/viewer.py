@@ -3,6 +3,7 @@
 import streamlit as st
 
 from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.ui.regions.panel import region_list
 from tpmil.ui.server.served import open_for_viewing
 from tpmil.ui.shared import galleries, markup, patterns, toolbar
 from tpmil.ui.shared.waiting import start
@@ -34,15 +35,15 @@ result = panels.result_of(task, slide, analysis, address.view()) if analysis els
 columns = st.container(horizontal=True, key="columns")
 with columns.container(key="stage"):
     if slide:
-        slide_viewer(task, slide, analysis)
+        slide_viewer(task, slide, analysis, records)
     else:
         markup.empty("No picture", "This slide is known only by its features.")
 
-names = ["Evidence", "Review", "Export"]
+names = ["Evidence", "Regions", "Review", "Export"]
 side = columns.container(key="side")
 with side.container(key="patient"):
     case.panel(record, records)
-evidence, review, export = side.tabs(names, **address.widget("tab", names[0], names))
+evidence, regions, review, export = side.tabs(names, **address.widget("tab", names[0], names))
 with evidence:
     if blind.is_hidden(task):
         hidden.panel()
@@ -64,6 +65,8 @@ with evidence:
         corrections.scale_form(
             slide, needs_scale or bool(outcome and outcome.status == "too_coarse")
         )
+with regions:
+    region_list(task, records)
 with review:
     shown = result.analysis.likeliest if result and result.is_revealed else ""
     review_form(task, shown, records)

@@ -75,10 +75,10 @@ class App:
         self.__enter__()
 
 
-def request(app, path, **headers):
-    """The response to a GET that is sent exactly as it is given."""
+def request(app, path, body=None, **headers):
+    """The response to a GET, or with a `body` to a POST, that is sent exactly as it is given."""
     connection = http.client.HTTPConnection("127.0.0.1", app.port)
-    connection.request("GET", path, headers=headers)
+    connection.request("GET" if body is None else "POST", path, body, headers)
     return connection.getresponse()
 
 

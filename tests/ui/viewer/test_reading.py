@@ -78,14 +78,6 @@ def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
     drag(page, (300, 300), (540, 480))
     expect(page.get_by_label("Ruler: 300 µm")).to_be_attached()
 
-    # Two patches by two, 128 µm each, whatever their place in the square.
-    page.keyboard.press("d")
-    drag(page, (377, 277), (633, 277), (633, 533), (377, 533))
-    expect(page.locator(".card header b")).to_have_text("Region 1")
-    areas = re.findall(r"([\d.]+) mm²", page.locator(".card").inner_text())
-    assert 0 < float(areas[0]) <= 0.0656
-    assert sum(map(float, areas[1:])) == pytest.approx(float(areas[0]), abs=1e-3)
-
     page.get_by_role("tab", name="Review").click()
     page.get_by_text("Disagree", exact=True).click()
     other = "Squamous" if prediction != "Squamous" else "Small cell"

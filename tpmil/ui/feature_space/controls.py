@@ -17,6 +17,7 @@ from tpmil.export.tables import embedding_table
 from tpmil.model.model import Model
 from tpmil.model.run import Run
 from tpmil.names import match_names
+from tpmil.phrases import counted
 from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.cohort_views import EmbeddingJob
 from tpmil.pipeline.task import SlideTask
@@ -27,6 +28,7 @@ from tpmil.render.layers import Layer, evidence_title, layers
 from tpmil.render.map_words import map_words
 from tpmil.tables import download_bytes
 from tpmil.ui.feature_space.explorer import Plot, selection
+from tpmil.ui.regions import marking
 from tpmil.ui.shared import markup, toolbar
 from tpmil.ui.shared.choosers import model_name
 from tpmil.ui.shared.waiting import finish, wait_for
@@ -191,6 +193,24 @@ def table_download(row: DeltaGenerator, plots: list[Plot], colour: str, values: 
     row.download_button(
         "Table", make, "umap.csv", "text/csv", on_click="ignore", icon=":material/download:"
     )
+
+
+def class_button(row: DeltaGenerator, plot: Plot, records: list[SlideRecord]) -> None:
+    """The selected patches become a region on each of their slides."""
+    chosen, embedding = selection(plot, address.view()), plot.embedding
+
+    def patches() -> marking.Patches:
+        for number in np.unique(embedding.slides[chosen]).tolist():
+            rows = embedding.patches[chosen][embedding.slides[chosen] == number]
+            yield plot.job.tasks[number], rows.tolist()
+
+    with row.popover("Give a class", icon=":material/sell:"):
+        if chosen is None:
+            st.caption("First select patches: lasso some points, or click a name in the legend.")
+            return
+        slides = counted(len(np.unique(embedding.slides[chosen])), "slide")
+        st.caption(f"{counted(int(chosen.sum()), 'patch')} on {slides}. Each slide gets a region.")
+        marking.class_form("selection", plot.job.tasks[0], records, patches)
 
 
 def caption(plot: Plot, wanted: int) -> str:

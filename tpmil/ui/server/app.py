@@ -10,6 +10,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from tpmil.slides.readers import tiff
+from tpmil.ui.regions import routes as regions
 from tpmil.ui.server import routes
 from tpmil.ui.server.access import Gate, token
 from tpmil.ui.server.welcome import greet
@@ -33,6 +34,7 @@ ROUTES = [
     Route("/api/{key}/thumbnail.jpg", routes.thumbnail),
     Route("/api/{key}/patches/{index:int}.jpg", routes.patch),
     Route("/api/{key}/map", routes.patch_map),
+    *regions.ROUTES,
     Mount("/api/static/plotly", StaticFiles(packages=[("plotly", "package_data")])),
     Mount("/api/static", _BrowserFiles(directory=markup.FOLDER)),
 ]

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from tpmil.analysis import evidence
 from tpmil.analysis.finer_map import FinerMap, cells_across
 from tpmil.model.model import gives_verdict
-from tpmil.render import wording
-from tpmil.render.layers import PatchValues, layers, tissue_layer
+from tpmil.render import comparison_layer, wording
+from tpmil.render.layers import Layer, PatchValues, layers, tissue_layer
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.coordinates import to_scan
 from tpmil.slides.slide import Slide
@@ -34,13 +34,15 @@ def map_payload(result: SlideResult, final: bool) -> dict[str, Any]:
     spots, heading = evidence.numbered_spots(analysis), wording.spots_heading(result.model)
     # Hotspots must wait for the verdict, but patterns say nothing until their patches show.
     spots = spots if final or not result.model.gives_verdict else {}
+    # This layer changes with every outline, so it has a route of its own.
+    outlined = [*analysis.classes, *analysis.prototypes]
+    comparison = {"key": comparison_layer.KEY, "title": comparison_layer.TITLE, "classes": outlined}
+    can_compare = final and analysis.prototypes and not result.model.is_patterns
     return {
         "final": final,
         "slide": slide_payload(result.slide),
         "size": analysis.grid.size,
-        "patchArea": result.patch_area,
         "corners": packed(to_scan(analysis.grid.coords, result.slide.bounds), "<i4"),
-        "areas": packed(analysis.areas, "<f4"),
         "attention": packed_attention(analysis),
         "distances": packed(analysis.distances, "<f4"),
         "prototypes": [
@@ -48,11 +50,15 @@ def map_payload(result: SlideResult, final: bool) -> dict[str, Any]:
             for name in analysis.prototypes
         ],
         "layers": [
-            vars(layer) | {"levels": packed(layer.levels, "u1"), "colours": layer.colours.tolist()}
-            for layer in (*layers(analysis, result.colours), tissue_layer(analysis))
+            *map(layer_payload, [*layers(analysis, result.colours), tissue_layer(analysis)])
         ],
+        "comparison": comparison if can_compare else None,
         "spots": {"title": heading, "marks": list(spots), "patches": list(spots.values())},
     }
+
+
+def layer_payload(layer: Layer) -> dict[str, Any]:
+    return vars(layer) | {"levels": packed(layer.levels, "u1"), "colours": layer.colours.tolist()}
 
 
 def finer_payload(result: SlideResult, finer: FinerMap) -> dict[str, Any]:

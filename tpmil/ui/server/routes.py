@@ -35,7 +35,7 @@ def thumbnail(request: Request) -> Response:
 
 
 def patch(request: Request) -> Response:
-    task, index = _task(request), request.path_params["index"]
+    task, index = requested_task(request), request.path_params["index"]
     analysis = task.analysis() or provisional_of(task)
     if analysis is None or analysis.grid is None or index >= len(analysis):
         raise HTTPException(404)
@@ -46,7 +46,7 @@ def patch_map(request: Request) -> Response:
     """The finished map, or the provisional one if it is newer than the browser's `version`."""
     if "overlap" in request.query_params:
         return _finer_map(request)
-    task = _task(request)
+    task = requested_task(request)
     final = task.analysis()
     analysis = final or provisional_of(task)
     if analysis is None or analysis.grid is None:
@@ -55,12 +55,12 @@ def patch_map(request: Request) -> Response:
     if version == request.query_params.get("version"):
         return Response(status_code=204)
     payload = map_payload(SlideResult(analysis, task.model, _slide(request)), bool(final))
-    return _json(payload | {"version": version})
+    return json_response(payload | {"version": version})
 
 
 def _finer_map(request: Request) -> Response:
     """What has been encoded at this `overlap`. Asking starts no work."""
-    task = _task(request)
+    task = requested_task(request)
     overlap = {str(each): each for each in OVERLAPS}.get(request.query_params["overlap"])
     analysis = task.analysis()
     if overlap is None or analysis is None or analysis.grid is None:
@@ -69,7 +69,9 @@ def _finer_map(request: Request) -> Response:
     if version in (None, request.query_params.get("version")):
         return Response(status_code=204)
     result = SlideResult(analysis, task.model)
-    return _json(finer_payload(result, stored_finer_map(analysis, overlap)) | {"version": version})
+    return json_response(
+        finer_payload(result, stored_finer_map(analysis, overlap)) | {"version": version}
+    )
 
 
 def job(request: Request) -> Response:
@@ -85,7 +87,7 @@ def job(request: Request) -> Response:
     return JSONResponse({"active": True, "text": text, "fraction": state.fraction})
 
 
-def _task(request: Request) -> SlideTask:
+def requested_task(request: Request) -> SlideTask:
     task = task_of(request.path_params["key"])
     if task is None:
         raise HTTPException(404)
@@ -94,7 +96,7 @@ def _task(request: Request) -> SlideTask:
 
 def _slide(request: Request) -> Slide:
     try:
-        slide = open_for_viewing(_task(request))
+        slide = open_for_viewing(requested_task(request))
     except (TPMILError, OSError) as error:
         raise HTTPException(404) from error
     if slide is None:
@@ -102,9 +104,9 @@ def _slide(request: Request) -> Slide:
     return slide
 
 
-def _json(content: object) -> Response:
+def json_response(content: object, status: int = 200) -> Response:
     body = json.dumps(content)
-    return Response(body, media_type="application/json", headers=_headers("no-store"))
+    return Response(body, status, media_type="application/json", headers=_headers("no-store"))
 
 
 def _jpeg(content: bytes) -> Response:

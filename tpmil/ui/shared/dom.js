@@ -9,6 +9,15 @@ export function dot(colour) {
   return element("i", { className: "dot", style: `background: ${colour}` });
 }
 
+export function small(text) {
+  return element("p", { className: "small" }, text);
+}
+
+// A line of a card, whose cells are spread over its width.
+export function fact(...cells) {
+  return element("div", { className: "fact" }, ...cells);
+}
+
 export function unpack(base64, Type) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);

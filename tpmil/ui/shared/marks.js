@@ -1,4 +1,4 @@
-// What is drawn over the map: regions, the ruler, hotspot numbers and the chosen patch.
+// What is drawn over the map: sketches, the ruler, hotspot numbers and the chosen patch.
 const INK = "#1B2733";
 
 // A dark line in a white one shows on any tissue and any map.
@@ -19,19 +19,15 @@ export function outline(context, pane, corners, closed = true) {
 }
 
 // Frame a patch, and lift the map off it so that its cells can be read.
-export function spotlight(context, pane, { x, y }, side) {
-  outline(context, pane, [
-    [x, y],
-    [x + side, y],
-    [x + side, y + side],
-    [x, y + side],
-  ]);
+export function spotlight(context, pane, corners) {
+  outline(context, pane, corners);
   context.globalCompositeOperation = "destination-out";
   context.fill();
   context.globalCompositeOperation = "source-over";
   context.stroke();
 }
 
+// Returns its width.
 export function tag(context, { x, y }, text) {
   Object.assign(context, {
     font: "600 12px sans-serif",
@@ -45,30 +41,30 @@ export function tag(context, { x, y }, text) {
   context.stroke();
   context.fillStyle = "#fff";
   context.fillText(text, x, y + 0.5);
+  return width;
 }
 
-// Let a drag on the pane draw instead of pan, whenever `active()` holds.
-// `onPath(points, finished)` gets the path so far, as [x, y] in scan pixels.
+// Let a drag on the pane draw instead of pan, if `active(position)` holds where it starts. Shift or
+// a second finger still pans. `onPath(points, finished)` gets the path so far, in scan pixels.
 export function traceDrags(pane, active, onPath) {
   let path = null;
-  const place = (position) => {
-    const { x, y } = pane.toSlide(position);
-    return [Math.round(x), Math.round(y)];
+  const end = (points) => {
+    path = null;
+    onPath(points, true);
   };
-  pane.osd.addHandler(
-    "canvas-press",
-    (event) => (path = active() ? [place(event.position)] : null),
-  );
+  pane.osd.addHandler("canvas-press", ({ position, originalEvent }) => {
+    path = !originalEvent.shiftKey && active(position) ? [pane.corner(position)] : null;
+  });
   pane.osd.addHandler("canvas-drag", (event) => {
     if (!path) return;
     event.preventDefaultAction = true;
-    path.push(place(event.position));
+    path.push(pane.corner(event.position));
     onPath(path, false);
   });
   pane.osd.addHandler("canvas-drag-end", (event) => {
     if (!path) return;
     event.preventDefaultAction = true;
-    onPath(path, true);
-    path = null;
+    end(path);
   });
+  pane.osd.addHandler("canvas-pinch", () => path && end(path.slice(0, 1)));
 }

@@ -119,6 +119,34 @@ export class Pane {
     return this.osd.viewport.viewerElementToImageCoordinates(new OpenSeadragon.Point(x, y));
   }
 
+  // The scan pixel at a position on screen, as [x, y].
+  corner(position) {
+    const { x, y } = this.toSlide(position);
+    return [Math.round(x), Math.round(y)];
+  }
+
+  positionOf({ clientX, clientY }) {
+    const { left, top } = this.root.getBoundingClientRect();
+    return { x: clientX - left, y: clientY - top };
+  }
+
+  // From scan pixels to the screen's, rotation included.
+  get matrix() {
+    const [origin, unit] = [0, 1].map((x) => this.toScreen({ x, y: 0 }));
+    const { x: cos, y: sin } = unit.minus(origin);
+    return new DOMMatrix([cos, sin, -sin, cos, origin.x, origin.y]);
+  }
+
+  // The corners of what is on screen, and `margin` screen pixels around it, in scan pixels.
+  field(margin = 0) {
+    const [right, bottom] = [this.root.clientWidth + margin, this.root.clientHeight + margin];
+    const [xs, ys] = [
+      [-margin, right, right, -margin],
+      [-margin, -margin, bottom, bottom],
+    ];
+    return xs.map((x, i) => this.corner({ x, y: ys[i] }));
+  }
+
   draw() {
     if (!this.ready) return;
     const { canvas } = this;
@@ -140,16 +168,11 @@ export class Pane {
   }
 
   #drawMap(context, { map, picture, opacity, smooth }) {
-    // Three corners give the whole transform, rotation included.
-    const { left, top } = map;
-    const origin = this.toScreen({ x: left, y: top });
-    const across = this.toScreen({ x: left + map.columns * map.cell, y: top }).minus(origin);
-    const down = this.toScreen({ x: left, y: top + map.rows * map.cell }).minus(origin);
     context.save();
-    context.transform(across.x, across.y, down.x, down.y, origin.x, origin.y);
+    context.setTransform(context.getTransform().multiply(this.matrix));
     context.globalAlpha = opacity;
     context.imageSmoothingEnabled = smooth;
-    context.drawImage(picture, 0, 0, 1, 1);
+    context.drawImage(picture, map.left, map.top, map.columns * map.cell, map.rows * map.cell);
     context.restore();
   }
 

@@ -8,7 +8,6 @@ export class PatchMap {
     return new PatchMap({
       ...payload,
       corners: unpack(payload.corners, Int32Array),
-      areas: unpack(payload.areas, Float32Array),
       attention: payload.attention && unpack(payload.attention, Float32Array),
       distances: unpack(payload.distances, Float32Array),
       layers: payload.layers.map((each) => ({ ...each, levels: unpack(each.levels, Uint8Array) })),
@@ -50,6 +49,20 @@ export class PatchMap {
     const row = Math.floor((y - this.top) / this.cell);
     const inside = column >= 0 && column < this.columns && row >= 0 && row < this.rows;
     return inside ? this.owners[row * this.columns + column] : -1;
+  }
+
+  // The corners of the patch under a point or, where there is none, of the one that could be.
+  square(point) {
+    const snap = (value, start) => start + this.size * Math.floor((value - start) / this.size);
+    const [i, free] = [this.at(point), { x: snap(point.x, this.left), y: snap(point.y, this.top) }];
+    const { x, y } = i < 0 ? free : this.corner(i);
+    const [right, bottom] = [x + this.size, y + this.size];
+    return [
+      [x, y],
+      [right, y],
+      [right, bottom],
+      [x, bottom],
+    ];
   }
 
   // The patches whose centres lie in a polygon of [x, y] corners.

@@ -1,10 +1,8 @@
 // The small panels of the viewer, each built from a PatchMap.
-import { dot, element } from "../shared/dom.js";
-import { area, percent, times } from "../shared/units.js";
+import { dot, element, fact, small } from "../shared/dom.js";
+import { times } from "../shared/units.js";
 
 const MOST_ROWS = 6;
-const small = (text) => element("p", { className: "small" }, text);
-const line = (...cells) => element("div", { className: "fact" }, ...cells);
 const named = (prototype) => element("span", {}, dot(prototype.colour), prototype.name);
 export const css = ([r, g, b, a]) => `rgb(${r} ${g} ${b} / ${a / 255})`;
 
@@ -34,55 +32,34 @@ export function legend(layer, only, isolate) {
 export function glance(map, i) {
   const nearest = map.nearest(i);
   return [
-    ...(map.attention ? [line(`Attention ${times(map.attention[i])}`)] : []),
-    ...(nearest ? [line(named(nearest))] : []),
+    ...(map.attention ? [fact(`Attention ${times(map.attention[i])}`)] : []),
+    ...(nearest ? [fact(named(nearest))] : []),
     ...(map.isRefined?.(i) ? [small("Mean of overlapping patches")] : []),
   ];
 }
 
 // `cell` is what the pointer was over, where that is a cell of a finer map.
-export function patchCard(map, i, url, cell) {
+export function patchCard(map, i, cell) {
   const [count, kind] = [map.prototypes.length, map.attention ? "prototype" : "pattern"];
   const distances = map.prototypes.map((prototype, p) => {
     const value = map.distances[i * count + p].toFixed(1);
-    return line(named(prototype), element(prototype === map.nearest(i) ? "b" : "span", {}, value));
+    return fact(named(prototype), element(prototype === map.nearest(i) ? "b" : "span", {}, value));
   });
   const gaps = map.distances.subarray(i * count, (i + 1) * count);
   const closest = [...gaps.keys()].sort((a, b) => gaps[a] - gaps[b]).slice(0, MOST_ROWS);
   return [
-    element("img", { src: `${url}/patches/${i}.jpg`, alt: "The chosen patch" }),
+    element("img", { src: `${map.url}/patches/${i}.jpg`, alt: "The chosen patch" }),
     ...(cell
       ? [element("h4", {}, "This cell"), ...cell, element("h4", {}, "The whole patch")]
       : []),
-    ...(map.attention ? [line("Attention", element("b", {}, times(map.attention[i])))] : []),
+    ...(map.attention ? [fact("Attention", element("b", {}, times(map.attention[i])))] : []),
     ...(count ? [element("h4", {}, `Distance to each ${kind}`)] : []),
     ...(count > MOST_ROWS ? closest.map((p) => distances[p]) : distances),
     ...(map.final ? [] : [small("Provisional: these may be a neighbour's values.")]),
   ];
 }
 
-export function regionCard(map, polygon) {
-  const patches = map?.within(polygon) ?? [];
-  if (!patches.length) return [small("No analysed tissue lies in this region.")];
-  const share = () => patches.reduce((sum, i) => sum + map.attention[i], 0) / map.count;
-  const covered = (some) => some.reduce((sum, i) => sum + map.areas[i], 0);
-  const present = new Set(patches.map((i) => map.nearest(i)));
-  const listed = map.prototypes.filter(
-    (each, _, all) => all.length <= MOST_ROWS || present.has(each),
-  );
-  const rows = listed.map((prototype) => {
-    const own = covered(patches.filter((i) => map.nearest(i) === prototype));
-    const text = `${area(own, map.patchArea)} · ${percent(own / covered(patches))}`;
-    return line(named(prototype), element("b", {}, text));
-  });
-  return [
-    line("Analysed tissue", element("b", {}, area(covered(patches), map.patchArea))),
-    ...(map.attention ? [line("Share of attention", element("b", {}, percent(share())))] : []),
-    ...(rows.length ? [element("h4", {}, "What it resembles"), ...rows] : []),
-  ];
-}
-
-export function strip(map, url, onChoose) {
+export function strip(map, onChoose) {
   const { title, marks, patches } = map.spots;
   const spots = patches.map((i, n) => {
     const spot = element(
@@ -92,7 +69,7 @@ export function strip(map, url, onChoose) {
         title: map.attention ? `Attention ${times(map.attention[i])}` : map.nearest(i).name,
         onclick: () => onChoose(i),
       },
-      element("img", { src: `${url}/patches/${i}.jpg`, alt: `${title} ${n + 1}` }),
+      element("img", { src: `${map.url}/patches/${i}.jpg`, alt: `${title} ${n + 1}` }),
       element("b", {}, marks[n]),
     );
     spot.dataset.patch = i;

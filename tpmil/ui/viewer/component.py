@@ -11,7 +11,8 @@ from tpmil.model.model import METHOD_TITLES
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.wording import UNCHECKED_BRIEFLY, not_ruled_out, probability, rivals
 from tpmil.slides.slide import Slide
-from tpmil.store.keys import content_of
+from tpmil.store.keys import fingerprint, key_of
+from tpmil.ui.regions import listing
 from tpmil.ui.server.payload import slide_payload
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components
@@ -28,7 +29,9 @@ def slide_keys(records: list[SlideRecord]) -> None:
     )
 
 
-def slide_viewer(task: SlideTask, slide: Slide, analysis: Analysis | None) -> None:
+def slide_viewer(
+    task: SlideTask, slide: Slide, analysis: Analysis | None, records: list[SlideRecord]
+) -> None:
     record = task.record
     key, patch = st.session_state.pop("goal", (None, None))
     state, outcome = queues().analyses.state(task.key), task.outcome()
@@ -48,13 +51,14 @@ def slide_viewer(task: SlideTask, slide: Slide, analysis: Analysis | None) -> No
             "key": record.key,
             "name": record.name,
             "url": url_of(task),
+            "picture": key_of(record.key, fingerprint(slide.path), slide.mpp),
+            "model": task.model.key,
             **slide_payload(slide),
         },
         "caption": f"{record.name} · {verdict}",
         "patch": patch if key == record.key else None,
         "working": bool(state and state.active),
-        "draft": content_of(record.source),
-        "regions": [],
+        "regions": listing.offer(task, records),
         "finer": finer.offer(task, analysis),
         "label": label.offer(task, slide),
     }
@@ -62,5 +66,6 @@ def slide_viewer(task: SlideTask, slide: Slide, analysis: Analysis | None) -> No
         "overlap": finer.choose_overlap,
         "finer": partial(finer.answer, task),
         "label": label.ask,
+        "saved": lambda _: None,
     }
     components.mount("viewer/viewer", "viewer", data, patch=session.ask_for_patch, **handlers)

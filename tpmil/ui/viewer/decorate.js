@@ -2,21 +2,16 @@
 import { outline, spotlight, tag } from "../shared/marks.js";
 import { length } from "../shared/units.js";
 
-export function decorate(context, pane, { map, slide, state }) {
-  const { regions, sketch, ruler, chosen } = state;
-  if (map && chosen && "patch" in chosen)
-    spotlight(context, pane, map.corner(chosen.patch), map.size);
+export function decorate(context, pane, { map, slide, state, drawing }) {
+  const { ruler, chosen } = state;
+  if (map && chosen) spotlight(context, pane, map.square(map.centre(chosen.patch)));
   if (pane.overlay) {
     // Once a patch is large on screen, its number moves to the corner and hides no cells.
     const place = (i) => (map.size * pane.view().zoom > 60 ? map.corner(i) : map.centre(i));
     const { spots } = map;
     spots.patches.forEach((i, n) => tag(context, pane.toScreen(place(i)), spots.marks[n]));
   }
-  regions.forEach((region, n) => {
-    outline(context, pane, region);
-    tag(context, pane.toScreen({ x: region[0][0], y: region[0][1] }), `Region ${n + 1}`);
-  });
-  if (sketch) outline(context, pane, sketch, false);
+  drawing.decorate(context, pane);
   pane.canvas.ariaLabel = null;
   if (ruler) {
     const [[x1, y1], [x2, y2]] = ruler;

@@ -7,7 +7,6 @@ from functools import partial
 
 import streamlit as st
 
-from tpmil.annotations.annotation import Annotation
 from tpmil.export.outputs import OUTPUTS
 from tpmil.export.qupath import regions_geojson
 from tpmil.export.tables import cell_table, patch_table
@@ -16,8 +15,8 @@ from tpmil.pipeline.finer_map import shown_finer_map
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.slide import Slide
-from tpmil.store.annotations import annotations_on
 from tpmil.tables import download_bytes
+from tpmil.ui.regions.listing import visible_regions
 from tpmil.ui.shared import markup
 from tpmil.ui.state import address, blind
 from tpmil.ui.viewer.finer import overlap_of
@@ -32,7 +31,7 @@ def buttons(task: SlideTask, result: SlideResult) -> None:
             result_of(task, result.slide, result.analysis, view),
             opinions=blind.opinions_on(task),
             finer=shown_finer_map(result.analysis, overlap_of(view)),
-            annotations=_regions(task),
+            annotations=tuple(visible_regions(task)),
             scan=scan_of(result.slide, task.record),
         )
         return make(shown)
@@ -48,7 +47,7 @@ def regions_button(task: SlideTask, slide: Slide | None) -> None:
     _button(
         task,
         "Regions (GeoJSON)",
-        lambda: regions_geojson(_regions(task), scan_of(slide, task.record), task.model),
+        lambda: regions_geojson(visible_regions(task), scan_of(slide, task.record), task.model),
         "",
         "application/geo+json",
     )
@@ -69,11 +68,6 @@ def _button(
         on_click="ignore",
         width="stretch",
     )
-
-
-def _regions(task: SlideTask) -> tuple[Annotation, ...]:
-    saved = annotations_on(task.record.source)
-    return tuple(each for each in saved if blind.may_see(task, each.author))
 
 
 def _table(result: SlideResult) -> bytes:

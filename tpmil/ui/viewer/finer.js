@@ -111,15 +111,7 @@ export class Finer {
   // The patches of which some part is on screen, at any rotation.
   #field() {
     const { map, leader } = this.viewer;
-    const reach = (map.size * leader.view().zoom) / 2;
-    const [right, bottom] = [leader.root.clientWidth + reach, leader.root.clientHeight + reach];
-    const corners = [
-      { x: -reach, y: -reach },
-      { x: right, y: -reach },
-      { x: right, y: bottom },
-      { x: -reach, y: bottom },
-    ];
-    return map.within(corners.map((corner) => leader.toSlide(corner)).map(({ x, y }) => [x, y]));
+    return map.within(leader.field((map.size * leader.view().zoom) / 2));
   }
 
   #choose(overlap) {
@@ -146,7 +138,7 @@ export class Finer {
     if (!overlap) return;
     const known = this.#current ? this.#loaded : { base, overlap, map: null };
     const query = new URLSearchParams({ overlap, version: known.version });
-    const payload = await fetchJson(`${this.viewer.slide.url}/map?${query}`);
+    const payload = await fetchJson(`${base.url}/map?${query}`);
     if (stale()) return;
     this.#loaded = known;
     if (!payload) return;

@@ -42,6 +42,7 @@ def next_steps(model: Model) -> None:
 
 def evidence(result: SlideResult, task: SlideTask) -> None:
     analysis, key = result.analysis, task.record.key
+    coverage = analysis.warnings[bool(analysis.verdict_warning) :]
     if analysis.unfamiliar:
         markup.show("viewer/unfamiliar.html", text=analysis.verdict_warning, cause=_cause(task))
         if _is_demo_elsewhere(task):
@@ -55,6 +56,8 @@ def evidence(result: SlideResult, task: SlideTask) -> None:
             on_change=address.put,
             args=("anyway", None if result.shown_anyway else key),
         )
+    for warning in () if analysis.prediction else coverage:
+        markup.notice(warning, "warning")
     if not result.model.gives_verdict:
         markup.show("viewer/composition.html", result=result, wording=wording)
     elif result.is_revealed:
@@ -62,6 +65,7 @@ def evidence(result: SlideResult, task: SlideTask) -> None:
             "viewer/evidence.html",
             analysis=analysis,
             label=task.record.label,
+            coverage=coverage,
             probabilities=wording.probabilities(result),
             areas=wording.areas(result),
             scope=wording.scope(result.model),
@@ -76,8 +80,6 @@ def evidence(result: SlideResult, task: SlideTask) -> None:
         markup.notice("Its feature file does not say where the patches lie, so there is no map.")
     for note in analysis.notes:
         markup.notice(note)
-    for warning in analysis.warnings[bool(analysis.verdict_warning) :]:
-        markup.notice(warning, "warning")
     if analysis.lost:
         _retry_lost(task)
 

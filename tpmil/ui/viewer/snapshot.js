@@ -76,18 +76,14 @@ function levelFor({ width, height }, zoom) {
 
 // The columns and rows of the tiles on screen, at any rotation, row by row.
 function tilesOf(pane, step) {
-  const { clientWidth, clientHeight } = pane.root;
-  const corners = [0, clientWidth].flatMap((x) =>
-    [0, clientHeight].map((y) => pane.toSlide({ x, y })),
-  );
   const span = (axis, extent) => {
-    const places = corners.map((corner) => corner[axis]);
+    const places = pane.field().map((corner) => corner[axis]);
     const ends = [Math.max(0, Math.min(...places)), Math.min(extent - 1, Math.max(...places))];
     const [first, last] = ends.map((end) => Math.floor(end / step / pane.slide.tileSize));
     return Array.from({ length: Math.max(0, last - first + 1) }, (_, i) => first + i);
   };
-  const columns = span("x", pane.slide.width);
-  return span("y", pane.slide.height).flatMap((row) => columns.map((column) => [column, row]));
+  const columns = span(0, pane.slide.width);
+  return span(1, pane.slide.height).flatMap((row) => columns.map((column) => [column, row]));
 }
 
 function scaleBar(context, { style, textContent }, height) {

@@ -1,18 +1,21 @@
 // The slide viewer. `state` holds all that the reader has set, and `render` shows it.
 import { LOOK, readAddress, writeAddress } from "./address.js";
-import { glance, legend, patchCard, regionCard, strip } from "./cards.js";
+import { glance, patchCard, strip } from "./cards.js";
 import { wireCommands } from "./commands.js";
 import { decorate } from "./decorate.js";
-import { changeDraft, draftOf } from "./drafts.js";
 import { element } from "../shared/dom.js";
 import { Finer } from "./finer.js";
 import { Label } from "./label.js";
 import { traceDrags } from "../shared/marks.js";
+import { BARE, paintPane } from "./painting.js";
 import { Pane } from "../shared/pane.js";
 import { PatchMap } from "../shared/patch-map.js";
+import { RegionCard } from "../regions/card.js";
+import { Comparison } from "../regions/comparison.js";
+import { Drawing } from "../regions/drawing.js";
+import { boxOf, regionAt } from "../regions/outlines.js";
+import { regions, rerunWhenSaved } from "../regions/store.js";
 
-const BARE = { key: "none", title: "Slide alone" };
-const HINTS = { ruler: "Drag across what you want to measure", region: "Drag around a region" };
 const POLL_MS = 400;
 
 export default class Viewer {
@@ -29,9 +32,7 @@ export default class Viewer {
     options: false,
     tool: null,
     ruler: null, // Its two ends.
-    sketch: null, // The region being drawn.
-    regions: [],
-    chosen: null, // { patch, at } or { region }, by index.
+    chosen: null, // { patch, at }. A region that is chosen takes its place.
   };
   map = null;
   panes = [];
@@ -40,12 +41,17 @@ export default class Viewer {
   constructor(root, send) {
     Object.assign(this, { root, send });
     this.$ = (selector) => root.querySelector(selector);
-    this.leader = this.#addPane();
-    this.finer = new Finer(this, this.#ending.signal);
-    this.label = new Label(this, this.#ending.signal);
     const { signal } = this.#ending;
+    this.drawing = new Drawing(this, signal);
+    this.leader = this.#addPane();
+    this.finer = new Finer(this, signal);
+    this.label = new Label(this, signal);
+    this.comparison = new Comparison(() => this.#render());
+    this.regionCard = new RegionCard(() => this.drawing.editOutline());
     wireCommands(this, signal);
-    addEventListener("draft", () => this.#showRegions(), { signal });
+    rerunWhenSaved(send, signal);
+    regions.addEventListener("change", () => this.slide && this.#render(), { signal });
+    regions.addEventListener("visit", () => this.#visit(regions.chosen), { signal });
     addEventListener("address", () => this.slide && this.#follow(), { signal });
   }
 
@@ -55,11 +61,14 @@ export default class Viewer {
     this.panes.forEach((pane) => pane.destroy());
   }
 
-  async update({ slide, working, draft, regions, patch, caption, finer, label }) {
-    Object.assign(this, { working, draft, savedRegions: regions });
+  async update({ slide, working, regions: offer, patch, caption, finer, label }) {
+    this.working = working;
     this.$(".caption").textContent = caption;
-    if (slide.url !== this.slide?.url) this.opening = this.#open(slide);
-    this.#showRegions();
+    // An Ignore region or another model brings a new map, and the tissue stays as it is.
+    if (slide.picture !== this.slide?.picture) this.opening = this.#open(slide);
+    else if (slide.model !== this.slide.model) this.#useMap(null);
+    this.slide = slide;
+    regions.open(offer);
     this.label.update(label);
     this.finer.update(finer);
     await this.opening;
@@ -70,7 +79,12 @@ export default class Viewer {
 
   set(change) {
     Object.assign(this.state, change);
-    this.#render();
+    if (change.chosen) regions.choose(null);
+    else this.#render();
+  }
+
+  get layers() {
+    return [...(this.map?.layers ?? []), ...this.comparison.offer(this.map)];
   }
 
   fit() {
@@ -89,7 +103,7 @@ export default class Viewer {
   }
 
   nextLayer() {
-    const keys = this.map?.layers.map((layer) => layer.key) ?? [];
+    const keys = this.layers.map((layer) => layer.key);
     const [first, second] = this.state.layers;
     const shown = first === BARE.key ? -1 : Math.max(keys.indexOf(first), 0);
     const next = keys[(shown + 1) % keys.length];
@@ -100,6 +114,12 @@ export default class Viewer {
     const spots = this.map?.spots.patches ?? [];
     const now = spots.indexOf(this.state.chosen?.patch);
     if (spots.length) this.#flyTo(spots.at((now < 0 ? Math.min(by, 0) : now + by) % spots.length));
+  }
+
+  stepRegion(by) {
+    const { list, chosen } = regions;
+    const now = list.indexOf(chosen);
+    if (list.length) this.#visit(list.at((now < 0 ? Math.min(by, 0) : now + by) % list.length));
   }
 
   get shown() {
@@ -113,24 +133,27 @@ export default class Viewer {
     this.set({ chosen: { patch } });
   }
 
-  // Until one is drawn or removed, those of the latest review stand.
-  #showRegions() {
-    const regions = draftOf(this.draft).regions ?? this.savedRegions;
-    if (regions && `${regions}` !== `${this.state.regions}`) this.set({ regions, chosen: null });
+  // The whole region, with some of its surroundings.
+  #visit({ number, rings }) {
+    regions.choose(number);
+    if (!this.leader.ready) return;
+    const { centre, sides } = boxOf(rings);
+    const { clientWidth, clientHeight } = this.leader.root;
+    const zoom = Math.min(1, 0.6 * Math.min(clientWidth / sides[0], clientHeight / sides[1]));
+    this.leader.go({ ...centre, zoom });
   }
 
   async #open(slide) {
     const { view, layers, look } = readAddress(slide.key);
-    // Another model or scale on the same slide: stay on the same field.
+    // Another scale on the same slide: stay on the same field.
     const kept = slide.key === this.slide?.key && this.leader.ready ? this.leader.view(false) : {};
-    Object.assign(this, { slide, map: null });
+    this.slide = slide;
+    this.#useMap(null);
     // The keys belong to the slide now, and not to the list that it was chosen from.
     document.querySelector(".st-key-toolbar [aria-expanded=false]:focus")?.blur();
     this.root.dataset.slide = slide.key;
-    this.$(".strips").replaceChildren();
     this.set({
       ...look,
-      chosen: null,
       ruler: null,
       layers: [0, 1].map((i) => layers[i] ?? this.state.layers[i]),
     });
@@ -143,19 +166,25 @@ export default class Viewer {
 
   async #fetchMap() {
     clearTimeout(this.polling);
-    if (this.map?.final || this.#ending.signal.aborted) return;
     const { url } = this.slide;
-    const response = await fetch(`${url}/map?version=${this.map?.version}`).catch(() => null);
+    const own = () => (this.map?.url === url ? this.map : null);
+    if (own()?.final || this.#ending.signal.aborted) return;
+    const response = await fetch(`${url}/map?version=${own()?.version}`).catch(() => null);
     const payload = response?.status === 200 && (await response.json());
-    if (url !== this.slide.url || this.map?.final) return;
-    if (payload) {
-      this.map = PatchMap.from(payload);
-      this.finer.refresh();
-      this.$(".strips").replaceChildren(...strip(this.map, url, (i) => this.#flyTo(i)));
-      this.#render();
-    }
+    if (url !== this.slide.url || own()?.final) return;
+    // The map from before a correction stays only while its replacement is on the way.
+    if (payload) this.#useMap(PatchMap.from({ ...payload, url }));
+    else if (this.map && !own() && !this.working) this.#useMap(null);
     clearTimeout(this.polling);
     if (this.working) this.polling = setTimeout(() => this.#fetchMap(), POLL_MS);
+  }
+
+  #useMap(map) {
+    if (map?.url !== this.map?.url) this.state.chosen = null; // Its patches have other numbers.
+    this.map = map;
+    if (map) this.finer.refresh();
+    this.$(".strips").replaceChildren(...(map ? strip(map, (i) => this.#flyTo(i)) : []));
+    this.#render();
   }
 
   #addPane() {
@@ -173,14 +202,15 @@ export default class Viewer {
     root.onpointermove = (event) => this.#hover(pane, event);
     pane.osd.addHandler(
       "canvas-click",
-      ({ quick, position }) => quick && this.#click(pane, position),
+      ({ quick, position }) => quick && this.click(pane, position),
     );
     pane.osd.addHandler("viewport-change", () => pane === this.leader && this.#follow());
     traceDrags(
       pane,
-      () => this.state.tool,
-      (path, finished) => this.#trace(path, finished),
+      () => this.state.tool === "ruler",
+      (path, done) => this.set({ ruler: [path[0], path.at(-1)], tool: done ? null : "ruler" }),
     );
+    this.drawing.attach(pane);
     return pane;
   }
 
@@ -207,7 +237,7 @@ export default class Viewer {
 
   #hover(pane, event) {
     const [tooltip, box] = [this.$(".tooltip"), pane.root.getBoundingClientRect()];
-    const position = { x: event.clientX - box.left, y: event.clientY - box.top };
+    const position = pane.positionOf(event);
     const map = this.finer.map ?? this.map;
     const free = map && pane.ready && !event.buttons && !this.state.tool;
     const over = free && event.target.closest(".openseadragon-canvas");
@@ -220,20 +250,13 @@ export default class Viewer {
     tooltip.style.translate = `${pane.root.offsetLeft + left}px ${top}px`;
   }
 
-  #click(pane, position) {
-    if (this.state.tool) return;
-    const onTag = ([[x, y]]) => pane.toScreen({ x, y }).distanceTo(position) < 32;
-    const region = this.state.regions.findIndex(onTag);
+  click(pane, position) {
+    if (this.state.tool) return this.drawing.click(pane, position);
     const at = pane.toSlide(position);
     const patch = this.map?.at(at) ?? -1;
-    this.set({ chosen: region >= 0 ? { region } : patch >= 0 ? { patch, at } : null });
-  }
-
-  #trace(path, finished) {
-    const { tool, regions } = this.state;
-    if (tool === "ruler") this.set({ ruler: [path[0], path.at(-1)], tool: finished ? null : tool });
-    else if (!finished || path.length < 3) this.set({ sketch: finished ? null : path });
-    else this.#keepRegions([...regions, path], { region: regions.length });
+    const region = regionAt(pane, position, patch < 0);
+    this.state.chosen = region || patch < 0 ? null : { patch, at };
+    regions.choose(region?.number);
   }
 
   #findSimilar(patch) {
@@ -241,13 +264,10 @@ export default class Viewer {
     this.send("patch", { action: "similar", slide: this.slide.key, patch });
   }
 
-  #keepRegions(regions, chosen) {
-    this.set({ regions, chosen, sketch: null, tool: null });
-    changeDraft(this.draft, { regions });
-  }
-
   #render() {
     const { state, map, $ } = this;
+    if (regions.chosen) state.chosen = null;
+    this.drawing.render();
     const { overlay, split, smooth, tool, options } = state;
     const pressed = {
       overlay,
@@ -264,74 +284,45 @@ export default class Viewer {
     $("[name=opacity]").value = 100 * state.opacity;
     $("[name=threshold]").value = state.threshold;
     $(".panes").classList.toggle("tracing", Boolean(tool));
-    Object.assign($(".hint"), { hidden: !tool, textContent: HINTS[tool] });
-    $(".provisional").hidden = !map || map.final;
+    $(".hint").hidden = tool !== "ruler";
+    const isOld = map && map.url !== this.slide.url;
+    $(".provisional").hidden = !map || (map.final && !isOld);
+    $(".provisional").textContent = isOld ? "Updating the map" : "Provisional map";
     $(".synthetic").hidden = !this.slide.synthetic;
     for (const spot of this.root.querySelectorAll(".spot")) {
       spot.ariaPressed = Number(spot.dataset.patch) === state.chosen?.patch;
     }
     this.#renderCard();
     this.finer.renderBadge();
-    this.shown.forEach((pane, i) => this.#renderPane(pane, state.layers[i]));
+    this.shown.forEach((pane, i) => paintPane(pane, state.layers[i], this));
     this.#follow();
   }
 
-  #renderPane(pane, key) {
-    const map = this.finer.map ?? this.map;
-    const { overlay, opacity, threshold, smooth, only } = this.state;
-    // A model without prototypes lacks some layers that the last one had.
-    const layer = key === BARE.key ? undefined : (map?.layer(key) ?? map?.layers[0]);
-    const look = `${layer?.key} ${threshold} ${smooth} ${only}`;
-    if (pane.painted?.map !== map || pane.painted?.look !== look) {
-      const alone = layer?.key === "prototypes" && only < layer.names.length ? only : -1;
-      const keep = (i) =>
-        layer.key === "tissue" ||
-        ((!threshold || map.strength(layer, i) >= threshold) && (alone < 0 || layer.levels[i] === alone));
-      pane.painted = { map, look, layer, picture: layer && map.paint(layer, keep, smooth) };
-      const box = pane.root.querySelector(".legend");
-      const [select, body] = [pane.menu, box.lastElementChild];
-      const titles = [...(map?.layers ?? []), BARE].map((each) => [each.title, each.key]);
-      // Rebuilding the list would close it under a reader who has it open.
-      if (select.titles !== `${titles}`)
-        select.replaceChildren(...titles.map((t) => new Option(...t)));
-      Object.assign(select, { titles: `${titles}`, value: layer?.key ?? BARE.key });
-      body.replaceChildren(...legend(layer, alone, (only) => this.set({ only })));
-      select.disabled = !map;
-      box.hidden = !layer && !box.contains(select);
-    }
-    pane.overlay =
-      overlay && layer ? { map, picture: pane.painted.picture, opacity, smooth } : null;
-    pane.draw();
-  }
-
   #renderCard() {
-    const { chosen, regions } = this.state;
-    const card = this.$(".card");
-    card.hidden = !chosen;
+    const [{ chosen }, region, card] = [this.state, regions.chosen, this.$(".card")];
+    const [heading, body] = [card.querySelector("header b"), card.lastElementChild];
+    card.hidden = !chosen && !region;
+    if (region) {
+      heading.textContent = `Region ${region.number}`;
+      if (!body.contains(this.regionCard.root)) body.replaceChildren(this.regionCard.root);
+      this.regionCard.show(region, this.map);
+    }
     if (!chosen || (card.shown?.chosen === chosen && card.shown.map === this.map)) return;
     card.shown = { chosen, map: this.map };
-    const [heading, body] = [card.querySelector("header b"), card.lastElementChild];
-    if ("patch" in chosen) {
-      const spot = this.map.spots.patches.indexOf(chosen.patch);
-      const name = this.map.attention
-        ? `Hotspot ${spot + 1}`
-        : `Typical of ${this.map.nearest(chosen.patch).name}`;
-      heading.textContent = spot < 0 ? "Patch" : name;
-      const onclick = () => this.#findSimilar(chosen.patch);
-      const similar = element(
-        "button",
-        { className: "link", onclick, hidden: !this.map.final },
-        "Find similar",
-      );
-      const cells = this.finer.map;
-      const index = chosen.at && cells ? cells.at(chosen.at) : -1;
-      const cell = index >= 0 && cells.isRefined(index) && glance(cells, index);
-      body.replaceChildren(...patchCard(this.map, chosen.patch, this.slide.url, cell), similar);
-    } else {
-      const onclick = () => this.#keepRegions(regions.toSpliced(chosen.region, 1), null);
-      const remove = element("button", { className: "link", onclick }, "Remove this region");
-      heading.textContent = `Region ${chosen.region + 1}`;
-      body.replaceChildren(...regionCard(this.map, regions[chosen.region]), remove);
-    }
+    const spot = this.map.spots.patches.indexOf(chosen.patch);
+    const name = this.map.attention
+      ? `Hotspot ${spot + 1}`
+      : `Typical of ${this.map.nearest(chosen.patch).name}`;
+    heading.textContent = spot < 0 ? "Patch" : name;
+    const onclick = () => this.#findSimilar(chosen.patch);
+    const similar = element(
+      "button",
+      { className: "link", onclick, hidden: !this.map.final },
+      "Find similar",
+    );
+    const cells = this.finer.map;
+    const index = chosen.at && cells ? cells.at(chosen.at) : -1;
+    const cell = index >= 0 && cells.isRefined(index) && glance(cells, index);
+    body.replaceChildren(...patchCard(this.map, chosen.patch, cell), similar);
   }
 }

@@ -1,0 +1,158 @@
+"""What the browser asks of a slide's regions, and what it is told."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.drawing import PINK, PURPLE, draw, write_slide
+from tests.models import write_colour_model
+from tests.regions import corners
+from tests.tasks import analysed, task_for
+from tpmil.annotations.annotation import IGNORE
+from tpmil.errors import TPMILError
+from tpmil.pipeline.hidden_task import HiddenTask
+from tpmil.render.comparison_layer import comparison_layer
+from tpmil.render.wording import probability
+from tpmil.store import database
+from tpmil.ui.regions import figures
+from tpmil.ui.regions.changes import NotSaved, apply
+from tpmil.ui.regions.listing import class_choices, listing, visible_regions
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Ten patches by four, of 32 px. The left six columns are Tumour, and the rest Normal."""
+    folder, size = tmp_path_factory.mktemp("regions"), (320, 128)
+    pink, purple = (draw(size, blobs=[(0.5, 0.5, 9, colour)]) for colour in (PINK, PURPLE))
+    slide = write_slide(folder / "a.tiff", np.hstack([pink[:, :192], purple[:, 192:]]))
+    return slide, write_colour_model(folder / "colour.safetensors")
+
+
+@pytest.fixture
+def task(files):
+    return task_for(*files)
+
+
+def send(task, action, *edges, author="A", **others):
+    rings = {"rings": [[corners(*edges)]]} if edges else {}
+    return apply(task, {"action": action, "author": author, **rings, **others})
+
+
+def state(task):
+    return [(r.number, r.name, r.author, r.shape) for r in visible_regions(task)]
+
+
+def test_every_change_gives_the_change_that_undoes_it(task):
+    steps = [
+        ("add", (0, 0, 100, 100), {"name": " tumour "}, 10_000),
+        ("plus", (100, 0, 150, 100), {"number": 1}, 15_000),
+        ("minus", (10, 10, 20, 20), {"number": 1}, 14_900),
+        ("toggle", (10, 10, 20, 20), {"number": 1}, 15_000),
+        ("toggle", (0, 0, 50, 100), {"number": 1}, 10_000),
+        ("edit", (0, 0, 30, 30), {"number": 1}, 900),
+        ("edit", (), {"number": 1, "name": "other tissue"}, 900),
+        ("minus", (0, 0, 99, 99), {"number": 1}, 0),
+    ]
+    history = []
+    for action, edges, others, area in steps:
+        history.append((state(task), send(task, action, *edges, **others).undo))
+        assert sum(each.shape.area for each in visible_regions(task)) == area
+    assert (history[1][0][0][1], history[-1][0][0][1]) == ("Tumour", "negative")
+    for before, undo in reversed(history):
+        send(task, **undo)
+        assert state(task) == before
+
+
+def test_a_region_stays_in_its_authors_name_and_a_blind_reader_sees_only_their_own(task):
+    send(task, "add", 0, 0, 9, 9, name="Lymphoma")
+    send(task, "add", 0, 0, 20, 20, name="Stroma", author="B")
+    before, blind = state(task), HiddenTask.of(task, "B")
+    with pytest.raises(TPMILError, match="drawn by A"):
+        send(task, "plus", 0, 0, 50, 50, number=1, author="B")
+    assert send(blind, "delete", numbers=[1], author="B").numbers == []
+    assert state(task) == before
+    for seen, expected in (task, True), (blind, False):
+        sent = str([listing(seen, ()), class_choices(seen, [task.record])])
+        assert "Stroma" in sent and ("Lymphoma" in sent) == expected
+
+
+def test_an_outline_is_sent_only_to_a_browser_that_lacks_it(task):
+    send(task, "add", 0, 0, 200, 100, name="")
+    (row,) = listing(task, ())
+    assert row["area"] == "0.005 mm²" and len(row["rings"][0][0]) == 5
+    assert "rings" not in listing(task, {row["shape"]})[0]
+
+
+def test_an_outline_that_the_store_cannot_take_is_to_be_sent_again(task, monkeypatch):
+    def full(*_):
+        raise TPMILError("The disk is full.")
+
+    with pytest.raises(TPMILError, match="encloses nothing") as refusal:
+        send(task, "add", 0, 0, 0, 9, name="")
+    assert not isinstance(refusal.value, NotSaved)
+    monkeypatch.setattr(database, "write", full)
+    with pytest.raises(NotSaved, match="disk is full"):
+        send(task, "add", 0, 0, 9, 9, name="")
+
+
+ANY = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=2),
+    max_leaves=12,
+)
+ACTIONS = ["add", "import", "delete", "restore", "edit", "plus", "minus", "toggle"]
+FIELDS = "name", "author", "number", "numbers", "rings", "patches", "upload", "names"
+
+
+@settings(deadline=None, suppress_health_check=list(HealthCheck), max_examples=200)
+@given(st.sampled_from(ACTIONS), st.dictionaries(st.sampled_from(FIELDS), ANY, max_size=2))
+def test_a_message_of_any_form_is_carried_out_or_gets_a_sentence(task, action, odd):
+    sound = {"name": "x", "author": "A", "number": 1, "numbers": [1], "upload": "", "names": {}}
+    try:
+        apply(task, {"action": action, "rings": [[corners(0, 0, 9, 9)]], **sound, **odd})
+    except TPMILError as error:
+        assert error.message.endswith(".")
+    assert all(each.shape.is_valid and each.shape.area for each in visible_regions(task))
+
+
+def card_of(task, number):
+    regions = visible_regions(task)
+    sections = figures.card(task, regions[number - 1], regions, 0.5)
+    return [{row["name"]: row["text"] for row in each.get("rows", [])} for each in sections]
+
+
+def test_a_card_weighs_patches_by_overlap_and_foretells_what_ignoring_gives(task, files):
+    before = analysed(*files)
+    send(task, "add", 4, 4, 12, 12, name="")  # It holds the centre of no patch.
+    own, resembles, _ = card_of(task, 1)
+    assert (own["Area"], resembles) == ("0.000016 mm²", {"Tumour": "100%"})
+
+    send(task, "add", 0, 0, 200, 256, name="")
+    own, resembles, without = card_of(task, 2)
+    assert (own["Of it analysed"], resembles) == ("50%", {"Tumour": "96%", "Other tissue": "4%"})
+    send(task, "edit", number=2, name=IGNORE)
+    after = analysed(*files)
+    assert (before.prediction, after.prediction) == ("Tumour", "Normal")
+    assert without["Tumour"] == " → ".join(probability(a.probabilities[1]) for a in (before, after))
+
+
+def test_the_comparison_shows_each_way_in_which_map_and_outlines_differ(task, files):
+    analysis = analysed(*files)
+    assert send(task, "add", name="Normal", patches=[0, 9]).numbers == [1]
+    send(task, "add", 128, 32, 256, 64, name="tumor")
+    layer = comparison_layer(analysis, task.model, visible_regions(task))
+    assert layer.levels.reshape(4, 10)[:2].tolist() == [
+        [2, 3, 3, 3, 3, 3, 4, 4, 4, 0],
+        [3, 3, 3, 3, 0, 0, 1, 1, 4, 4],
+    ]
+    assert "50%" in layer.caption and layer.colours[4, 3] == 0
+
+
+def test_an_unfamiliar_slides_card_gives_no_probability(task, files, monkeypatch):
+    unfamiliar = replace(analysed(*files), unfamiliar=True)
+    monkeypatch.setattr(type(task), "analysis", lambda _: unfamiliar)
+    send(task, "add", 0, 0, 64, 64, name="")
+    assert "→" not in str(card_of(task, 1))

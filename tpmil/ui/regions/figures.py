@@ -1,0 +1,59 @@
+"""What a region's card says."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tpmil.analysis.regions import RegionFigures, region_figures
+from tpmil.analysis.scoring import Analysis
+from tpmil.annotations.annotation import IGNORE, Annotation
+from tpmil.pipeline.task import SlideTask
+from tpmil.render.colours import model_colours
+from tpmil.render.wording import percent, probability, title
+
+_MOST_ROWS = 6
+_IGNORED = "The patches of which it covers over half are left out of the result and of training."
+
+
+def area_text(region: Annotation, mpp: float | None) -> str:
+    if not mpp:
+        return f"{region.shape.area:,.0f} px²"
+    return f"{np.format_float_positional(region.area(mpp), 3, fractional=False, trim='-')} mm²"
+
+
+def card(
+    task: SlideTask, region: Annotation, regions: Sequence[Annotation], mpp: float | None
+) -> list[dict[str, Any]]:
+    """Sections, each of which may have a `heading`, `rows` and a `note`."""
+    rows, analysis = [_row("Area", area_text(region, mpp))], task.analysis()
+    if region.name == IGNORE or analysis is None:
+        return [{"rows": rows, "note": _IGNORED * (region.name == IGNORE)}]
+    figures = region_figures(region, regions, analysis, task.model, mpp)
+    if not figures.analysed:
+        return [{"rows": rows, "note": "None of it was analysed. The class Include takes it in."}]
+    rows.append(_row("Of it analysed", percent(round(figures.analysed, 4))))
+    if analysis.gives_verdict:
+        rows.append(_row("Share of attention", percent(round(figures.attention, 9))))
+    colours = model_colours(task.model)
+    shares = sorted(figures.composition.items(), key=lambda pair: -pair[1])[:_MOST_ROWS]
+    resembles = [_row(title(name), percent(round(s, 9)), colours[name]) for name, s in shares if s]
+    sections: list[dict[str, Any]] = [
+        {"rows": rows},
+        {"heading": "What it resembles" * bool(shares), "rows": resembles},
+    ]
+    return [*sections, _without(figures, analysis, colours)] if analysis.prediction else sections
+
+
+def _without(figures: RegionFigures, analysis: Analysis, colours: dict[str, str]) -> dict[str, Any]:
+    heading, after = "Without this region", figures.without
+    if after is None:
+        return {"heading": heading, "note": "No tissue would be left."}
+    now = dict(zip(analysis.classes, analysis.probabilities.tolist(), strict=True))
+    names = sorted(now, key=lambda name: -max(now[name], after[name]))[:_MOST_ROWS]
+    rows = [_row(n, f"{probability(now[n])} → {probability(after[n])}", colours[n]) for n in names]
+    return {"heading": heading, "rows": rows}
+
+
+def _row(name: str, text: str, colour: str = "") -> dict[str, str]:
+    return {"name": name, "text": text, "colour": colour}

@@ -1,0 +1,77 @@
+"""The regions that a reader may see, and the classes that they can choose, for the browser."""
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any
+
+from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation, class_name, class_title
+from tpmil.annotations.shapes import to_rings
+from tpmil.cohort.records import SlideRecord
+from tpmil.model.model import NEGATIVE, Model
+from tpmil.pipeline.annotations import scan_of
+from tpmil.pipeline.task import SlideTask
+from tpmil.render.colours import region_colours
+from tpmil.store.annotations import annotations_on, names_in_use
+from tpmil.store.keys import content_of
+from tpmil.ui.regions.figures import area_text
+from tpmil.ui.server.served import open_for_viewing, url_of
+from tpmil.ui.state import blind
+
+
+def visible_regions(task: SlideTask) -> list[Annotation]:
+    """The only way from the store to the browser. Classes are spelt as the task's model does."""
+    known = model_classes(task.model)
+    regions = [r for r in annotations_on(task.record.source) if blind.may_see(task, r.author)]
+    spellings = {name: class_name(name, known) for name in {each.name for each in regions}}
+    return [replace(each, name=spellings[each.name]) for each in regions]
+
+
+def model_classes(model: Model) -> list[str]:
+    """Tissue patterns have numbers, which mean nothing on another folder."""
+    names = model.classes or (() if model.is_patterns else model.prototypes)
+    return [name for name in names if name != NEGATIVE]
+
+
+def class_choices(task: SlideTask, records: Sequence[SlideRecord]) -> list[dict[str, str]]:
+    """The model's classes, then those that readers have named on these slides, then the fixed."""
+    own, fixed = model_classes(task.model), [NEGATIVE, IGNORE, INCLUDE, ""]
+    used = names_in_use(record.source for record in records)
+    named = (class_name(name, own) for name, author in used if blind.may_see(task, author))
+    names = [name for name in dict.fromkeys([*own, *named]) if name not in fixed] + fixed
+    colours = region_colours(names, task.model)
+    return [{"name": name, "title": class_title(name), "colour": colours[name]} for name in names]
+
+
+def offer(task: SlideTask, records: Sequence[SlideRecord]) -> dict[str, Any]:
+    """What store.js needs to open the slide's regions."""
+    return {
+        "url": url_of(task),
+        "content": content_of(task.record.source),
+        "classes": class_choices(task, records),
+    }
+
+
+def origin_of(task: SlideTask) -> tuple[int, int]:
+    return scan_of(open_for_viewing(task), task.record).origin
+
+
+def listing(task: SlideTask, known_shapes: Container[str]) -> list[dict[str, Any]]:
+    """Outlines are in scan pixels, and those that the browser has already are not sent again."""
+    slide = open_for_viewing(task)
+    origin, rows = origin_of(task), []
+    for region in visible_regions(task):
+        shape = blake2b(region.shape.wkb, digest_size=8).hexdigest()
+        row = {
+            "number": region.number,
+            "name": region.name,
+            "title": region.title,
+            "author": region.author,
+            "time": region.time.strftime("%d %b %Y, %H:%M") if region.time else "",
+            "area": area_text(region, slide.mpp if slide else None),
+            "shape": shape,
+        }
+        rows.append(
+            row if shape in known_shapes else row | {"rings": to_rings(region.shape, origin)}
+        )
+    return rows
