@@ -14,11 +14,16 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from tpmil.annotations.annotation import Annotation
+from tpmil.annotations.shapes import of_patches
 from tpmil.cohort.cohort import Cohort, gather_cohort
 from tpmil.cohort.sheets import Sheet
+from tpmil.features.bag import Bag
 from tpmil.features.encoder import Encoder
+from tpmil.features.files import write_bag
 from tpmil.files import cache_dir, replacing
 from tpmil.model.model import NEGATIVE
+from tpmil.slides.grid import PatchGrid
 
 LUNG = "adenocarcinoma", "squamous"
 COLON = "adenocarcinoma", "serrated", "tubular", "villous"
@@ -131,10 +136,31 @@ def mix_bags(patches: Patches, scenario: Scenario, seed: int) -> Iterator[tuple[
         yield label, np.concatenate(chosen)
 
 
-def mix_cohort(patches: Patches, scenario: Scenario, seed: int, folder: Path) -> Cohort:
-    rows = []
+def lay_out(name: str, patches: Patches) -> tuple[Bag, tuple[Annotation, ...]]:
+    """The patches as a slide, in rows of 100, with a region over those of each class."""
+    row, column = np.divmod(np.arange(len(patches.classes)), 100)
+    grid = PatchGrid(256 * np.column_stack([column, row]), 256)
+    regions = (
+        Annotation(of_patches(grid[patches.classes == each]), str(each))
+        for each in np.unique(patches.classes)
+    )
+    return Bag(name, torch.from_numpy(patches.features), grid), tuple(regions)
+
+
+def mix_cohort(
+    patches: Patches, scenario: Scenario, seed: int, folder: Path, marked: int = 0
+) -> Cohort:
+    """The first `marked` bags of each label have their tumour and their other tissue outlined."""
+    rows, regions = [], {}
     for number, (label, chosen) in enumerate(mix_bags(patches, scenario, seed)):
-        torch.save(torch.from_numpy(patches.features[chosen]), folder / f"bag{number}.pt")
+        if number < marked * len(scenario.labels):
+            bag, regions[bag.slide_id] = lay_out(f"bag{number}", patches.where(chosen))
+            write_bag(bag, folder / f"bag{number}.h5")
+        else:
+            torch.save(torch.from_numpy(patches.features[chosen]), folder / f"bag{number}.pt")
         rows.append({"slide_id": f"bag{number}", "case_id": f"bag{number}", "label": label})
     normal = NORMAL if NORMAL in scenario.labels else None
-    return gather_cohort(folder, Sheet(pd.DataFrame(rows), {}), normal, scratch=folder / ".scratch")
+    sheet, scratch = Sheet(pd.DataFrame(rows), {}), folder / ".scratch"
+    return gather_cohort(
+        folder, sheet, normal, scratch=scratch, find_regions=lambda *_: (regions, [])
+    )

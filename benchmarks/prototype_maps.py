@@ -34,10 +34,10 @@ from tpmil.training.parallel import one_thread
 VARIANTS = {"tpmil": METHODS["tpmil"], "paper": METHODS["paper"], **ABLATIONS}
 
 
-def train(patches, scenario, method, seed, final):
+def train(patches, scenario, method, seed, final, marked):
     """A fold's model or, if `final`, that of all bags, trained for the fold's best epoch."""
     with TemporaryDirectory() as folder:
-        cohort = mix_cohort(patches, scenario, seed, Path(folder))
+        cohort = mix_cohort(patches, scenario, seed, Path(folder), marked)
         split = with_validation(cohort.rows, cohort.rows[:0], np.random.default_rng(seed))
         parts = cohort.select(split.train), cohort.select(split.val)
         result = fit(TrainingConfig(cohort, *parts, method, (seed,)), FeatureReader())
@@ -81,13 +81,13 @@ def model_scores(model, scenario, test, seed):
     return patch_scores(call, scenario, test) | {"slides_right": np.mean(right)}
 
 
-def measure(variant, scenario, seed, final):
+def measure(variant, scenario, seed, final, marked=0):
     patches, test = split_patches(scenario, seed)
     if variant == "regression":  # It is told every training patch's class.
         regression = LogisticRegression(class_weight="balanced", max_iter=2000)
         model = make_pipeline(StandardScaler(), regression).fit(patches.features, patches.classes)
         return patch_scores(model.predict, scenario, test)
-    model = train(patches, scenario, VARIANTS[variant], seed, final)
+    model = train(patches, scenario, VARIANTS[variant], seed, final, marked)
     return model_scores(model, scenario, test, seed)
 
 
@@ -100,15 +100,17 @@ def main() -> None:
     )
     parser.add_argument("--seeds", nargs="+", type=int, default=range(3))
     parser.add_argument("--final", action="store_true", help="test the final model, not a fold's")
+    parser.add_argument("--marked", type=int, default=0, help="bags of each label with outlines")
     options = parser.parse_args()
     rows = read_table(options.results).to_dict("records") if options.results.exists() else []
     done = {(row["method"], row["scenario"], row["seed"]) for row in rows}
     for variant, name, seed in product(options.methods, options.scenarios, options.seeds):
         method = variant + ", final model" * options.final
+        method += f", {options.marked} marked" * bool(options.marked)
         if (method, name, seed) in done:
             continue
         with one_thread():
-            scores = measure(variant, SCENARIOS[name], seed, options.final)
+            scores = measure(variant, SCENARIOS[name], seed, options.final, options.marked)
         rows.append({"scenario": name, "method": method, "seed": seed, **scores})
         write_table(pd.DataFrame(rows), options.results)
         print(name, method, seed, *(f"{k}={v:.4f}" for k, v in scores.items()), flush=True)

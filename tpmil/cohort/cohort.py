@@ -1,6 +1,6 @@
 """The labelled slides that have features, checked before any training starts."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,19 +8,26 @@ from typing import Any
 
 import pandas as pd
 
+from tpmil.annotations.annotation import Annotation
 from tpmil.cohort.members import LabelledSlide, read_member, samples_among
-from tpmil.cohort.roster import match_slides
+from tpmil.cohort.roster import Roster, match_slides
 from tpmil.cohort.sheets import Sheet
 from tpmil.errors import TPMILError
 from tpmil.features.devices import core_count
 from tpmil.features.files import find_feature_files
 from tpmil.features.foreign import likely_input_size
 from tpmil.features.recipe import Recipe
+from tpmil.model.model import prototype_names
 from tpmil.phrases import counted, listed
 from tpmil.progress import Progress, ProgressCallback, ignore_progress
 
 FEW_PATIENTS = 30
 TOO_FEW = f"With under {FEW_PATIENTS} patients, a model’s maps and scores are not to be trusted."
+
+Regions = dict[str, tuple[Annotation, ...]]
+"""By slide ID, with their classes spelt as the prototypes are."""
+RegionFinder = Callable[[Roster, dict[str, Path]], tuple[Regions, list[str]]]
+"""Given the labelled slides and each one's feature file, it returns their regions, and notes."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,10 @@ class Cohort:
         cells = [(member.slide_id, member.case_id, member.label) for member in self.members]
         return pd.DataFrame(cells, columns=["slide_id", "case_id", "label"])
 
+    @property
+    def prototypes(self) -> tuple[str, ...]:
+        return prototype_names(self.classes, self.normal_class)
+
     def select(self, slide_ids: Iterable[str]) -> tuple[LabelledSlide, ...]:
         wanted = set(slide_ids)
         return tuple(member for member in self.members if member.slide_id in wanted)
@@ -62,6 +73,7 @@ def gather_cohort(
     recipe: Recipe | None = None,
     progress: ProgressCallback = ignore_progress,
     scratch: Path | None = None,
+    find_regions: RegionFinder = lambda roster, files: ({}, []),
 ) -> Cohort:
     """Match a sheet to feature files and read each once. `recipe` fills in what they omit.
 
@@ -70,12 +82,15 @@ def gather_cohort(
     files = find_feature_files(folder)
     roster = match_slides(sheet, files, folder, normal_class)
     sheet, rows = roster.sheet, roster.rows
-    members = _read_members(rows, files, scratch, progress)
+    regions, notes = find_regions(roster, files)
+    members = _read_members(roster, files, regions, scratch, progress)
     recipes = {recipe or Recipe(): "the options given"}
     for member in members:
         recipes.setdefault(member.recipe, member.path.name)
     synthetic = any(member.synthetic for member in members)
-    notes = _copies(members) + _sample_notes(members, roster.normal_class)
+    notes += (
+        _unplaced(members, regions) + _copies(members) + _sample_notes(members, roster.normal_class)
+    )
     used, patients = set(rows.slide_id), set(rows.case_id)
     others = {s: p for s, p in sheet.patients.items() if p in patients and s not in used}
     recipe = _agreed(recipes)
@@ -104,11 +119,18 @@ def gather_cohort(
 
 
 def _read_members(
-    rows: pd.DataFrame, files: dict[str, Path], scratch: Path | None, progress: ProgressCallback
+    roster: Roster,
+    files: dict[str, Path],
+    regions: Regions,
+    scratch: Path | None,
+    progress: ProgressCallback,
 ) -> list[LabelledSlide]:
+    rows, prototypes = roster.rows, prototype_names(roster.classes, roster.normal_class)
+
     def read(number: int, row: Any) -> LabelledSlide:
         copy = scratch and scratch / f"{number}.float16"
-        return read_member(row.slide_id, row.case_id, row.label, files[row.slide_id], copy)
+        path, own = files[row.slide_id], regions.get(row.slide_id, ())
+        return read_member(row.slide_id, row.case_id, row.label, path, copy, own, prototypes)
 
     members: list[LabelledSlide] = []
     # Each thread holds a slide three times over, so there are few.
@@ -154,6 +176,15 @@ def _sample_notes(members: list[LabelledSlide], normal_class: str | None) -> lis
             "normal class, whole slides are safer."
         )
     return [note] * bool(slides)
+
+
+def _unplaced(members: list[LabelledSlide], regions: Regions) -> list[str]:
+    names = [m.slide_id for m in members if regions.get(m.slide_id) and not m.regions]
+    note = (
+        f"The regions of {counted(len(names), 'slide')} are not used, not even to ignore tissue, "
+        f"because their features do not say where the patches lie: {listed(names, 3)}."
+    )
+    return [note] * bool(names)
 
 
 def _copies(members: list[LabelledSlide]) -> list[str]:

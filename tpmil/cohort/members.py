@@ -11,7 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from tpmil.annotations.annotation import Annotation
+from tpmil.annotations.patches import ignored, patch_classes
 from tpmil.errors import TPMILError
+from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
 from tpmil.features.recipe import Recipe
 
@@ -29,6 +32,9 @@ class LabelledSlide:
 
     `shuffled` is a large slide's copy: its standardised features in float16, in random order. Any
     run of its rows is a random sample that costs one read, whichever tool wrote the original.
+
+    The patches that its `regions` ignore are no part of it, and `kept` are the rows of its file
+    that remain. `marks` has the rows that are marked as each prototype, as `FeatureReader` counts.
     """
 
     slide_id: str
@@ -43,6 +49,14 @@ class LabelledSlide:
     synthetic: bool
     is_sample: bool = False
     shuffled: Path | None = None
+    regions: tuple[Annotation, ...] = field(default=(), repr=False, compare=False)
+    kept: Rows | None = field(default=None, repr=False, compare=False)
+    marks: dict[int, Rows] = field(default_factory=dict, repr=False, compare=False)
+
+    def bag(self) -> Bag:
+        """From the slide's own file, in full precision."""
+        bag = read_bag(self.path)
+        return bag if self.kept is None else bag.select(self.kept)
 
     def draw(self, count: int, rng: np.random.Generator) -> Rows:
         """The rows of `count` random patches, or of all if there are no more."""
@@ -52,10 +66,26 @@ class LabelledSlide:
 
 
 def read_member(
-    slide_id: str, case_id: str, label: str, path: Path, copy: Path | None = None
+    slide_id: str,
+    case_id: str,
+    label: str,
+    path: Path,
+    copy: Path | None = None,
+    regions: tuple[Annotation, ...] = (),
+    prototypes: Sequence[str] = (),
 ) -> LabelledSlide:
-    """Read a slide's feature file. If the slide is large, its shuffled copy goes to `copy`."""
-    bag = read_bag(path)
+    """Read a slide's feature file. If the slide is large, its shuffled copy goes to `copy`.
+
+    `regions` are dropped if the file does not say where its patches lie.
+    """
+    bag, kept, classes = read_bag(path), None, np.empty(0, np.int64)
+    if regions and bag.grid is not None:
+        kept = np.flatnonzero(~ignored(regions, bag.grid))
+        if not len(kept):
+            raise TPMILError(
+                f"Ignore regions cover all of {slide_id}. Delete one, or take the slide's label away."
+            )
+        bag, classes = bag.select(kept), patch_classes(regions, bag.grid[kept], prototypes)
     features = np.ascontiguousarray(bag.features.numpy())
     mean, checksum = features.mean(0), zlib.crc32(features.data)
     centred = features - mean
@@ -63,13 +93,16 @@ def read_member(
     statistics = len(bag), mean, variance, checksum
     origin = bag.recipe, bag.synthetic, bool(bag.sampled_from)
     member = LabelledSlide(slide_id, case_id, label, path, *statistics, *origin)
+    if kept is not None:
+        member = replace(member, regions=regions, kept=kept, marks=rows_by_class(classes))
     if copy is None or len(bag) <= LARGE_BAG:
         return member
     # Standardised first, because float16 would lose features that are huge or have a large offset.
     rows = torch.from_numpy(centred).div_(_scale(member)).half().numpy()
+    order = np.random.default_rng(checksum).permutation(len(bag))
     try:
         copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(rows[np.random.default_rng(checksum).permutation(len(bag))].data)
+        copy.write_bytes(rows[order].data)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -77,7 +110,13 @@ def read_member(
             f"The disk of {copy.parent} is full. While it runs, training needs room there for a "
             "half-precision copy of the features. Free some, or put the run on another disk."
         ) from error
-    return replace(member, shuffled=copy)
+    marks = rows_by_class(classes[order]) if member.marks else {}
+    return replace(member, shuffled=copy, marks=marks)
+
+
+def rows_by_class(classes: Rows) -> dict[int, Rows]:
+    """From what `patch_classes` gives."""
+    return {n: np.flatnonzero(classes == n) for n in np.unique(classes[classes >= 0]).tolist()}
 
 
 class FeatureReader:
@@ -93,19 +132,19 @@ class FeatureReader:
         self, member: LabelledSlide, rows: Rows | slice = slice(None), device: str = "cpu"
     ) -> Tensor:
         if not member.shuffled:
-            return self._whole(member.path)[rows].to(device)
+            return self._whole(member)[rows].to(device)
         stored = np.memmap(member.shuffled, np.float16, "c").reshape(member.patches, -1)
         # Widened on the device, so that half as many bytes travel to a GPU.
         features = torch.from_numpy(stored[rows]).to(device).float()
         scale, mean = _scale(member).to(device), torch.from_numpy(member.mean).to(device)
         return features.mul_(scale).add_(mean)
 
-    def _whole(self, path: Path) -> Tensor:
-        if path in self._kept:
-            return self._kept[path]
-        features = read_bag(path).features
+    def _whole(self, member: LabelledSlide) -> Tensor:
+        if member.path in self._kept:
+            return self._kept[member.path]
+        features = member.bag().features
         if features.nbytes <= self._capacity:
-            self._kept[path] = features
+            self._kept[member.path] = features
             self._capacity -= features.nbytes
         return features
 
@@ -114,6 +153,12 @@ def samples_among(members: Sequence[LabelledSlide]) -> tuple[int, int]:
     """The patches of the largest sample, and how many slides are samples."""
     sizes = [member.patches for member in members if member.is_sample]
     return max(sizes, default=0), len(sizes)
+
+
+def marks_among(members: Sequence[LabelledSlide]) -> tuple[int, int]:
+    """How many patches are marked, and on how many slides."""
+    counts = [sum(map(len, member.marks.values())) for member in members if member.marks]
+    return sum(counts), len(counts)
 
 
 def moments(members: Sequence[LabelledSlide]) -> tuple[Tensor, Tensor]:

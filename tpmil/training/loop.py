@@ -20,6 +20,7 @@ from tpmil.model.checkpoint import network_from
 from tpmil.model.network import Network
 from tpmil.progress import Progress, ProgressCallback, ignore_progress
 from tpmil.training.adam import Adam
+from tpmil.training.marks import MarkedPatches
 from tpmil.training.methods import Method
 from tpmil.training.objective import Objective
 from tpmil.training.published import PublishedObjective
@@ -102,7 +103,10 @@ class _Trainer:
         self.sampler = PatchSampler(method, read, config.device)
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
-        self._seed(0)
+        rng, self.marked = self._seed(0), None
+        # Of the training slides alone, so that no held-out patient's marks are ever seen.
+        if method.learns_marks and any(member.marks for member in config.train):
+            self.marked = MarkedPatches(config.train, read, rng, config.device)
         self.objective = _untrained(config)
         # The weights that are validated and kept: those being trained, or their moving average.
         self.kept = copy.deepcopy(self.objective) if method.average_weights else self.objective
@@ -135,13 +139,16 @@ class _Trainer:
         self.objective.steps_taken = step
         loss = self.objective(self.sampler.for_training(member, rng), self._label(member))
         self.sampler.remember(member, loss.suspects)
-        loss.value.backward()
+        value = loss.value
+        if self.marked and isinstance(self.objective, TiedObjective):
+            value = value + self.objective.marked_loss(*self.marked.draw(rng))
+        value.backward()
         self.optimiser.step()
         if self.config.method.average_weights:
             # The average reaches back over about a tenth of the steps so far.
             for average, weight in zip(self.averages, self.weights, strict=True):
                 average.lerp_(weight, 9 / (step + 9))
-        return loss.value.detach()
+        return value.detach()
 
     @torch.inference_mode()
     def _validated(self, point: Epoch, rng: np.random.Generator) -> Epoch:

@@ -33,6 +33,11 @@ class Method:
     def has_prototypes(self) -> bool:
         return self.name in ("tpmil", "paper")
 
+    @property
+    def learns_marks(self) -> bool:
+        """The published methods stay as they were published."""
+        return self.name == "tpmil"
+
 
 METHODS = {
     "tpmil": Method(

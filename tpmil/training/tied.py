@@ -10,6 +10,7 @@ from tpmil.features.devices import fastest_dtype
 from tpmil.training.objective import Loss, Objective, Sample, soft_labels
 
 PATCH_WEIGHT = 3
+MARK_WEIGHT = 0.5
 SUSPECT_EVERY = 9  # One patch in nine is a suspect: 32 of a step's 256 drawn and 32 remembered.
 
 
@@ -65,6 +66,12 @@ class TiedObjective(Objective):
         # Cross-entropy sees only differences, so the pull keeps the prototypes among their patches.
         pull = (labels * squared).sum(1) / width
         return (weight * cross_entropy(logits, labels, reduction="none") + pull) @ weights
+
+    def marked_loss(self, features: Tensor, prototypes: Tensor) -> Tensor:
+        """For patches [N, D] whose `prototypes` [N] are known."""
+        hidden = self.network.before_relu(features)
+        squared = self.squared_distances(self._dropout_mask(hidden) * hidden.relu())
+        return MARK_WEIGHT * cross_entropy(-squared / math.sqrt(hidden.shape[1]), prototypes)
 
     def patch_labels(self, logits: Tensor, is_suspect: Tensor, label: int) -> Tensor:
         """y gives the slide's class sigmoid(z_own − z_negative − ln γ).
