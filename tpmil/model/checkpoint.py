@@ -16,7 +16,7 @@ from tpmil.files import replacing
 from tpmil.limits import check_size
 from tpmil.model.calibration import Calibration
 from tpmil.model.model import METHOD_TITLES, Description, Model, Reference
-from tpmil.model.network import Network, PatternNetwork
+from tpmil.model.network import Network, MapNetwork
 
 FORMAT_VERSION = 2
 MAX_BYTES = 10**9
@@ -99,10 +99,10 @@ def network_from(tensors: dict[str, Tensor]) -> Network:
     hidden, width = tensors["projector.weight"].shape
     classes, gate = len(tensors["classifier.weight"]), len(tensors["attention_v.weight"])
     prototypes = len(tensors["prototypes"])
-    network = (
-        Network(width, classes, prototypes, hidden, gate)
-        if classes
-        else PatternNetwork(width, prototypes, hidden)
-    )
+    if classes:
+        network = Network(width, classes, prototypes, hidden, gate)
+    else:
+        network = MapNetwork(width, prototypes, hidden)
+        tensors = {"floor": network.floor} | tensors  # The first tissue patterns had none.
     network.load_state_dict(tensors)
     return network.eval().requires_grad_(False)

@@ -62,14 +62,31 @@ class Network(nn.Module):
         return torch.cdist(projected, self.prototypes)
 
 
-class PatternNetwork(Network):
-    """Prototypes in a linear projection. It has no classes, and all patches score alike."""
+class MapNetwork(Network):
+    """Prototypes alone: it has no classes, and all patches score alike.
+
+    Its projection is linear, except on axes whose `floor` is 0. Those are a trained network's.
+    """
+
+    floor: Tensor
 
     def __init__(self, width: int, prototypes: int, hidden: int) -> None:
         with warnings.catch_warnings(action="ignore"):  # Torch warns of layers that have no size.
             super().__init__(width, 0, prototypes, hidden, gate=0)
         self.eval().requires_grad_(False)
         self.projector.bias.zero_()
+        self.register_buffer("floor", torch.full([hidden], torch.finfo().min))
+
+    @classmethod
+    def of(cls, mean: Tensor, std: Tensor, projection: Tensor, prototypes: Tensor) -> "MapNetwork":
+        """`projection` is [H, D] and `prototypes` [P, H]."""
+        network = cls(len(mean), *prototypes.shape)
+        network.attention_w.bias.zero_()
+        network.mean.copy_(mean)
+        network.std.copy_(std)
+        network.projector.weight.copy_(projection)
+        network.prototypes.copy_(prototypes)
+        return network
 
     def project(self, features: Tensor) -> Tensor:
-        return self.before_relu(features)
+        return self.before_relu(features).clamp_min(self.floor)

@@ -11,7 +11,7 @@ from torch import Tensor
 from tpmil.errors import TPMILError
 from tpmil.features.recipe import DEFAULT_RECIPE, DEFAULT_WIDTH, Recipe
 from tpmil.model.model import PATTERNS, Description, Model, Reference
-from tpmil.model.network import PatternNetwork
+from tpmil.model.network import MapNetwork
 from tpmil.phrases import counted
 
 COUNT = 8
@@ -35,10 +35,7 @@ def cluster_patches(samples: Sequence[Tensor], recipe: Recipe) -> Model:
     points = (features - mean) @ axes.T
     scale = _RADIUS / points.square().sum(1).mean().sqrt()
     centres = _centres(scale * points, count)
-    network = PatternNetwork(len(mean), count, len(axes))
-    network.mean.copy_(mean)
-    network.projector.weight.copy_(scale * axes)
-    network.prototypes.copy_(centres)
+    network = MapNetwork.of(mean, torch.ones(len(mean)), scale * axes, centres)
     # They hold the place, in a UMAP, of a pattern that a slide lacks. No slide is unfamiliar.
     kept = features[:: -(-len(features) // _REFERENCE)]
     reference = Reference(kept, torch.ones(len(mean)), sys.float_info.max)
@@ -51,7 +48,7 @@ def cluster_patches(samples: Sequence[Tensor], recipe: Recipe) -> Model:
 
 def no_patterns_yet() -> Model:
     """What slides are listed and shown under, until their patterns have been found."""
-    return Model(PatternNetwork(DEFAULT_WIDTH, 0, 0), (), PATTERNS, DEFAULT_RECIPE, key=PATTERNS)
+    return Model(MapNetwork(DEFAULT_WIDTH, 0, 0), (), PATTERNS, DEFAULT_RECIPE, key=PATTERNS)
 
 
 def _centres(points: Tensor, count: int) -> Tensor:
