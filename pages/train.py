@@ -31,9 +31,10 @@ try:
         labelled = choices.labels(slides)
     if labelled:
         with left:
+            request = choices.with_regions(slides, labelled)
             choices.step(3, "Patches")
             patches = st.container()
-            request = choices.advanced(labelled.request, encodes=not slides.features)
+            request = choices.advanced(request, encodes=not slides.features)
         with right:
             preview.show(slides, labelled, request, patches)
     else:

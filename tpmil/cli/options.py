@@ -33,7 +33,7 @@ RegionClasses = Annotated[
     Option("--region-classes", help="Renames the regions' classes, as Tumour=A+B,Ignore=Fold."),
 ]
 Unmarked = Annotated[
-    Literal["auto", "negative", "skip"],
+    Literal["auto", "negative", "skip"] | None,
     Option(
         "--unmarked",
         help="When maps are scored, whether unmarked patches are other tissue or are skipped. auto "

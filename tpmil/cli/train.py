@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from tpmil.cli.options import (
+    Annotations,
     Classes,
     Device,
     EncoderName,
@@ -15,6 +16,8 @@ from tpmil.cli.options import (
     Mpp,
     Out,
     PatchSize,
+    RegionClasses,
+    Unmarked,
 )
 from tpmil.cli.startup import lasting_imports
 
@@ -56,6 +59,9 @@ def train(
     splits: Annotated[
         Path | None, Option(help="A split file, or a folder of them, in place of --folds.")
     ] = None,
+    annotations: Annotations = None,
+    region_classes: RegionClasses = None,
+    unmarked: Unmarked = None,
     description: Annotated[str | None, Option(help="What the model is for; shown with it.")] = None,
     device: Device = "auto",
     workers: Annotated[
@@ -68,6 +74,9 @@ def train(
     input_size: InputSize = None,
 ) -> None:
     """Train and cross-validate a model. Run the same command again to resume.
+
+    With --annotations, marked patches train the prototypes too. With those and no --labels, they
+    alone make a model that maps tissue and gives no verdict.
 
     For features from another tool, --encoder, --mpp, --patch-size and --input-size say how they
     were made, so that the model can later analyse slides.

@@ -89,7 +89,9 @@ def gather_cohort(
         recipes.setdefault(member.recipe, member.path.name)
     synthetic = any(member.synthetic for member in members)
     notes += (
-        _unplaced(members, regions) + _copies(members) + _sample_notes(members, roster.normal_class)
+        _unused_regions(members, regions)
+        + _copies(members)
+        + _sample_notes(members, roster.normal_class)
     )
     used, patients = set(rows.slide_id), set(rows.case_id)
     others = {s: p for s, p in sheet.patients.items() if p in patients and s not in used}
@@ -178,13 +180,20 @@ def _sample_notes(members: list[LabelledSlide], normal_class: str | None) -> lis
     return [note] * bool(slides)
 
 
-def _unplaced(members: list[LabelledSlide], regions: Regions) -> list[str]:
-    names = [m.slide_id for m in members if regions.get(m.slide_id) and not m.regions]
-    note = (
-        f"The regions of {counted(len(names), 'slide')} are not used, not even to ignore tissue, "
-        f"because their features do not say where the patches lie: {listed(names, 3)}."
-    )
-    return [note] * bool(names)
+def _unused_regions(members: list[LabelledSlide], regions: Regions) -> list[str]:
+    reasons: dict[str, list[str]] = {}
+    for member in members:
+        if len(member.regions) < len(regions.get(member.slide_id, ())):
+            reason = (
+                "not even to ignore tissue, because the features do not say where the patches lie"
+                if member.kept is None
+                else "because they mostly miss the tissue, as if they were drawn on another slide"
+            )
+            reasons.setdefault(reason, []).append(member.slide_id)
+    return [
+        f"The regions of {counted(len(names), 'slide')} are not used, {reason}: {listed(names, 3)}."
+        for reason, names in reasons.items()
+    ]
 
 
 def _copies(members: list[LabelledSlide]) -> list[str]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tpmil.annotations.annotation import Annotation
-from tpmil.annotations.patches import ignored, patch_classes
+from tpmil.annotations.patches import ignored, misplaced, patch_classes
 from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
@@ -33,8 +33,8 @@ class LabelledSlide:
     `shuffled` is a large slide's copy: its standardised features in float16, in random order. Any
     run of its rows is a random sample that costs one read, whichever tool wrote the original.
 
-    The patches that its `regions` ignore are no part of it, and `kept` are the rows of its file
-    that remain. `marks` has the rows that are marked as each prototype, as `FeatureReader` counts.
+    Its `regions` leave out `ignored` patches, and `kept` are the rows of its file that remain.
+    `marks` has the rows that are marked as each prototype, numbered as `FeatureReader` takes them.
     """
 
     slide_id: str
@@ -51,6 +51,7 @@ class LabelledSlide:
     shuffled: Path | None = None
     regions: tuple[Annotation, ...] = field(default=(), repr=False, compare=False)
     kept: Rows | None = field(default=None, repr=False, compare=False)
+    ignored: int = 0
     marks: dict[int, Rows] = field(default_factory=dict, repr=False, compare=False)
 
     def bag(self) -> Bag:
@@ -76,10 +77,15 @@ def read_member(
 ) -> LabelledSlide:
     """Read a slide's feature file. If the slide is large, its shuffled copy goes to `copy`.
 
-    `regions` are dropped if the file does not say where its patches lie.
+    `regions` are dropped if the file does not say where its patches lie, and marks that mostly miss
+    the tissue.
     """
     bag, kept, classes = read_bag(path), None, np.empty(0, np.int64)
+    whole, checksum = len(bag), zlib.crc32(np.ascontiguousarray(bag.features.numpy()).data)
     if regions and bag.grid is not None:
+        # A small region may well miss every patch of a sample.
+        if not bag.sampled_from and misplaced(regions, bag.grid):
+            regions = tuple(each for each in regions if not each.is_mark)
         kept = np.flatnonzero(~ignored(regions, bag.grid))
         if not len(kept):
             raise TPMILError(
@@ -87,14 +93,15 @@ def read_member(
             )
         bag, classes = bag.select(kept), patch_classes(regions, bag.grid[kept], prototypes)
     features = np.ascontiguousarray(bag.features.numpy())
-    mean, checksum = features.mean(0), zlib.crc32(features.data)
+    mean = features.mean(0)
     centred = features - mean
     variance = np.einsum("md,md->d", centred, centred) / len(bag)
     statistics = len(bag), mean, variance, checksum
     origin = bag.recipe, bag.synthetic, bool(bag.sampled_from)
     member = LabelledSlide(slide_id, case_id, label, path, *statistics, *origin)
     if kept is not None:
-        member = replace(member, regions=regions, kept=kept, marks=rows_by_class(classes))
+        member = replace(member, regions=regions, kept=kept, ignored=whole - len(bag))
+        member = replace(member, marks=_by_class(classes))
     if copy is None or len(bag) <= LARGE_BAG:
         return member
     # Standardised first, because float16 would lose features that are huge or have a large offset.
@@ -110,11 +117,11 @@ def read_member(
             f"The disk of {copy.parent} is full. While it runs, training needs room there for a "
             "half-precision copy of the features. Free some, or put the run on another disk."
         ) from error
-    marks = rows_by_class(classes[order]) if member.marks else {}
+    marks = _by_class(classes[order]) if member.marks else {}
     return replace(member, shuffled=copy, marks=marks)
 
 
-def rows_by_class(classes: Rows) -> dict[int, Rows]:
+def _by_class(classes: Rows) -> dict[int, Rows]:
     """From what `patch_classes` gives."""
     return {n: np.flatnonzero(classes == n) for n in np.unique(classes[classes >= 0]).tolist()}
 

@@ -16,7 +16,7 @@ from tpmil.files import replacing
 from tpmil.limits import check_size
 from tpmil.model.calibration import Calibration
 from tpmil.model.model import METHOD_TITLES, Description, Model, Reference
-from tpmil.model.network import Network, MapNetwork
+from tpmil.model.network import MapNetwork, Network
 
 FORMAT_VERSION = 2
 MAX_BYTES = 10**9

@@ -122,7 +122,7 @@ def _tissue(
 ) -> Bag | None:
     """Ignored patches are among them, so that deleting their region encodes nothing either."""
     if task.record.features:
-        return _given_features(task, slide)
+        return given_features(task, slide)
     assert slide
     recipe = task.model.recipe
     with suppress(NoTissue) if includes_tissue(task) else nullcontext():
@@ -142,7 +142,7 @@ def _refuse_normal_sample(analysis: Analysis, task: SlideTask) -> None:
         )
 
 
-def _given_features(task: SlideTask, slide: Slide | None) -> Bag:
+def given_features(task: SlideTask, slide: Slide | None) -> Bag:
     """The task's feature file, which must be of this very slide at its present scale."""
     path = task.record.features
     assert path

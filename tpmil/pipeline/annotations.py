@@ -48,7 +48,9 @@ def annotations_of(
     saved = saved_annotations((record.source for record in records), changing_results=bool(folder))
     files, notes = _match_files(folder, records) if folder else ({}, [])
     read = {
-        r.source: read_annotations(files[r.source], _scan(r)) for r in records if r.source in files
+        r.source: read_annotations(files[r.source], read_scan(r))
+        for r in records
+        if r.source in files
     }
     if skipped := sum((each.skipped for each in read.values()), Counter[str]()):
         notes.append(skipped_note(skipped))
@@ -81,7 +83,7 @@ def skipped_note(skipped: Mapping[str, int]) -> str:
     return f"Objects that are not regions are left out: {listed(kinds)}."
 
 
-def _scan(record: SlideRecord) -> Scan:
+def read_scan(record: SlideRecord) -> Scan:
     # A slide that cannot be opened fails with that error when its turn comes.
     with suppress(TPMILError, OSError):
         if record.slide:

@@ -18,6 +18,7 @@ from tpmil.model.run import ROLES, SETTINGS, model_path, read_settings
 from tpmil.names import barcode_site
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.train_options import TrainOptions, tidied
+from tpmil.pipeline.train_regions import ANNOTATIONS
 from tpmil.tables import read_table
 from tpmil.training.methods import METHODS
 from tpmil.training.plan import COHORT, cohort_digest
@@ -62,12 +63,28 @@ class EarlierRun:
             options["epochs"] = self.settings["epochs"]
         if not recorded:
             options["folds"] = self.settings["folds"] if self.settings["folds"] > 1 else None
+        # The run's own copy stands in for its annotations, and has the names that they were given.
+        void.add("annotations")
+        if not self.given.get("annotations"):
+            void.add("region_classes")
         if "features" in self.given:
             void.update(_OF_RECIPE)
         if "folds" in self.given or self._regroups:
             void.add("splits")
         known = {field.name for field in fields(TrainOptions)} - void
         return {"labels": []} | tidied({k: v for k, v in options.items() if k in known})
+
+    @property
+    def regions(self) -> Path | None:
+        """The run whose copy of the regions to take, unless others were asked for."""
+        if "annotations" in self.given:
+            return None
+        if self.settings.get("regions") and not (self.path / ANNOTATIONS).is_dir():
+            raise TPMILError(
+                f"{self.path.name} had regions, and its folder {ANNOTATIONS} is gone. Give them "
+                'with --annotations, or train without any by --annotations "".'
+            )
+        return self.path
 
     def sheet(self, options: TrainOptions) -> Sheet | None:
         """Its own cohort, or None if the options ask for what only the label sheets can tell."""

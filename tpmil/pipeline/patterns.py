@@ -144,11 +144,11 @@ def _carry_results_over(tasks: Sequence[SlideTask], new: Model, progress: Progre
     for done, task in enumerate(analysed):
         progress(Progress("Drawing the maps again", done, len(analysed)))
         with suppress(TPMILError, OSError):  # Its own analysis will say what is wrong.
-            if task.record.features or _is_encoded(task):
+            if task.record.features or is_encoded(task):
                 attempt(AnalyseJob(replace(task, scorer=Scorer(new))), ignore_progress)
 
 
-def _is_encoded(task: SlideTask) -> bool:
+def is_encoded(task: SlideTask) -> bool:
     with task.open() as slide:
         assert slide
         store = feature_store(slide, task.model.recipe, task.options, task.folders, ignore_progress)

@@ -13,7 +13,7 @@ from tpmil.cohort.sheets import read_sheet
 from tpmil.cohort.split_files import split_files
 from tpmil.evaluation.maps import describe_maps
 from tpmil.evaluation.sites import describe_sites, site_caution
-from tpmil.evaluation.summary import figure, summary_lines
+from tpmil.evaluation.summary import figure, outline_lines, summary_lines
 from tpmil.export.run_report import REPORT, write_run_report
 from tpmil.features.devices import choose_device, core_count, is_out_of_memory
 from tpmil.files import output_folder
@@ -23,8 +23,10 @@ from tpmil.phrases import counted
 from tpmil.pipeline.batch import Paths
 from tpmil.pipeline.like import EarlierRun
 from tpmil.pipeline.provenance import command_line, provenance
+from tpmil.pipeline.teach import teach_from_files
 from tpmil.pipeline.train_options import TrainOptions, tidied
 from tpmil.pipeline.train_preview import cautions, count_by, design_run
+from tpmil.pipeline.train_regions import RunRegions, are_exhaustive, keep_regions, region_notes
 from tpmil.progress import ProgressCallback, say
 from tpmil.progress_bar import progress_bar
 from tpmil.training.crossvalidation import train_run
@@ -49,6 +51,9 @@ def train(
     group_by: str | None = None,
     normal_class: str | None = None,
     splits: Path | str | None = None,
+    annotations: Path | str | None = None,
+    region_classes: ClassChoice | None = None,
+    unmarked: str | None = None,
     description: str | None = None,
     device: str = "auto",
     workers: int | None = None,
@@ -62,8 +67,11 @@ def train(
 
     An option that is None is that of the run that this is `like`, or else the command's default.
     Calling it again resumes the run in `out`. `progress` is called in place of printing.
+    With `annotations` and no `labels`, the regions alone teach a model that gives no verdict.
     """
     given = tidied(locals())
+    if annotations and not (labels or like):
+        return teach_from_files(given, progress)
     earlier = EarlierRun.read(given) if like else None
     options = TrainOptions.of(earlier.inherited() | given if earlier else given)
     chosen, folder = choose_device(options.device), options.out
@@ -77,9 +85,11 @@ def train(
         output_folder(folder),
         scratch_folder(folder) as scratch,
     ):
+        regions = RunRegions(options, earlier.regions if earlier else None)
         cohort = gather_cohort(
-            options.features, sheet, options.normal_class, options.recipe, report, scratch
+            options.features, sheet, options.normal_class, options.recipe, report, scratch, regions
         )
+        cohort = replace(cohort, notes=(*cohort.notes, *region_notes(cohort, options.settings)))
         cohort = earlier.matched(cohort) if earlier else cohort
         say(report, *(f"Note: {note}" for note in cohort.notes))
         design = design_run(cohort.rows, cohort.sites, cohort.groups, options, earlier)
@@ -88,7 +98,9 @@ def train(
         warning = "" if held_out else site_caution(alone, held_out)
         say(report, *(f"Note: {note}" for note in notes))
         sources += split_files(options.splits) if options.splits and design.from_files else ()
-        record = provenance(command_line("train", given), asdict(options), sources)
+        record = provenance(
+            command_line("train", given), asdict(options), [*sources, *regions.files]
+        )
         plan = RunPlan(
             folder,
             cohort,
@@ -99,11 +111,13 @@ def train(
             (*cohort.notes, *notes, *filter(None, [warning])),
             options.group_by,
             record | {"device": str(chosen)},
+            are_exhaustive(cohort, options),
         )
         workers = workers or _default_workers(len(parts), chosen)
         say(report, open_run_folder(plan), *_describe_plan(plan), warning and f"Warning: {warning}")
+        keep_regions(cohort, folder)
         metrics = _train_with_fallback(plan, str(chosen), workers, report)
-        say(report, *_describe_results(metrics), *describe_maps(metrics))
+        say(report, *_describe_results(metrics), *describe_maps(metrics), *outline_lines(metrics))
         say(
             report, *describe_sites(metrics), site_caution(alone, held_out, metrics["auc"]["folds"])
         )

@@ -6,13 +6,22 @@ from typing import Any
 
 from tpmil.cohort.classes import classes_text
 from tpmil.errors import BadOption, check_option
+from tpmil.evaluation.outlines import UNMARKED_CHOICES
 from tpmil.features.catalogue import given_recipe
 from tpmil.features.recipe import Recipe
 from tpmil.model.run import Run
 from tpmil.pipeline.batch import absolute_paths
 from tpmil.training.methods import METHODS, Method
 
-_MAY_BE_EMPTY = "label_column", "classes", "group_by", "normal_class", "splits"
+_MAY_BE_EMPTY = (
+    "label_column",
+    "classes",
+    "group_by",
+    "normal_class",
+    "splits",
+    "annotations",
+    "region_classes",
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,9 @@ class TrainOptions:
     group_by: str | None = None
     normal_class: str | None = None
     splits: Path | None = None
+    annotations: Path | None = None
+    region_classes: str | None = None
+    unmarked: str = "auto"
     description: str = ""
     device: str = "auto"
     workers: int | None = None
@@ -42,6 +54,11 @@ class TrainOptions:
 
     def __post_init__(self) -> None:
         check_option("method", self.method, METHODS)
+        check_option("rule for unmarked patches", self.unmarked, UNMARKED_CHOICES)
+        if self.region_classes and not self.annotations:
+            raise BadOption(
+                "--region-classes renames the regions of --annotations. Give those too."
+            )
         for name, least in ("folds", 2), ("epochs", 1), ("seed", 0):
             if (value := getattr(self, name)) is not None and value < least:
                 raise BadOption(f"The {name} must be {least} or more, not {value}.")
@@ -75,10 +92,10 @@ def tidied(options: dict[str, Any]) -> dict[str, Any]:
             given[name] = absolute_paths(value)
         elif value == "" and name in _MAY_BE_EMPTY:
             given[name] = None
-        elif name in ("features", "out", "splits", "like"):
+        elif name in ("features", "out", "splits", "like", "annotations"):
             given[name] = (value.path if isinstance(value, Run) else Path(value)).absolute()
         elif name == "mpp":
             given[name] = float(value)
-        elif name == "classes":
+        elif name in ("classes", "region_classes"):
             given[name] = classes_text(value)
     return given

@@ -26,7 +26,17 @@ REQUEST = Path(INPUTS, "request.json")
 CPU_SAMPLE = 1000
 
 _OF_EXTRACT = "sample", "encoder", "precision", "device"
-_OF_TRAIN = "label_column", "classes", "normal_class", "group_by", "method", "folds", "device"
+_OF_TRAIN = (
+    "label_column",
+    "classes",
+    "normal_class",
+    "group_by",
+    "method",
+    "folds",
+    "annotations",
+    "unmarked",
+    "device",
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,8 @@ class TrainRequest:
     encoder: str | None = None
     precision: str | None = None
     device: str | None = None
+    annotations: Path | None = None
+    unmarked: str | None = None
 
     @property
     def extract_arguments(self) -> dict[str, Any]:
@@ -137,5 +149,6 @@ def load_request(path: Path) -> SavedRequest:
         "labels": tuple(out / INPUTS / Path(sheet).name for sheet in fields["labels"]),
         "features": Path(fields["features"]),
         "out": out,
+        "annotations": fields.get("annotations") and Path(fields["annotations"]),
     }
     return SavedRequest(TrainRequest(**fields), **content)

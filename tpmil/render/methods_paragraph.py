@@ -101,6 +101,12 @@ def _training(evaluation: Evaluation, run: Run, settings: dict[str, Any]) -> Ite
         )
     if column := settings.get("group_by"):
         yield f"No {column} of a test set was in its training or validation set."
+    if (about := run.model.description).marked_patches:
+        yield (
+            f"The prototypes also learnt from {counted(about.marked_patches, 'patch')} in regions "
+            f"drawn on {counted(about.marked_slides, 'slide')}, each fold only from those of its "
+            "training set."
+        )
     if settings["method"] == "mean":
         yield "The penalty with the lowest loss on the validation set was chosen."
     else:

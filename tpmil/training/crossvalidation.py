@@ -14,14 +14,14 @@ import numpy as np
 import pandas as pd
 
 from tpmil.analysis.scoring import Analysis, analyse_bag, calibrated
-from tpmil.cohort.members import FeatureReader, LabelledSlide, samples_among
+from tpmil.cohort.members import FeatureReader, LabelledSlide, marks_among, samples_among
 from tpmil.evaluation.calibration import fit_calibration
 from tpmil.evaluation.maps import map_areas, map_metrics
 from tpmil.evaluation.metrics import fold_metrics
+from tpmil.evaluation.outlines import outline_metrics
 from tpmil.evaluation.patients import write_patients
 from tpmil.evaluation.results import read_metrics
 from tpmil.evaluation.sites import site_metrics
-from tpmil.features.files import read_bag
 from tpmil.files import write_json
 from tpmil.model.calibration import LIST_SEPARATOR
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
@@ -31,11 +31,12 @@ from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
 from tpmil.tables import read_table, write_table
 from tpmil.training.loop import Epoch, TrainingConfig, best_epoch, fit
 from tpmil.training.mean import fit_mean
+from tpmil.training.outlines import outlined, read_maps, write_maps
 from tpmil.training.parallel import Task, run_tasks
 from tpmil.training.plan import UNFINISHED, RunPlan
 from tpmil.training.reference import make_reference
 
-_CURVE, _UNCALIBRATED = "curve.csv", "uncalibrated.safetensors"
+_CURVE, _MAPS, _UNCALIBRATED = "curve.csv", "maps.bin", "uncalibrated.safetensors"
 _FINAL_STATE = Path(UNFINISHED, "final_state.pt")
 
 
@@ -84,6 +85,9 @@ def cross_validate(
         "final_epochs": _final_config(plan, device).method.epochs,
         **site_metrics(predictions, plan.cohort.sites, classes),
     }
+    if plan.has_outlines:
+        held_out = (each for fold in folds for each in read_maps(_part(plan, fold, _MAPS), fold))
+        metrics |= outline_metrics(held_out, plan.cohort.prototypes, plan.exhaustive)
     write_table(history, plan.out / HISTORY)
     write_table(predictions, plan.out / PREDICTIONS)
     write_patients(predictions, classes, normal_class, plan.out)
@@ -108,14 +112,18 @@ def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallbac
     on_epoch = partial(_write_history, plan, fold, _CURVE)
     model, history = _train_model(plan, config, state, progress, on_epoch)
     _write_history(plan, fold, HISTORY, history)
-    answers = []
+    answers, maps = [], []
     # Fixed splits may leave slides that no fold tests. Those that validate serve to calibrate.
     untested = set(split.val).difference(*(each.test for each in plan.splits))
     for member in cohort.select([*split.test, *sorted(untested)]):
         progress(Progress("Testing", 1, 1))
         # From the slide's own file, so that this is the answer that the app will give.
-        analysis = analyse_bag(read_bag(member.path), model)
+        analysis = analyse_bag(member.bag(), model)
         answers.append(_answer(member, analysis, fold))
+        if member.slide_id in split.test and (scored := outlined(plan, member, analysis)):
+            maps.append(scored)
+    if plan.has_outlines:
+        write_maps(maps, _part(plan, fold, _MAPS))
     write_table(pd.DataFrame(answers), _part(plan, fold, PREDICTIONS))
     write_checkpoint(model, _part(plan, fold, _UNCALIBRATED))
     state.unlink(missing_ok=True)
@@ -192,6 +200,9 @@ def _train_model(
     patients = len({member.case_id for member in seen})
     about = Description(plan.description, len(seen), patients, synthetic=cohort.synthetic)
     sample, sampled_slides = samples_among(seen)
+    if plan.method.learns_marks:
+        patches, slides = marks_among(config.train)
+        about = replace(about, marked_patches=patches, marked_slides=slides)
     model = Model(
         result.network,
         cohort.classes,

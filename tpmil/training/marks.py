@@ -9,7 +9,7 @@ from torch import Tensor
 from tpmil.analysis.patch_embedding import even_shares
 from tpmil.cohort.members import FeatureReader, LabelledSlide
 
-PER_STEP = 16
+PER_STEP = 32
 _PER_PROTOTYPE = 4096  # A run draws no more than a few times as many.
 
 

@@ -7,17 +7,21 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from tpmil.annotations.annotation import identity_of
 from tpmil.cohort.cohort import Cohort
 from tpmil.cohort.members import samples_among
 from tpmil.cohort.splits import Split
 from tpmil.errors import TPMILError
+from tpmil.evaluation.outlines import SKIP
 from tpmil.evaluation.sites import holds_sites_out
 from tpmil.files import write_json
+from tpmil.model.model import NEGATIVE
 from tpmil.model.run import FINAL_MODEL, FORMAT_VERSION, SETTINGS, fold_path, read_settings
 from tpmil.tables import write_table
 from tpmil.training.methods import Method
@@ -38,7 +42,10 @@ class OtherRun(TPMILError):
 
 @dataclass(frozen=True)
 class RunPlan:
-    """All that decides a run's result, and the folder that it goes to."""
+    """All that decides a run's result, and the folder that it goes to.
+
+    If its outlines are `exhaustive`, the scores by patch count unmarked patches as other tissue.
+    """
 
     out: Path
     cohort: Cohort
@@ -49,6 +56,12 @@ class RunPlan:
     notes: tuple[str, ...] = ()
     group_by: str | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
+    exhaustive: bool = False
+
+    @cached_property
+    def has_outlines(self) -> bool:
+        """Whether there is a map to score, and something to score it against."""
+        return self.method.has_prototypes and any(member.marks for member in self.cohort.members)
 
 
 @contextmanager
@@ -107,6 +120,7 @@ def _refuse_other_files(out: Path) -> None:
 
 def _settings(plan: RunPlan) -> dict[str, Any]:
     cohort, training = plan.cohort, asdict(plan.method)
+    regions = [(m.slide_id, identity_of(m.regions)) for m in cohort.members if m.regions]
     return {
         "format": FORMAT_VERSION,
         "method": training.pop("name"),
@@ -125,6 +139,8 @@ def _settings(plan: RunPlan) -> dict[str, Any]:
         "description": plan.description,
         "features": str(cohort.folder.resolve()),
         "cohort": cohort_digest(cohort),
+        "regions": _digest(regions) if regions else None,
+        "unmarked": (NEGATIVE if plan.exhaustive else SKIP) if plan.has_outlines else None,
         "splits": _digest([asdict(split) for split in plan.splits]),
         "left_out": Counter(cohort.left_out.values()),
         "notes": plan.notes,

@@ -8,7 +8,9 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -23,21 +25,21 @@ _DIRECTIONS = 64
 _REFERENCE = 100  # Patches of each class.
 # The rest are the correction's. docs/teaching.md explains them.
 _MARGIN = 4.0
-_ANCHOR_WEIGHT = 3.0
-_PENALTY = 0.01
+_PENALTY = 0.1
 _STEPS = 40
 
 
 @dataclass(frozen=True)
 class Examples:
     """`marked` has the features [N, D] of each class, and `unmarked` those of other patches of the
-    same `slides`.
+    same `slides`. `notes` say what could not be used.
     """
 
     marked: dict[str, Tensor]
     unmarked: Tensor
     slides: int
     recipe: Recipe
+    notes: tuple[str, ...] = ()
 
 
 def taught_model(examples: Examples, base: Model | None = None) -> Model:
@@ -47,11 +49,8 @@ def taught_model(examples: Examples, base: Model | None = None) -> Model:
     names = list(dict.fromkeys([*known, *sorted(examples.marked, key=natural_order)]))
     names.sort(key=lambda name: name == NEGATIVE)
     if len(names) < 2 or not examples.marked:
-        raise TPMILError(
-            "Teaching needs a region that covers a patch."
-            if base
-            else "Teaching needs regions of at least two classes, each of which covers a patch."
-        )
+        wanted = "a region that covers" if base else "regions of two classes that each cover"
+        raise TPMILError(" ".join([f"Teaching needs {wanted} half of a patch.", *examples.notes]))
     features = torch.cat(list(examples.marked.values()))
     labels = torch.cat([torch.full([len(f)], names.index(n)) for n, f in examples.marked.items()])
     kept = [each[:: -(-len(each) // _REFERENCE)] for each in examples.marked.values()]
@@ -65,8 +64,7 @@ def taught_model(examples: Examples, base: Model | None = None) -> Model:
     # A few slides cannot say what an unfamiliar one is. These only hold each class's place in a UMAP.
     reference = Reference(torch.cat(kept), network.std, sys.float_info.max)
     about = Description(text, marked_patches=len(features), marked_slides=examples.slides)
-    recipe = base.recipe if base else examples.recipe
-    return Model(network, (), TAUGHT, recipe, None, reference, about, tissues=tuple(names))
+    return Model(network, (), TAUGHT, examples.recipe, None, reference, about, tissues=tuple(names))
 
 
 def _discriminant(features: Tensor, labels: Tensor, unmarked: Tensor) -> MapNetwork:
@@ -148,23 +146,25 @@ def _fit_offsets(
 
     An anchor's loss is bounded, so that those which share a corrected mistake can be given up.
     """
-    weight = torch.zeros(logits.shape[1], x.shape[1], requires_grad=True)
-    bias = torch.zeros(logits.shape[1], requires_grad=True)
-    marks, even = len(labels), 1 / labels.bincount(minlength=logits.shape[1]).clamp_min(1)
-    optimiser = torch.optim.LBFGS([weight, bias], max_iter=_STEPS, line_search_fn="strong_wolfe")
+    # Not torch's own, since making any of its optimisers imports its compiler, for over a second.
+    from scipy.optimize import minimize
 
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        now = logits + torch.addmm(bias, x, weight.T)
+    shape = logits.shape[1], x.shape[1] + 1
+    marks, even = len(labels), 1 / labels.bincount(minlength=logits.shape[1]).clamp_min(1)
+
+    def loss(values: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        layer = torch.tensor(values.reshape(shape), dtype=x.dtype, requires_grad=True)
+        now = logits + torch.addmm(layer[:, -1], x, layer[:, :-1].T)
         lost = (now[marks:].softmax(1) - anchored).square()
         value = cross_entropy(now[:marks], labels, even)
-        value = value + _ANCHOR_WEIGHT * lost.sum() / max(1, len(lost))
-        value = value + _PENALTY * (weight.square().sum() + bias.square().sum())
-        value.backward()
-        return value
+        value = value + lost.sum() / max(1, len(lost))
+        value = value + _PENALTY * layer.square().sum()
+        return value.item(), torch.autograd.grad(value, layer)[0].double().numpy().ravel()
 
-    optimiser.step(loss)
-    return weight.detach(), bias.detach()
+    start, limit = np.zeros(shape).ravel(), {"maxiter": _STEPS}
+    best = minimize(loss, start, method="L-BFGS-B", jac=True, options=limit).x
+    layer = torch.tensor(best.reshape(shape), dtype=x.dtype)
+    return layer[:, :-1], layer[:, -1]
 
 
 def _floor(network: Network) -> Tensor | float:

@@ -10,7 +10,7 @@ from tpmil.features.devices import fastest_dtype
 from tpmil.training.objective import Loss, Objective, Sample, soft_labels
 
 PATCH_WEIGHT = 3
-MARK_WEIGHT = 0.5
+MARK_NOISE = 2  # In standard deviations of each feature.
 SUSPECT_EVERY = 9  # One patch in nine is a suspect: 32 of a step's 256 drawn and 32 remembered.
 
 
@@ -68,10 +68,14 @@ class TiedObjective(Objective):
         return (weight * cross_entropy(logits, labels, reduction="none") + pull) @ weights
 
     def marked_loss(self, features: Tensor, prototypes: Tensor) -> Tensor:
-        """For patches [N, D] whose `prototypes` [N] are known."""
-        hidden = self.network.before_relu(features)
+        """For patches [N, D] whose `prototypes` [N] are known.
+
+        They are few and seen again and again, so noise keeps them from being learnt by heart.
+        """
+        noise = MARK_NOISE * self.network.std * torch.randn_like(features)
+        hidden = self.network.before_relu(features + noise)
         squared = self.squared_distances(self._dropout_mask(hidden) * hidden.relu())
-        return MARK_WEIGHT * cross_entropy(-squared / math.sqrt(hidden.shape[1]), prototypes)
+        return cross_entropy(-squared / math.sqrt(hidden.shape[1]), prototypes)
 
     def patch_labels(self, logits: Tensor, is_suspect: Tensor, label: int) -> Tensor:
         """y gives the slide's class sigmoid(z_own − z_negative − ln γ).

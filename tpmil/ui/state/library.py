@@ -184,6 +184,7 @@ class Library:
         """Refuse to train on any file that could not be opened here."""
         if self.is_shared:
             self.allowlist.check(request.folder, request.features, request.out, *request.labels)
+            self.allowlist.check(request.annotations)
             self.allowlist.check(*(part for slide in request.slides for part in slide_parts(slide)))
             self.allowlist.check(*find_files([request.features], FEATURE_SUFFIXES))
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -13,11 +13,14 @@ from threading import Lock
 
 import pandas as pd
 
+from tpmil.annotations.annotation import Annotation, identity_of
+from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.files import write_json
 from tpmil.jobs.queue import JobQueue, JobState
 from tpmil.model.run import FINAL_MODEL
 from tpmil.pipeline.train_job import TrainJob, failed_slides
+from tpmil.pipeline.train_regions import write_regions
 from tpmil.pipeline.train_request import (
     REQUEST,
     SavedRequest,
@@ -122,7 +125,7 @@ class Trainings:
 
     def folder_for_run(self, name: str) -> Path:
         """One that is not in use, and is called as nearly so as a folder can be."""
-        return next(path for path in _numbered(self._library.runs, name) if not path.exists())
+        return next(path for path in numbered(self._library.runs, name) if not path.exists())
 
     def folder_for_features(self, request: TrainRequest, slide_ids: Collection[str]) -> Path:
         """Runs on one folder of slides share it, until it holds a slide that is no longer there.
@@ -130,7 +133,7 @@ class Trainings:
         Each sample size has its own, since `extract` would add to the files of an earlier run.
         """
         key = key_of(request.folder, request.encoder, request.sample, request.precision)
-        folders = _numbered(self.features, f"{key[:6]} {request.folder.name}")
+        folders = numbered(self.features, f"{key[:6]} {request.folder.name}")
         present = set(slide_ids)
         return next(f for f in folders if all(p.stem in present for p in f.glob("[!.]*.h5")))
 
@@ -140,6 +143,18 @@ class Trainings:
         if not path.exists():
             write_table(labels, path)
         return path
+
+    def annotations_of(self, regions: Mapping[SlideRecord, Sequence[Annotation]]) -> Path:
+        """Regions from the app, as a folder that never changes."""
+        key = key_of(
+            sorted((each.slide_id, each.key, identity_of(regions[each])) for each in regions)
+        )
+        folder = self._library.workspace / "annotations" / f"regions-{key[:8]}"
+        with self._lock:
+            write_regions(
+                regions, folder, sorted({r.name for own in regions.values() for r in own})
+            )
+        return folder
 
     def _check(self, request: TrainRequest) -> None:
         if not self.allowed:
@@ -179,7 +194,7 @@ class Trainings:
         return state or JobState("cancelled")
 
 
-def _numbered(parent: Path, name: str) -> Iterator[Path]:
+def numbered(parent: Path, name: str) -> Iterator[Path]:
     name = _UNFIT_FOR_NAMES.sub("-", name)[:_LONGEST_NAME].strip(". ") or "Model"
     return (parent / (f"{name} {number}" if number > 1 else name) for number in count(1))
 

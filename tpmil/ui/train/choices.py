@@ -8,6 +8,7 @@ import streamlit as st
 from tpmil.cohort.classes import MOST_CLASSES
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
+from tpmil.evaluation.outlines import SKIP
 from tpmil.export.tables import review_table
 from tpmil.features.catalogue import CATALOGUE
 from tpmil.features.recipe import DEFAULT_ENCODER
@@ -16,6 +17,7 @@ from tpmil.model.run import is_run
 from tpmil.names import name_key, natural_order, usual_normal_class
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.train_request import TrainRequest, classes_option
+from tpmil.store.annotations import saved_annotations
 from tpmil.training.methods import METHODS
 from tpmil.ui.shared import choosers, markup
 from tpmil.ui.shared.file_browser import browse
@@ -112,6 +114,35 @@ def labels(slides: Slides) -> Labelled | None:
         group_by=library().label_columns(paths).site if held_out else None,
     )
     return Labelled(request, tuple(slides.records[name] for name in sorted(rows.slide_id)))
+
+
+def with_regions(slides: Slides, labelled: Labelled) -> TrainRequest:
+    """The regions drawn in the app go into a folder, so that the command names all that it uses."""
+    saved = saved_annotations(record.source for record in labelled.records)
+    marked = [own for own in saved.values() if any(each.is_mark for each in own)]
+    count = counted(sum(each.is_mark for own in marked for each in own), "region")
+    learns = bool(marked) and st.checkbox(
+        f"Learn from the {count} drawn on {counted(len(marked), 'slide')}",
+        help="Those of one of the classes, or of Other tissue, teach the map. A patient's regions "
+        "are hidden from the model that tests them. Ignore regions always count.",
+        **address.widget("marks", True),
+    )
+    regions = {
+        # The files are read beside the features, which may know less than the slide does.
+        SlideRecord(features=record.features) if slides.features else record: used
+        for record in labelled.records
+        if (
+            used := [
+                each
+                for each in saved.get(record.source, ())
+                if each.changes_result or (learns and each.is_mark)
+            ]
+        )
+    }
+    if not regions:
+        return labelled.request
+    # Nobody promised to outline all the tumour.
+    return replace(labelled.request, annotations=trainings().annotations_of(regions), unmarked=SKIP)
 
 
 def advanced(request: TrainRequest, encodes: bool) -> TrainRequest:

@@ -1,0 +1,185 @@
+"""From regions on slides to a model that maps them. It takes stored features, and never encodes."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tpmil.analysis.patch_embedding import even_shares
+from tpmil.analysis.scoring import check_fit
+from tpmil.annotations.annotation import Annotation, class_title, prototype_name
+from tpmil.annotations.patches import UNMARKED, patch_classes
+from tpmil.cohort.classes import MOST_CLASSES
+from tpmil.cohort.records import make_records
+from tpmil.errors import BadOption, TPMILError, explain
+from tpmil.features.bag import Bag
+from tpmil.features.files import find_feature_files, read_bag
+from tpmil.features.recipe import Recipe
+from tpmil.files import output_folder
+from tpmil.jobs.job import attempt
+from tpmil.model.checkpoint import write_checkpoint
+from tpmil.model.model import TAUGHT, Model
+from tpmil.model.run import FINAL_MODEL, Run, load_model
+from tpmil.phrases import counted, listed
+from tpmil.pipeline.analyse import AnalyseJob, given_features
+from tpmil.pipeline.annotations import annotations_of
+from tpmil.pipeline.patterns import is_encoded
+from tpmil.pipeline.regions import includes_tissue
+from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.train_options import TrainOptions
+from tpmil.progress import Progress, ProgressCallback, ignore_progress, say
+from tpmil.progress_bar import progress_bar
+from tpmil.render.map_words import map_words
+from tpmil.store.features import FeatureStore
+from tpmil.training.teaching import Examples, taught_model
+
+_MOST_MARKED, _MOST_UNMARKED = 512, 1024  # Of each class, and in all. More would only be slower.
+_WITHOUT_LABELS = (
+    *("features", "annotations", "region_classes", "out", "description", "device"),
+    *("encoder", "mpp", "patch_size", "input_size"),
+)
+
+Regions = Sequence[Annotation]
+
+
+def teach_from_files(given: Mapping[str, object], progress: ProgressCallback | None) -> Run:
+    """What `train` does when it has annotations and no labels."""
+    if extra := [f"--{name.replace('_', '-')}" for name in given if name not in _WITHOUT_LABELS]:
+        raise BadOption(f"Without --labels there is no use for {listed(extra)}.")
+    options = TrainOptions.of({**given, "labels": []})
+    if not (records := make_records(list(find_feature_files(options.features).values()))):
+        raise TPMILError(f"There are no feature files in {options.features}.")
+    found = annotations_of(records, options.annotations, region_classes=options.region_classes)
+    with progress_bar(progress) as report, output_folder(options.out):
+        if any(options.out.glob("[!.]*")):
+            raise TPMILError(f"{options.out} is already in use.", "Choose a new folder with --out.")
+
+        def slides() -> Iterator[tuple[Bag, Regions]]:
+            for done, (path, regions) in enumerate(found.regions.items()):
+                report(Progress("Reading features", done, len(found.regions)))
+                yield read_bag(path), regions
+
+        say(report, *(f"Note: {note}" for note in found.notes))
+        names = class_names(found.regions.values())
+        examples = gather_examples(slides(), len(found.regions), names, options.recipe)
+        say(report, *(f"Note: {note}" for note in examples.notes))
+        model = taught_model(examples)
+        about = replace(model.description, text=options.description or model.description.text)
+        write_checkpoint(replace(model, description=about), options.out / FINAL_MODEL)
+        for name, features in examples.marked.items():
+            say(report, f"{class_title(name)}: {counted(len(features), 'patch')}")
+        say(report, map_words(TAUGHT).no_verdict, f"It is {options.out / FINAL_MODEL}.")
+    return load_model(options.out / FINAL_MODEL)
+
+
+def teach(slides: Mapping[SlideTask, Regions], base: Model | None, path: Path) -> tuple[str, ...]:
+    """Write the model of these slides' regions to `path`, and return what it had to leave out.
+
+    With a `base`, it is that model's map, corrected.
+    """
+    notes = []
+
+    def stored() -> Iterator[tuple[Bag, Regions]]:
+        for task, regions in slides.items():
+            try:
+                bag = _stored_features(task)
+                if base:
+                    check_fit(bag, base)
+                yield bag, regions
+            except (TPMILError, OSError) as error:
+                notes.append(f"The regions of {task.record.name} are not used. {explain(error)}")
+
+    try:
+        names = class_names(slides.values(), base)
+        examples = gather_examples(stored(), len(slides), names, base.recipe if base else Recipe())
+        write_checkpoint(taught_model(examples, base), path)
+    except TPMILError as error:
+        raise TPMILError(" ".join([error.message, *notes[:3]])) from error
+    return *notes, *examples.notes
+
+
+def score_if_stored(task: SlideTask) -> None:
+    """Here and now, since a worker may be busy or not yet started. The queue does the others."""
+    with suppress(TPMILError, OSError):
+        is_stored = task.record.features or (task.model.recipe.weights and is_encoded(task))
+        if is_stored and not includes_tissue(task):
+            attempt(AnalyseJob(task), ignore_progress)
+
+
+def class_names(slides: Iterable[Regions], base: Model | None = None) -> dict[str, str]:
+    """The prototype that each spelling of a class stands for."""
+    known, names = list(base.classes or base.prototypes) if base else [], {}
+    for name in dict.fromkeys(each.name for own in slides for each in own if each.is_mark):
+        names[name] = prototype_name(name, known, base.normal_class if base else None)
+        known.append(names[name])
+    return names
+
+
+def gather_examples(
+    slides: Iterable[tuple[Bag, Regions]], count: int, names: Mapping[str, str], recipe: Recipe
+) -> Examples:
+    """An even sample of the marked and of the unmarked patches of `count` slides, read in turn."""
+    classes, rng = list(dict.fromkeys(names.values())), np.random.default_rng(0)
+    if len(classes) > MOST_CLASSES:
+        raise TPMILError(f"The regions have {len(classes)} classes. The limit is {MOST_CLASSES}.")
+    limits = dict.fromkeys(range(len(classes)), _MOST_MARKED) | {UNMARKED: _MOST_UNMARKED}
+    parts: dict[int, list[Tensor]] = {place: [] for place in limits}
+    unplaced, used, width = [], 0, 0
+    for bag, regions in slides:
+        if bag.grid is None:
+            unplaced.append(bag.slide_id)
+            continue
+        width = width or bag.features.shape[1]
+        if bag.recipe.conflicts(recipe) or bag.features.shape[1] != width:
+            raise TPMILError(
+                f"The features of {bag.slide_id} were made in another way than the others. "
+                "Extract every slide alike."
+            )
+        recipe = recipe.filled_from(bag.recipe)
+        spelt = [replace(each, name=names.get(each.name, each.name)) for each in regions]
+        marks = patch_classes(spelt, bag.grid, classes)
+        used += bool((marks >= 0).any())
+        for place, limit in limits.items():
+            rows = rng.permutation(np.flatnonzero(marks == place))
+            # Enough to make up for slides that lack the class, and few enough to keep in memory.
+            parts[place].append(bag.features[rows[: min(limit, max(32, 8 * limit // count))]])
+    samples = {place: _even(parts[place], limit) for place, limit in limits.items()}
+    marked = {name: samples[place] for place, name in enumerate(classes) if len(samples[place])}
+    notes = [
+        f"{text}: {listed(which)}."
+        for text, which in (
+            ("These features do not say where their patches lie, and are not used", unplaced),
+            (
+                "These classes are not learnt, since no region of theirs covers half of a patch",
+                [class_title(name) for name in classes if name not in marked],
+            ),
+        )
+        if which
+    ]
+    return Examples(marked, samples[UNMARKED], used, recipe, tuple(notes))
+
+
+def _even(parts: list[Tensor], limit: int) -> Tensor:
+    shares = even_shares(list(map(len, parts)), limit)
+    return torch.cat(
+        [part[:share] for part, share in zip(parts, shares, strict=True)] or [torch.empty(0)]
+    )
+
+
+def _stored_features(task: SlideTask) -> Bag:
+    """Of a slide that is still being encoded, those that there are so far."""
+    with task.open() as slide:
+        if task.record.features:
+            return given_features(task, slide)
+        assert slide
+        recipe = task.model.recipe
+        store = not recipe.gaps and FeatureStore(
+            slide, recipe, task.options.precision, task.folders
+        )
+        if not (bag := store and store.find()):
+            raise TPMILError("Its features are not stored. Open it, and wait for its map.")
+        return bag

@@ -1,0 +1,1 @@
+"""Teaching a model by drawing, beside the slide."""
