@@ -30,11 +30,12 @@ from tpmil.tables import read_table, write_table
 from tpmil.training.loop import TrainingConfig, best_epoch, fit
 from tpmil.training.methods import METHODS
 from tpmil.training.parallel import one_thread
+from tpmil.training.reference import make_reference
 
 VARIANTS = {"tpmil": METHODS["tpmil"], "paper": METHODS["paper"], **ABLATIONS}
 
 
-def train(patches, scenario, method, seed, final, marked):
+def train(patches, scenario, method, seed, final=False, marked=0):
     """A fold's model or, if `final`, that of all bags, trained for the fold's best epoch."""
     with TemporaryDirectory() as folder:
         cohort = mix_cohort(patches, scenario, seed, Path(folder), marked)
@@ -45,7 +46,9 @@ def train(patches, scenario, method, seed, final, marked):
             method = replace(method, epochs=best_epoch(result.history))
             config = TrainingConfig(cohort, cohort.members, (), method, (seed, 1))
             result = fit(config, FeatureReader())
-    return Model(result.network, cohort.classes, method.name, cohort.recipe, cohort.normal_class)
+        reference = make_reference(result.network, cohort.members, FeatureReader(), (seed,))
+    about = cohort.classes, method.name, cohort.recipe, cohort.normal_class
+    return Model(result.network, *about, reference)
 
 
 def patch_scores(call, scenario, test):

@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 import torch
 
+from tests.regions import full_grid
 from tpmil.cohort.cohort import gather_cohort
 from tpmil.cohort.sheets import read_sheet
+from tpmil.features.bag import Bag
+from tpmil.features.files import write_bag
 
 WIDTH = 16
 _TISSUES = ["normal", "A", "B", "C"]
@@ -31,6 +34,13 @@ def write_cohort(folder, labels=("A", "B"), patients=6, seed=0):
             torch.save(bag_of(label, rng), folder / "features" / f"{label}{number}.pt")
     sheet = pd.DataFrame(rows, columns=["slide_id", "case_id", "label"])
     sheet.to_csv(folder / "labels.csv", index=False)
+
+
+def write_mapped_slide(path, rows, rng, columns=4, **fields):
+    """A feature file with a row of patches of 100 px for each of the tissues in `rows`."""
+    features = torch.cat([patches(tissue, columns, rng) for tissue in rows])
+    write_bag(Bag(path.stem, features, full_grid(columns, len(rows)), **fields), path)
+    return path
 
 
 def load_cohort(folder, **options):

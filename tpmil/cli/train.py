@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from typer import Option
 
 from tpmil.cli.options import (
-    Annotations,
     Classes,
     Device,
     EncoderName,
@@ -59,7 +58,11 @@ def train(
     splits: Annotated[
         Path | None, Option(help="A split file, or a folder of them, in place of --folds.")
     ] = None,
-    annotations: Annotations = None,
+    # Not a path, which would read "" as this folder. An empty one undoes that of --like.
+    annotations: Annotated[
+        str | None,
+        Option(metavar="DIR", help="Regions to learn from: <slide_id>.geojson or .xml files."),
+    ] = None,
     region_classes: RegionClasses = None,
     unmarked: Unmarked = None,
     description: Annotated[str | None, Option(help="What the model is for; shown with it.")] = None,

@@ -89,7 +89,7 @@ def read_member(
         kept = np.flatnonzero(~ignored(regions, bag.grid))
         if not len(kept):
             raise TPMILError(
-                f"Ignore regions cover all of {slide_id}. Delete one, or take the slide's label away."
+                f"Ignore regions cover all of {slide_id}. Delete one, or leave the slide out."
             )
         bag, classes = bag.select(kept), patch_classes(regions, bag.grid[kept], prototypes)
     features = np.ascontiguousarray(bag.features.numpy())

@@ -50,8 +50,8 @@ class TrainJob:
             train(**self.request.train_arguments, progress=report)
         except OtherRun as error:
             raise TPMILError(
-                "The slides' features or Ignore regions have changed since this began, so it cannot "
-                "go on. Train a new model, for which nothing is encoded again."
+                "The slides' features or Ignore regions have changed since this began, so it "
+                "cannot go on. Train a new model, for which nothing is encoded again."
             ) from error
 
     def _encode(self, progress: ProgressCallback) -> None:

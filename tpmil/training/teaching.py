@@ -61,7 +61,7 @@ def taught_model(examples: Examples, base: Model | None = None) -> Model:
     else:
         network = _discriminant(features, labels, examples.unmarked)
         text = "A map of tissue, taught by drawing."
-    # A few slides cannot say what an unfamiliar one is. These only hold each class's place in a UMAP.
+    # A few slides cannot say what an unfamiliar one is. These hold the classes' places in a UMAP.
     reference = Reference(torch.cat(kept), network.std, sys.float_info.max)
     about = Description(text, marked_patches=len(features), marked_slides=examples.slides)
     return Model(network, (), TAUGHT, examples.recipe, None, reference, about, tissues=tuple(names))

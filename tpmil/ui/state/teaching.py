@@ -1,4 +1,4 @@
-"""The models that are taught in the app. Each is a new file, beside a note of where it came from."""
+"""The models that are taught in the app. Each is a new file, beside a note of its origin."""
 
 import json
 from collections.abc import Mapping, Sequence

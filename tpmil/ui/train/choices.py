@@ -42,10 +42,11 @@ class Slides:
 
 @dataclass(frozen=True)
 class Labelled:
-    """`records` are all the slides that have a label, whether or not its class is kept."""
+    """`records` are all the slides that have a label, and `kept` those whose label is kept."""
 
     request: TrainRequest
     records: tuple[SlideRecord, ...]
+    kept: tuple[SlideRecord, ...]
 
 
 def step(number: int, title: str) -> None:
@@ -113,12 +114,15 @@ def labels(slides: Slides) -> Labelled | None:
         normal_class=normal_class,
         group_by=library().label_columns(paths).site if held_out else None,
     )
-    return Labelled(request, tuple(slides.records[name] for name in sorted(rows.slide_id)))
+    records = (
+        tuple(map(slides.records.__getitem__, sorted(ids))) for ids in (rows.slide_id, chosen)
+    )
+    return Labelled(request, *records)
 
 
 def with_regions(slides: Slides, labelled: Labelled) -> TrainRequest:
     """The regions drawn in the app go into a folder, so that the command names all that it uses."""
-    saved = saved_annotations(record.source for record in labelled.records)
+    saved = saved_annotations(record.source for record in labelled.kept)
     marked = [own for own in saved.values() if any(each.is_mark for each in own)]
     count = counted(sum(each.is_mark for own in marked for each in own), "region")
     learns = bool(marked) and st.checkbox(
@@ -130,7 +134,7 @@ def with_regions(slides: Slides, labelled: Labelled) -> TrainRequest:
     regions = {
         # The files are read beside the features, which may know less than the slide does.
         SlideRecord(features=record.features) if slides.features else record: used
-        for record in labelled.records
+        for record in labelled.kept
         if (
             used := [
                 each
