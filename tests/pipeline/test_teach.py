@@ -59,7 +59,9 @@ def test_teaching_and_looking_at_its_effect_encode_nothing(tmp_path, encoded):
     encoded.clear()
     model, before = api.load_model(base).model, base.read_bytes()
     regions = [region("normal", 0, 0, 256, 256)]
-    (note,) = teach({task_for(each, base): regions for each in (marked, unopened)}, model, new)
+    slides = {task_for(each, base): regions for each in (marked, unopened)}
+    slides[task_for(unlike, base)] = [region("Tumour", 0, 0, 5, 5)]  # It marks no patch.
+    note, _ = teach(slides, model, new)
     assert note.startswith("The regions of 3 are not used. Its features are not stored.")
     for slide in marked, unopened:
         score_if_stored(task_for(slide, new))

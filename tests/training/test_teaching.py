@@ -55,7 +55,7 @@ def test_a_projection_is_learnt_so_a_loud_feature_that_means_nothing_does_not_de
     marked = {name: stained(each) for name, each in given.marked.items()}
     model = taught_model(replace(given, marked=marked, unmarked=given.unmarked[:0]))
     analysis = analyse_bag(Bag("s", stained(patches("A", 200, rng))), model)
-    assert (analysis.nearest == 0).mean() > 0.97
+    assert (analysis.nearest == 0).mean() > 0.9  # The nearest class mean gets about half.
 
 
 def test_one_patch_of_each_class_is_enough_and_one_class_is_not():

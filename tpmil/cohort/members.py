@@ -91,7 +91,7 @@ def read_member(
             raise TPMILError(
                 f"Ignore regions cover all of {slide_id}. Delete one, or leave the slide out."
             )
-        bag, classes = bag.select(kept), patch_classes(regions, bag.grid[kept], prototypes)
+        classes, bag = patch_classes(regions, bag.grid[kept], prototypes), bag.select(kept)
     features = np.ascontiguousarray(bag.features.numpy())
     mean = features.mean(0)
     centred = features - mean

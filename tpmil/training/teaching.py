@@ -25,7 +25,8 @@ _DIRECTIONS = 64
 _REFERENCE = 100  # Patches of each class.
 # The rest are the correction's. docs/teaching.md explains them.
 _MARGIN = 4.0
-_PENALTY = 0.1
+_ANCHOR_WEIGHT = 0.3
+_PENALTY = 0.5
 _STEPS = 40
 
 
@@ -157,7 +158,7 @@ def _fit_offsets(
         now = logits + torch.addmm(layer[:, -1], x, layer[:, :-1].T)
         lost = (now[marks:].softmax(1) - anchored).square()
         value = cross_entropy(now[:marks], labels, even)
-        value = value + lost.sum() / max(1, len(lost))
+        value = value + _ANCHOR_WEIGHT * lost.sum() / max(1, len(lost))
         value = value + _PENALTY * layer.square().sum()
         return value.item(), torch.autograd.grad(value, layer)[0].double().numpy().ravel()
 
