@@ -119,7 +119,8 @@ def _corrected(
     first, second = before.topk(2, largest=False).values.T
     # Methods differ in their scale, so it is set by how clearly a typical patch has its class.
     temperature = (second - first).median().clamp_min(1e-6) / _MARGIN
-    mean, std = everything.mean(0), _spread(everything)
+    # Centred on the anchors, so that what pulls the marks one way does not push them the other.
+    mean, std = anchors.mean(0) if len(anchors) else old.mean, _spread(everything)
     anchored = (-before[count:] / temperature).softmax(1)
     weight, bias = _fit_offsets((everything - mean) / std, -squared / temperature, labels, anchored)
     # −|x − reach·eₖ|² / temperature is, but for what all classes share, 2·reach·xₖ / temperature.
