@@ -45,6 +45,13 @@ def state(task):
     return [(r.number, r.name, r.author, r.shape) for r in visible_regions(task)]
 
 
+def test_a_region_stays_its_authors_however_they_spell_their_name(task):
+    send(task, "add", 0, 0, 100, 100, name="Tumour", author="Dr. Ng")
+    assert [listing(task, (), name)[0]["isMine"] for name in ("dr ng", "Dr Roy")] == [True, False]
+    send(task, "edit", number=1, name="Stroma", author="dr ng")
+    assert state(task)[0][1:3] == ("Stroma", "Dr. Ng")
+
+
 def test_every_change_gives_the_change_that_undoes_it(task):
     steps = [
         ("add", (0, 0, 100, 100), {"name": " tumour "}, 10_000),

@@ -11,6 +11,7 @@ from tests.browsing import (
     address,
     browse_for_model,
     downloaded,
+    drag,
     go_to,
     href,
     new_page,
@@ -21,7 +22,9 @@ from tests.browsing import (
 )
 from tests.drawing import PINK, PURPLE, draw, write_slide
 from tests.models import write_colour_model
+from tests.regions import region
 from tests.store.test_reviews import REVIEW
+from tpmil.store.annotations import add_annotations
 from tpmil.store.reviews import save_review
 
 SHEET = "slide_id,case_id,label\na,P1,Label-of-a\nb,P1,Label-of-b\nc,P2,Label-of-c\n"
@@ -140,13 +143,22 @@ class Traffic:
         return {name for name, text in secrets.items() if any(map(text.search, self.received))}
 
 
-def tour(page, url):
-    """Each page, each tab of the Viewer, Next, Back and a reload."""
+def tour(page, url, traffic, name):
+    """Each tab of the Viewer, a region, a download, another slide, Back, a reload and the list."""
     page.goto(url)
     shows(page, "a")
     for tab in page.locator(".st-key-side").get_by_role("tab").all():
         tab.click()
         settle(page)
+    page.get_by_role("tab", name="Export").click()
+    traffic.received.append(downloaded(page, "Regions (GeoJSON)").read_bytes())
+    read_as(page, name)
+    settle(page)
+    page.get_by_role("button", name="Draw a region").click()
+    expect(page.get_by_label("Class of new regions")).to_be_visible()
+    with page.expect_response(re.compile(r"/regions/\d+")):
+        drag(page, (400, 350), (600, 350), (600, 500))
+    page.keyboard.press("Escape")
     first = address(page)["slide"]
     page.locator(".case button").last.click()
     shows(page, "b")
@@ -165,7 +177,8 @@ def test_a_blind_reader_is_sent_nothing_that_is_hidden(app, browser, listed, tmp
         review = replace(
             REVIEW, reviewer="Dr Elsewhere", label="Their-class", note=f"Note-on-{name}"
         )
-        save_review(tmp_path / "scans" / f"{name}.tiff", review)
+        save_review(slide := tmp_path / "scans" / f"{name}.tiff", review)
+        add_annotations(slide, [region(f"Mark-on-{name}", 8, 8, 171, 93, author="Dr Drawer")])
     listed.get_by_role("button", name="Analyse all").click()
     expect(listed.locator(".prediction")).to_have_text(["Normal", "Tumour", "Normal"])
     pick(listed, "Sort by", "prediction")
@@ -183,19 +196,23 @@ def test_a_blind_reader_is_sent_nothing_that_is_hidden(app, browser, listed, tmp
         "other reader": "Dr Elsewhere",
         "their class": "Their-class",
         "their note": "Note-on-",
+        "their region": "Mark-on-",
+        "its author": "Dr Drawer",
+        "its outline": r"171(\.0)?, ?93",
+        "a region's figures": '"(name|heading)": "(Share of attention|Without this region)"',
     }
     secrets = {name: re.compile(pattern.encode()) for name, pattern in patterns.items()}
 
     sighted = new_page(browser)
     traffic = Traffic(sighted)
-    tour(sighted, url)
+    tour(sighted, url, traffic, "Dr Sighted")
     assert traffic.holds(secrets) == set(secrets)
     sighted.unroute_all(behavior="ignoreErrors")
     sighted.close()
 
     page = new_page(browser)
     traffic = Traffic(page)
-    tour(page, f"{url}&blind=1")
+    tour(page, f"{url}&blind=1", traffic, "Dr Blind")
     for title in "Feature space", "Prototypes", "Train", "Evaluation":
         go_to(page, title)
         wait_until(lambda: title.lower().replace(" ", "_") in href(page))  # noqa: B023
@@ -205,7 +222,6 @@ def test_a_blind_reader_is_sent_nothing_that_is_hidden(app, browser, listed, tmp
     shows(page, "a")
     page.keyboard.press("n")
     shows(page, "b")
-    read_as(page, "Dr Blind")
     assert traffic.holds(secrets) == set()
 
     # Saving shows this slide, and still nothing of the others or of the case.
@@ -214,11 +230,14 @@ def test_a_blind_reader_is_sent_nothing_that_is_hidden(app, browser, listed, tmp
     expect(page.locator(".reviews")).to_contain_text("Note-on-b")
     expect(page.locator(".spot").first).to_be_visible()
     expect(page.locator(".case button .small")).to_have_text(["Not read yet", "Tumour"])
+    page.get_by_role("tab", name="Regions").click()
+    expect(page.locator(".region-list")).to_contain_text("Mark-on-b")
+    settle(page)
     page.keyboard.press("n")
     shows(page, "c")
     go_to(page, "Slides")
     expect(page.get_by_text("You have read 1 of 3.")).to_be_visible()
-    unread = rf"Together|Normal(, \W?\d|</h2>)|(Label-of|Note-on)-[ac]|{keys[0]}|{keys[1]}"
+    unread = rf"Together|Normal(, \W?\d|</h2>)|(Label-of|Note-on|Mark-on)-[ac]|{keys[0]}|{keys[1]}"
     assert not traffic.holds({"unread": re.compile(unread.encode())})
     page.unroute_all(behavior="ignoreErrors")
 

@@ -24,7 +24,7 @@ export class RegionCard {
 
   // The figures are fetched again whenever the region or the slide's result has changed.
   show(region, map) {
-    const isMine = regions.isMine(region);
+    const { isMine } = region;
     this.picker.show(region.name);
     this.picker.hidden = this.edit.hidden = !isMine;
     this.#fixed.hidden = isMine;

@@ -9,6 +9,7 @@ import numpy as np
 from cachetools import TTLCache
 from shapely import MultiPolygon
 
+from tpmil.analysis.opinions import same_reader
 from tpmil.annotations.annotation import Annotation, class_name
 from tpmil.annotations.shapes import from_rings, of_patches, tidy, to_rings
 from tpmil.errors import TPMILError
@@ -55,7 +56,7 @@ def apply(task: SlideTask, sent: object) -> Change:
             return Change(asked, {"action": "delete", "numbers": asked})
         case {"action": "edit", "number": int(number), "name": str(name), "author": str(author)}:
             old = _region(task, number)
-            store.edit_annotation(source, number, _checked(author), name=_class(task, name))
+            store.edit_annotation(source, number, _signed(old, author), name=_class(task, name))
             return Change([number], {"action": "edit", "number": number, "name": old.name})
         case {
             "action": "edit" | "plus" | "minus" | "toggle" as action,
@@ -116,7 +117,7 @@ def _reshape(
         drawn = tidy(old.shape | drawn if action == "plus" else old.shape - drawn)
     if not drawn:
         return apply(task, {"action": "delete", "numbers": [number]})
-    store.edit_annotation(source, number, _checked(author), shape=drawn)
+    store.edit_annotation(source, number, _signed(old, author), shape=drawn)
     rings = to_rings(old.shape, origin_of(task))
     return Change([number], {"action": "edit", "number": number, "rings": rings})
 
@@ -137,6 +138,11 @@ def _region(task: SlideTask, number: int) -> Annotation:
 
 def _class(task: SlideTask, typed: str) -> str:
     return class_name(_checked(typed), model_classes(task.model))
+
+
+def _signed(region: Annotation, author: str) -> str:
+    """The store wants the name as the region spells it."""
+    return region.author if same_reader(author, region.author) else _checked(author)
 
 
 def _checked(name: str) -> str:

@@ -51,7 +51,7 @@ export class Drawing {
 
   async open(tool = this.#tool, edit = null) {
     if (tool === "patches" && !this.viewer.map) return;
-    await readerName();
+    if (!(await readerName())) return;
     this.viewer.state.tool = "region";
     regions.hidden = false;
     this.#change(() => ([this.#tool, this.#edit] = [tool, edit]));

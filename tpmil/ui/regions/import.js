@@ -46,7 +46,7 @@ export function wireImport(root, signal) {
     const [[file], { url }] = [input.files, regions];
     input.value = ""; // Or the same file could not be chosen again.
     reset();
-    await readerName();
+    if (!(await readerName())) return;
     say(`Reading ${file.name}…`);
     try {
       // Not in the address, which a proxy logs: a file's name can be a patient's.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
 
+from tpmil.analysis.opinions import same_reader
 from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation, class_name, class_title
 from tpmil.annotations.shapes import to_rings
 from tpmil.cohort.records import SlideRecord
@@ -12,7 +13,6 @@ from tpmil.model.model import NEGATIVE, Model
 from tpmil.pipeline.annotations import scan_of
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.colours import region_colours
-from tpmil.store.annotations import annotations_on, names_in_use
 from tpmil.store.keys import content_of
 from tpmil.ui.regions.figures import area_text
 from tpmil.ui.server.served import open_for_viewing, url_of
@@ -20,9 +20,9 @@ from tpmil.ui.state import blind
 
 
 def visible_regions(task: SlideTask) -> list[Annotation]:
-    """The only way from the store to the browser. Classes are spelt as the task's model does."""
+    """Their classes are spelt as the task's model spells them."""
     known = model_classes(task.model)
-    regions = [r for r in annotations_on(task.record.source) if blind.may_see(task, r.author)]
+    regions = blind.regions_on(task)
     spellings = {name: class_name(name, known) for name in {each.name for each in regions}}
     return [replace(each, name=spellings[each.name]) for each in regions]
 
@@ -36,8 +36,7 @@ def model_classes(model: Model) -> list[str]:
 def class_choices(task: SlideTask, records: Sequence[SlideRecord]) -> list[dict[str, str]]:
     """The model's classes, then those that readers have named on these slides, then the fixed."""
     own, fixed = model_classes(task.model), [NEGATIVE, IGNORE, INCLUDE, ""]
-    used = names_in_use(record.source for record in records)
-    named = (class_name(name, own) for name, author in used if blind.may_see(task, author))
+    named = (class_name(name, own) for name in blind.region_names(task, records))
     names = [name for name in dict.fromkeys([*own, *named]) if name not in fixed] + fixed
     colours = region_colours(names, task.model)
     return [{"name": name, "title": class_title(name), "colour": colours[name]} for name in names]
@@ -56,7 +55,9 @@ def origin_of(task: SlideTask) -> tuple[int, int]:
     return scan_of(open_for_viewing(task), task.record).origin
 
 
-def listing(task: SlideTask, known_shapes: Container[str]) -> list[dict[str, Any]]:
+def listing(
+    task: SlideTask, known_shapes: Container[str], reader: str = ""
+) -> list[dict[str, Any]]:
     """Outlines are in scan pixels, and those that the browser has already are not sent again."""
     slide = open_for_viewing(task)
     origin, rows = origin_of(task), []
@@ -67,6 +68,7 @@ def listing(task: SlideTask, known_shapes: Container[str]) -> list[dict[str, Any
             "name": region.name,
             "title": region.title,
             "author": region.author,
+            "isMine": not region.author or same_reader(reader, region.author),
             "time": region.time.strftime("%d %b %Y, %H:%M") if region.time else "",
             "area": area_text(region, slide.mpp if slide else None),
             "shape": shape,

@@ -33,10 +33,10 @@ def _change(task: SlideTask, body: bytes, _: Request) -> dict[str, Any]:
     """Make a change, and answer with all the slide's regions."""
     try:
         sent = json.loads(body)
-        known = set(sent["known"])
+        known, reader = set(sent["known"]), str(sent.get("author", ""))
     except (LookupError, RecursionError, TypeError, ValueError) as error:
         raise TPMILError("The message about regions is damaged.") from error
-    return vars(changes.apply(task, sent)) | {"regions": listing(task, known)}
+    return vars(changes.apply(task, sent)) | {"regions": listing(task, known, reader)}
 
 
 def _read_file(task: SlideTask, body: bytes, request: Request) -> dict[str, Any]:

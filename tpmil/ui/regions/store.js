@@ -32,7 +32,7 @@ class Regions extends EventTarget {
     return this.#slide.url;
   }
 
-  // Each is { number, name, title, author, time, area, shape, rings }, where `shape` is a hash.
+  // Each is { number, name, title, author, isMine, time, area, shape, rings }, where `shape` is a hash.
   get list() {
     return this.#slide.list;
   }
@@ -57,10 +57,6 @@ class Regions extends EventTarget {
 
   colourOf(name) {
     return this.classes.find((each) => each.name === name)?.colour ?? "#1B2733";
-  }
-
-  isMine({ author }) {
-    return !author || author === currentName();
   }
 
   say(text, isProblem = false) {
@@ -169,7 +165,7 @@ function keepUnsaved(slide, unsaved) {
 
 export const regions = new Regions();
 tabs.onmessage = () => regions.refresh();
-addEventListener("focus", () => regions.refresh());
+for (const type of ["focus", "reader"]) addEventListener(type, () => regions.refresh());
 
 // The rest of the page depends on the regions too. Quick clicks share one run of it.
 export function rerunWhenSaved(send, signal) {

@@ -2,7 +2,7 @@
 
 A slide is hidden from a blind reader until they have saved a review of it. Pages need not know:
 they get a `HiddenTask` for it, a record without its label, and no other reader's work. A page that
-is not listed here does not run at all, and `make lint` refuses any other way to the reviews.
+is not listed here does not run at all, and `make lint` refuses other ways to reviews and regions.
 """
 
 from collections.abc import Iterable
@@ -11,9 +11,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from tpmil.analysis.opinions import UNNAMED, Opinions, same_reader
+from tpmil.annotations.annotation import Annotation
 from tpmil.cohort.records import SlideRecord
 from tpmil.pipeline.hidden_task import HiddenTask
 from tpmil.pipeline.task import SlideTask
+from tpmil.store.annotations import annotations_on, names_in_use  # noqa: TID251
 from tpmil.store.reviews import latest_reviews, reviews_of  # noqa: TID251
 from tpmil.ui.state import reader
 
@@ -47,15 +49,23 @@ def is_first_sight(task: SlideTask, name: str) -> bool:
     return is_hidden(task) and not Opinions(tuple(reviews_of(task.record.source))).of(name)
 
 
-def may_see(task: SlideTask, author: str) -> bool:
-    """Whether to send what this person made of the slide. Routes and downloads can ask too."""
-    return not isinstance(task, HiddenTask) or same_reader(task.reader, author or UNNAMED)
+def regions_on(task: SlideTask) -> list[Annotation]:
+    return [each for each in annotations_on(task.record.source) if _may_see(task, each.author)]
+
+
+def region_names(task: SlideTask, records: Iterable[SlideRecord]) -> list[str]:
+    """The classes in use. Of other slides than the task's, a blind reader gets only their own."""
+    used = names_in_use(record.source for record in records)
+    if reader.is_blind():
+        own = [name for name, author in used if same_reader(reader.name(), author)]
+        return own + [each.name for each in regions_on(task)]
+    return [name for name, author in used if _may_see(task, author)]
 
 
 def opinions_on(task: SlideTask) -> Opinions:
     """The reviews of one slide, as they are by now."""
     reviews = reviews_of(task.record.source)
-    return Opinions(tuple(each for each in reviews if may_see(task, each.reviewer)))
+    return Opinions(tuple(each for each in reviews if _may_see(task, each.reviewer)))
 
 
 def opinions(records: Iterable[SlideRecord]) -> dict[Path, Opinions]:
@@ -65,6 +75,11 @@ def opinions(records: Iterable[SlideRecord]) -> dict[Path, Opinions]:
         return found
     name = reader.name()
     return {path: each for path, each in found.items() if each.of(name)}
+
+
+def _may_see(task: SlideTask, author: str) -> bool:
+    """It asks the task and not the tab, so that it holds in routes and downloads too."""
+    return not isinstance(task, HiddenTask) or same_reader(task.reader, author or UNNAMED)
 
 
 @lru_cache(50_000)
