@@ -117,11 +117,12 @@ def test_a_file_with_any_bytes_changed_is_read_or_refused_in_a_sentence(data, st
         (b'<Annotations MicronsPerPixel="0.5"/>', "XML is not ASAP's"),
         (b"[" * 10**6, "is damaged"),
         (b"", "is damaged"),
+        (b"<a>" * 2 * 10**6, "too many objects"),
         (b'{"tpmil": {"format": 2}}', "written by a newer TPMIL"),
         ([{"geometry": SQUARE}] * 10_001, "10,001 regions, and the limit is 10,000"),
         ([{"geometry": SQUARE | {"coordinates": [[[0, float("nan")]] * 4]}}], "not a place"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_refusal_names_its_cause(data, reason):
     with pytest.raises(TPMILError, match=reason):

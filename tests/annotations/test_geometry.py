@@ -27,7 +27,7 @@ def test_a_regions_area_and_its_patches_overlaps_are_within_a_percent_of_the_pol
     assert Annotation(shape).area(mpp) == pytest.approx(shoelace * mpp**2 / 1e6, rel=0.01)
     shares = overlaps(shape, GRID)
     assert shares.sum() * 100**2 == pytest.approx(shoelace, rel=0.01)
-    assert shares == pytest.approx(shapely.area(shape & squares(GRID)) / 100**2, abs=1e-9)
+    assert shares == pytest.approx(shapely.area(shape & squares(GRID)) / 100**2, abs=1e-6)
 
 
 @settings(deadline=None, max_examples=150)
@@ -47,8 +47,10 @@ def test_a_loop_takes_nothing_away_and_a_figure_of_eight_keeps_both_halves():
 
 
 def test_a_scribble_of_many_thousand_crossings_is_refused():
-    with pytest.raises(TPMILError, match="crosses itself too often"):
+    with pytest.raises(TPMILError, match="too tangled to repair"):
         outline(np.random.default_rng(0).uniform(0, 5000, (50_000, 2)))
+    with pytest.raises(TPMILError, match="more corners than the limit of 300,000"):
+        outline(np.random.default_rng(0).uniform(0, 5000, (300_001, 2)))
 
 
 def test_a_patch_belongs_to_the_class_that_covers_over_half_of_it():
@@ -84,4 +86,5 @@ def test_names_are_spelt_like_the_models_classes():
     assert [prototype_name(name, ["Normal", "Tumour"], "Normal") for name in typed] == [
         *("negative", IGNORE, IGNORE, "Tumour", "negative", "New name", "negative")
     ]
-    assert class_name("negative", ["Negative", "Positive"]) == "negative"
+    for name in "negative", "Negative":  # The second is a receptor's status.
+        assert class_name(class_name(name), ["Negative", "Positive"]) == name

@@ -9,6 +9,7 @@ import pytest
 from typer.main import get_command
 
 from tests.drawing import draw, write_slide
+from tests.regions import write_geojson
 from tpmil.cli.main import cli
 
 ROOT = Path(__file__).parents[2]
@@ -43,6 +44,8 @@ def inputs(tmp_path, monkeypatch, real_data):
     Path("slides.csv").write_text("PATIENT,FILENAME\n" + "".join(f"{n},{n}.h5\n" for n in names))
     Path("gdc_sample_sheet.tsv").write_text(f"File Name,Project ID\n{rows}".replace(",", "\t"))
     Path("split.csv").write_text("train,test\nS0,S6\nS1,S7\nS2,\nS3,\nS4,\nS5,\n")
+    for name in names[:2]:
+        write_geojson(Path("outlines", f"{name}.geojson"), ("A", 0, 0, 512, 256))
     Path("lung-features").symlink_to("features")
 
 

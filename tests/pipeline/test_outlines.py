@@ -75,6 +75,11 @@ def test_other_names_are_listed_and_can_be_mapped_and_ignore_changes_the_verdict
     assert "Only marked patches are scored" in printed.said
     assert metrics["by_patch"]["confusion"] == [[4, 0], [0, 4]]
     assert predict("--region-classes", "Tumour=Mets")[0].status == 2
+    add_annotations(tmp_path / "slides/a.tiff", [region("Ignore*", 128, 0, 160, 32)])
+    _, metrics = predict("--region-classes", "tumour=Met", "--export", "geojson")
+    assert metrics["by_patch"]["confusion"] == [[4, 0], [0, 3]]
+    features = json.loads((tmp_path / "out/a/qupath.geojson").read_bytes())["features"]
+    assert [each["properties"]["name"][-1] for each in features[39:]] == ["1", "2", "3", "4"]
 
 
 def test_a_bad_file_ends_the_command_in_one_sentence_before_any_work(predict, tmp_path, encoded):

@@ -61,9 +61,12 @@ def identity_of(annotations: Iterable[Annotation]) -> list[tuple[str, str]]:
 
 def class_name(text: str, known: Iterable[str] = ()) -> str:
     """The name that is stored for a class as it was typed, or as another program wrote it."""
+    text, known = " ".join(text.split()), list(known)
+    # "Negative" may be a receptor's status, which only the known classes can tell.
+    if text in known or (text == "Negative" and not known):
+        return text
     meant = {_key(spelling): name for name, title in _TITLES.items() for spelling in (name, title)}
-    meant = {_key(name): name for name in known} | meant
-    return meant.get(_key(text), " ".join(text.split()))
+    return ({_key(name): name for name in known} | meant).get(_key(text), text)
 
 
 def prototype_name(text: str, classes: Iterable[str], normal_class: str | None = None) -> str:

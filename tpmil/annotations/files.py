@@ -18,6 +18,7 @@ from tpmil.limits import check_bytes, check_size
 
 SUFFIXES = ".geojson", ".json", ".xml"
 MAX_BYTES = 50 * 10**6
+_MOST_OBJECTS = 5 * 10**6
 _KIND = "file of annotations"
 # What walking a tree of the wrong form can raise.
 _MALFORMED = (
@@ -35,6 +36,9 @@ def parse_annotations(file_name: str, data: bytes, scan: Scan) -> Contents:
     """The regions in a file's bytes, each with a number of its own. Raises only TPMILError."""
     check_bytes(file_name, len(data), MAX_BYTES, _KIND)
     is_xml = data.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
+    # Tiny objects take fifty times their size in memory. No real file of that size has so many.
+    if (5 * data.count(b"<") if is_xml else data.count(b"[") + data.count(b"{")) > _MOST_OBJECTS:
+        raise TPMILError(f"{file_name} has too many objects to be a {_KIND}.")
     try:
         found = read_asap(data) if is_xml else read_geojson(data, scan)
     except DefusedXmlException as error:
@@ -52,7 +56,7 @@ def parse_annotations(file_name: str, data: bytes, scan: Scan) -> Contents:
     regions = [each for each in found.annotations if each.shape]
     flat = Counter({"outline without area": len(found.annotations) - len(regions)})
     _check_slide(file_name, regions, found.drawn_on, scan)
-    return replace(found, annotations=_numbered(regions), skipped=found.skipped + flat)
+    return replace(found, annotations=numbered(regions), skipped=found.skipped + flat)
 
 
 def _check_slide(name: str, regions: list[Annotation], drawn_on: Scan | None, scan: Scan) -> None:
@@ -75,7 +79,7 @@ def _check_slide(name: str, regions: list[Annotation], drawn_on: Scan | None, sc
             )
 
 
-def _numbered(regions: list[Annotation]) -> list[Annotation]:
+def numbered(regions: list[Annotation]) -> list[Annotation]:
     """Exported numbers stay. A region that was added or duplicated elsewhere gets a new one."""
     free, seen = count(max((each.number for each in regions), default=0) + 1), {0}
     for place, each in enumerate(regions):

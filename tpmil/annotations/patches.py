@@ -19,14 +19,16 @@ _HALF = 0.5 + 1e-9  # So that rounding does not give away a patch that is cut ex
 def overlaps(shape: shapely.Geometry, grid: PatchGrid) -> NDArray[np.float64]:
     """The part of each patch that the shape covers [M], from 0 to 1."""
     left, top, right, bottom = shape.bounds
-    is_near = (grid.coords + grid.size > (left, top)) & (grid.coords < (right, bottom))
-    near, shares = np.flatnonzero(is_near.all(1)), np.zeros(len(grid))
-    # A tree prepares its own copy of the shape, which other threads may be reading.
-    tree = shapely.STRtree(squares(grid[near]))
-    inside = tree.query(shape, "contains")
+    (x, y), shares = grid.coords.T, np.zeros(len(grid))
+    near = np.flatnonzero((x > left - grid.size) & (x < right))
+    near = near[(y[near] > top - grid.size) & (y[near] < bottom)]
+    # A tree prepares its own copy of the shape, which other threads may be reading. The inset
+    # spares the slow path to patches that only share an edge with it, as clicked ones do.
+    tree = shapely.STRtree(squares(grid[near], inset=1e-6))
+    inside = tree.query(shape, "contains_properly")
     rim = np.setdiff1d(tree.query(shape, "intersects"), inside)
     shares[near[inside]] = 1
-    shares[near[rim]] = _areas_within(shape, tree.geometries[rim]) / grid.size**2
+    shares[near[rim]] = _areas_within(shape, squares(grid[near[rim]])) / grid.size**2
     return shares.clip(max=1)
 
 
@@ -45,7 +47,8 @@ def patch_classes(
     for place, each in enumerate(marks):
         near = tree.query(each.shape)
         above = [marks[n].shape for n in near[near < place] if marks[n].name != each.name]
-        visible.setdefault(each.name, []).append(each.shape - shapely.union_all(above))
+        rest = each.shape - shapely.union_all(above) if above else each.shape
+        visible.setdefault(each.name, []).append(rest)
     classes = np.full(len(grid), UNMARKED)
     for name, shapes in visible.items():
         classes[_covered(shapes, grid)] = names.index(name) if name in names else UNKNOWN
@@ -83,7 +86,18 @@ def included(annotations: Sequence[Annotation], bounds: Box, size: int) -> Patch
 
 
 def _covered(shapes: Sequence[shapely.Geometry], grid: PatchGrid) -> NDArray[np.bool_]:
-    return overlaps(shapely.union_all(shapes), grid) > _HALF
+    """A union is slow, and matters only to a patch that several shapes cover in part."""
+    covered, total = np.zeros(len(grid), bool), np.zeros(len(grid))
+    for shape in shapes:
+        shares = overlaps(shape, grid)
+        covered, total = covered | (shares > _HALF), total + shares
+    if len(shared := np.flatnonzero(~covered & (total > _HALF))):
+        boxes = squares(grid[shared])
+        box, shape = shapely.STRtree(shapes).query(boxes, "intersects")
+        pieces = shapely.intersection(boxes[box], np.array(shapes, object)[shape])
+        areas = [shapely.union_all(pieces[box == n]).area for n in range(len(boxes))]
+        covered[shared] = np.array(areas) / grid.size**2 > _HALF
+    return covered
 
 
 def _areas_within(shape: shapely.Geometry, boxes: NDArray[np.object_]) -> NDArray[np.float64]:

@@ -14,6 +14,7 @@ from tpmil.slides.grid import PatchGrid
 _DECIMALS = 2  # As in QuPath's files, so that a shape comes back from there unchanged.
 _FARTHEST = 10**7  # Pixels. The largest scans are a twentieth of that.
 _MOST_NEIGHBOURS = 30  # For each segment, on average. Those of a clean outline have three.
+_MOST_CORNERS = 300_000  # Every other patch of a large slide has half as many.
 
 
 def outline(points: ArrayLike, origin: tuple[int, int] = (0, 0)) -> MultiPolygon:
@@ -35,6 +36,8 @@ def from_rings(
         if points and len(points[0]) > 2:
             parts.append(shapely.Polygon(points[0], [hole for hole in points[1:] if len(hole) > 2]))
     shape = MultiPolygon(parts)
+    if shapely.get_num_coordinates(shape) > _MOST_CORNERS:
+        raise TPMILError(f"A region has more corners than the limit of {_MOST_CORNERS:,}.")
     if not shape.is_valid:
         _check_tangles(shape)
         return tidy(shapely.make_valid(shape, method="structure", keep_collapsed=False))
@@ -57,8 +60,8 @@ def of_patches(patches: PatchGrid) -> MultiPolygon:
     return tidy(shapely.simplify(shapely.union_all(squares(patches)), 0))
 
 
-def squares(patches: PatchGrid) -> NDArray[np.object_]:
-    return shapely.box(*patches.coords.T, *(patches.coords + patches.size).T)
+def squares(patches: PatchGrid, inset: float = 0) -> NDArray[np.object_]:
+    return shapely.box(*(patches.coords + inset).T, *(patches.coords + patches.size - inset).T)
 
 
 def tidy(geometry: shapely.Geometry) -> MultiPolygon:
@@ -86,8 +89,9 @@ def _check_tangles(shape: MultiPolygon) -> None:
     corners, ring = shapely.get_coordinates(shapely.get_rings(shape.geoms), return_index=True)
     is_segment = (ring[:-1] == ring[1:]) & np.diff(corners, axis=0).any(1)
     segments = shapely.linestrings(np.stack([corners[:-1], corners[1:]], 1)[is_segment])
-    tree, allowed = shapely.STRtree(segments), _MOST_NEIGHBOURS * len(segments)
-    for start in range(0, len(segments), 32):
-        allowed -= tree.query(segments[start : start + 32]).shape[1]
+    tree = shapely.STRtree(segments)
+    allowed = min(_MOST_NEIGHBOURS * len(segments), 5 * len(segments) + _MOST_CORNERS)
+    for start in range(0, len(segments), 16):
+        allowed -= tree.query(segments[start : start + 16]).shape[1]
         if allowed < 0:
-            raise TPMILError("An outline crosses itself too often to tell what it encloses.")
+            raise TPMILError("An outline crosses itself, and is too tangled to repair.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tpmil.annotations.annotation import Annotation, class_name, prototype_name
-from tpmil.annotations.files import SUFFIXES, read_annotations
+from tpmil.annotations.files import SUFFIXES, numbered, read_annotations
 from tpmil.annotations.scan import Scan
 from tpmil.cohort.classes import ClassChoice, resolve_classes
 from tpmil.cohort.records import SlideRecord
@@ -54,9 +54,8 @@ def annotations_of(
     }
     if skipped := sum((each.skipped for each in read.values()), Counter[str]()):
         notes.append(skipped_note(skipped))
-    regions = {
-        source: [*(read[source].annotations if source in read else ()), *saved.get(source, ())]
-        for source in read | saved
+    regions = saved | {
+        source: _together(each.annotations, saved.get(source, [])) for source, each in read.items()
     }
     used = {each.name for own in regions.values() for each in own}
     renamed = _renaming(region_classes, used) if region_classes else {}
@@ -81,6 +80,12 @@ def scan_of(slide: Slide | None, record: SlideRecord) -> Scan:
 def skipped_note(skipped: Mapping[str, int]) -> str:
     kinds = (f"{kind} ({count:,})" for kind, count in skipped.items())
     return f"Objects that are not regions are left out: {listed(kinds)}."
+
+
+def _together(read: list[Annotation], saved: list[Annotation]) -> list[Annotation]:
+    """The file may be an export of the saved regions, and may use their numbers for others."""
+    known = {(each.name, each.shape) for each in read}
+    return numbered([*read, *(each for each in saved if (each.name, each.shape) not in known)])
 
 
 def read_scan(record: SlideRecord) -> Scan:

@@ -179,7 +179,9 @@ def outlines(folders: dict[str, Path]) -> None:
             title=class_title,
         )
         remarks = {name: [summary.outline_remark(scores)] for name, scores in by_name.items()}
-        markup.show("evaluation/sentences.html", by_name=remarks)
+        first, *others = remarks.values()
+        alike = all(each == first for each in others)
+        markup.show("evaluation/sentences.html", by_name={"": first} if alike else remarks)
 
 
 def mistakes(evaluations: Named) -> None:
