@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import shapely
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from tests.regions import box, full_grid, region
@@ -31,6 +31,7 @@ def test_a_regions_area_and_its_patches_overlaps_are_within_a_percent_of_the_pol
 
 
 @settings(deadline=None, max_examples=150)
+@example([(1, 0), (0, 1), (0, 0), (0, 0)], (0, 0))
 @given(CORNERS, st.tuples(*[st.integers(0, 10**5)] * 2))
 def test_any_scrawl_becomes_a_valid_shape_that_its_rings_give_back(corners, origin):
     shape = outline(corners, origin)

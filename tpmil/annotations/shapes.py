@@ -81,13 +81,14 @@ def _points(ring: ArrayLike, origin: tuple[int, int]) -> NDArray[np.float64]:
         return np.empty((0, 2))
     if points.ndim != 2 or points.shape[1] < 2 or not (abs(points[:, :2]) < _FARTHEST).all():
         raise TPMILError("An outline has a corner that is not a place on a slide.")
-    return (points[:, :2] + origin).round(_DECIMALS)
+    points = (points[:, :2] + origin).round(_DECIMALS)
+    return points[np.diff(points, axis=0, prepend=np.nan).any(1)]  # Without repeats.
 
 
 def _check_tangles(shape: MultiPolygon) -> None:
     """Crossings grow with the square of the corners, and repairing a scribble could take hours."""
     corners, ring = shapely.get_coordinates(shapely.get_rings(shape.geoms), return_index=True)
-    is_segment = (ring[:-1] == ring[1:]) & np.diff(corners, axis=0).any(1)
+    is_segment = ring[:-1] == ring[1:]
     segments = shapely.linestrings(np.stack([corners[:-1], corners[1:]], 1)[is_segment])
     tree = shapely.STRtree(segments)
     allowed = min(_MOST_NEIGHBOURS * len(segments), 5 * len(segments) + _MOST_CORNERS)
