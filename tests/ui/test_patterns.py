@@ -16,6 +16,7 @@ from tests.browsing import (
     new_page,
     open_folder,
     pick,
+    read_as,
     type_path,
     use_sheet,
 )
@@ -74,10 +75,22 @@ def test_a_folder_opens_on_its_patterns_which_stay_and_give_no_verdict(
         go_to(page, "Prototypes")
         expect(page.locator(".heading")).to_have_text(PATTERNS)
         expect(page.get_by_text("What each slide is made of")).to_be_visible()
+        read_as(page, "Dr Ng")
+        page.get_by_role("button", name="Give a pattern a class").click()
+        pick(page, "Pattern", counts.index[0])
+        pick(page, "Class", "Other tissue")
+        page.get_by_role("button", name="Mark the patches").click()
+        expect(page.get_by_text("as Other tissue.")).to_be_visible()
         go_to(page, "Feature space")
         expect(page.locator(".annotation-text")).to_have_text(PATTERNS)
 
         go_to(page, "Viewer")
+        expect(page.locator(".spot").first).to_be_visible()
+        page.get_by_role("tab", name="Regions").click()
+        page.get_by_role("button", name="1 · Other tissue").click()
+        expect(page.locator(".card .fact", has_text="Pattern")).to_have_text(
+            f"{counts.index[0]}100%"
+        )
         page.get_by_role("tab", name="Review").click()
         expect(page.locator(".review .shown")).to_have_text("There is no prediction")
         expect(page.locator(".review .classes button")).to_have_text(["Benign", "Malignant"])

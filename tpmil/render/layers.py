@@ -145,7 +145,7 @@ def tissue_layer(values: PatchValues) -> Layer:
     return Layer(
         "tissue",
         "Analysed tissue",
-        "Only these patches were analysed. Glass, ink and dust are left out.",
+        "Only these patches were analysed. Glass, ink, dust and Ignore regions are left out.",
         np.zeros(len(values.distances), np.uint8),
         palette([TISSUE]),
         names=("Analysed",),

@@ -172,7 +172,10 @@ def test_ignoring_changes_the_result_as_the_card_foretold_and_leaves_the_view_al
 
 
 def test_regions_come_from_files_and_from_feature_space(app, page, opened, tmp_path):
-    chooser, notice = page.get_by_label("File of annotations"), page.locator(".region-list .notice")
+    chooser, notice = (
+        page.get_by_label("File of annotations"),
+        page.locator(".region-list [role=status]"),
+    )
     (tmp_path / "bad.xml").write_text('<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>')
     chooser.set_input_files(tmp_path / "bad.xml")
     expect(notice).to_contain_text("bad.xml is refused")

@@ -46,11 +46,11 @@ export class Drawing {
   // What a click or a drag on the slide does, or null.
   get tool() {
     if (this.viewer.state.tool !== "region") return null;
-    return this.#edit === "corners" ? "corners" : this.#tool;
+    if (this.#edit === "corners") return "corners";
+    return this.#isUsable(this.#tool) ? this.#tool : "freehand";
   }
 
   async open(tool = this.#tool, edit = null) {
-    if (tool === "patches" && !this.viewer.map) return;
     if (!(await readerName())) return;
     this.viewer.state.tool = "region";
     regions.hidden = false;
@@ -58,7 +58,8 @@ export class Drawing {
   }
 
   toggle(tool) {
-    return this.tool && (!tool || tool === this.tool) ? this.close() : this.open(tool);
+    if (this.tool && (!tool || tool === this.tool)) return this.close();
+    return this.open(tool, this.tool && this.tool !== "corners" ? this.#edit : null);
   }
 
   editOutline() {
@@ -119,8 +120,8 @@ export class Drawing {
     const { map, state } = this.viewer;
     const at = pane.toSlide(position);
     if (this.tool === "polygon") this.#addCorner(pane, position);
-    if (this.tool === "patches" && map) this.#togglePatch([[map.square(at)]]);
-    if (this.tool === "pattern" && map?.at(at) >= 0) {
+    if (this.tool === "patches") this.#togglePatch([[map.square(at)]]);
+    if (this.tool === "pattern" && map.at(at) >= 0) {
       const layer = map.layer("prototypes");
       const level = layer.levels[map.at(at)];
       const isShown = (i) => layer.levels[i] === level && map.strength(layer, i) >= state.threshold;
@@ -150,12 +151,10 @@ export class Drawing {
     const isClicked = ["polygon", "patches", "pattern"].includes(this.tool);
     viewer.$(".panes").classList.toggle("placing", isClicked);
     if (!this.tool) return;
-    const { map } = viewer;
-    const usable = { patches: map, pattern: !this.#edit && map?.final && map.prototypes.length };
     for (const button of this.bar.querySelectorAll(".group button")) {
       const { tool, edit } = button.dataset;
       button.ariaPressed = tool ? tool === this.tool : edit === this.#edit;
-      button.disabled = Boolean(tool) && (this.tool === "corners" || (tool in usable && !usable[tool]));
+      button.disabled = Boolean(tool) && (this.tool === "corners" || !this.#isUsable(tool));
     }
     $(".how").textContent = HINTS[this.tool];
     $(".edits").hidden = !this.#edit;
@@ -164,6 +163,12 @@ export class Drawing {
     $(".finish").disabled = this.#sketch.length < 3;
     $("[data-do=undo]").disabled = !regions.canUndo && !this.#sketch.length;
     this.picker.show(this.#name);
+  }
+
+  #isUsable(tool) {
+    const { map } = this.viewer;
+    if (tool === "pattern") return map?.final && map.prototypes.length > 0;
+    return tool !== "patches" || Boolean(map);
   }
 
   #renderMessage() {

@@ -42,6 +42,8 @@ export default class RegionList {
     const { $ } = this;
     $(".undo").disabled = !regions.canUndo;
     $("[name=shown]").checked = !regions.hidden;
+    const { isProblem, text = "" } = regions.message ?? {};
+    Object.assign($(".problem"), { hidden: !(this.isAlone && isProblem), textContent: text });
     $(".none").hidden = regions.list.length > 0;
     // Rows that have not changed are kept, with the focus that one of them may have.
     const [{ chosen }, rows] = [regions, new Map()];

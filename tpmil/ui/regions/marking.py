@@ -38,13 +38,9 @@ def class_form(
         accept_new_options=True,
     )
     author = reader.ask(f"name-{key}")
-    st.button(
-        "Mark the patches",
-        f"mark-{key}",
-        type="primary",
-        disabled=not (name and author),
-        on_click=lambda: _mark(patches(), name or "", author),
-    )
+    if st.button("Mark the patches", f"mark-{key}", type="primary", disabled=not (name and author)):
+        _mark(patches(), name or "", author)
+        st.rerun()
 
 
 def pattern_form(tasks: Sequence[SlideTask], records: Sequence[SlideRecord]) -> None:

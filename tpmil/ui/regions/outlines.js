@@ -3,7 +3,7 @@ import { tag } from "../shared/marks.js";
 import { regions } from "./store.js";
 
 export const [IGNORE, INCLUDE] = ["Ignore*", "Include*"];
-const MOST_TAGS = 40;
+const CROWD = 60;
 const REACH = 7; // Screen pixels from an outline, within which a click is on it.
 const shapes = new WeakMap();
 const probe = new OffscreenCanvas(1, 1).getContext("2d");
@@ -14,6 +14,8 @@ export function drawRegions(context, pane, dragged) {
   const [{ chosen }, { matrix }, { zoom }] = [regions, pane, pane.view()];
   const listed = regions.hidden ? [chosen ?? []].flat() : regions.list;
   const visible = [...listed, ...regions.unsaved].filter(isIn(pane.field()));
+  // Among many, names and thick lines would hide the tissue, and take long to draw.
+  const isCrowded = visible.length > CROWD;
   context.save();
   context.setTransform(context.getTransform().multiply(matrix));
   context.lineJoin = "round";
@@ -22,18 +24,19 @@ export function drawRegions(context, pane, dragged) {
   for (const region of visible) {
     const { number, name } = region;
     const path = pathOf(dragged && dragged.number === number ? dragged.rings : region.rings, zoom);
-    const width = region === chosen ? 4 : 2.5;
+    const [width, rim] = region === chosen ? [4, 2] : isCrowded ? [1, 0] : [2.5, 2];
     if (name === IGNORE) Object.assign(context, { fillStyle: stripes }).fill(path, "evenodd");
     context.setLineDash([]);
-    Object.assign(context, { strokeStyle: "#fff", lineWidth: (width + 2) / zoom }).stroke(path);
+    Object.assign(context, { strokeStyle: "#fff", lineWidth: (width + rim) / zoom });
+    if (rim) context.stroke(path);
     if (name === INCLUDE || !number) context.setLineDash([7 / zoom, 5 / zoom]);
     const strokeStyle = regions.colourOf(name);
     Object.assign(context, { strokeStyle, lineWidth: width / zoom }).stroke(path);
   }
   context.restore();
 
-  // Among many, names would hide the tissue. Among a few, those that would collide are left out.
-  const named = visible.length > MOST_TAGS ? [] : visible.filter(({ number }) => number);
+  // A name that would lie on another is left out.
+  const named = isCrowded ? [] : visible.filter(({ number }) => number);
   const tags = [];
   for (const region of new Set([...visible.filter((each) => each === chosen), ...named])) {
     const { x, y } = pane.toScreen(shapeOf(region.rings).top);

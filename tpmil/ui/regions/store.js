@@ -103,7 +103,12 @@ class Regions extends EventTarget {
     const slide = this.#slide;
     this.say("");
     return this.#enqueue(async () => {
-      if (slide.undos.length) await this.#post(slide, { ...slide.undos.pop(), isUndo: true });
+      const change = slide.undos.pop();
+      if (!change) return;
+      await this.#post(slide, { ...change, isUndo: true }).catch((error) => {
+        if (!error.isRefusal) slide.undos.push(change);
+        throw error;
+      });
     });
   }
 

@@ -5,13 +5,13 @@ import { length } from "../shared/units.js";
 export function decorate(context, pane, { map, slide, state, drawing }) {
   const { ruler, chosen } = state;
   if (map && chosen) spotlight(context, pane, map.square(map.centre(chosen.patch)));
+  drawing.decorate(context, pane);
   if (pane.overlay) {
     // Once a patch is large on screen, its number moves to the corner and hides no cells.
     const place = (i) => (map.size * pane.view().zoom > 60 ? map.corner(i) : map.centre(i));
     const { spots } = map;
     spots.patches.forEach((i, n) => tag(context, pane.toScreen(place(i)), spots.marks[n]));
   }
-  drawing.decorate(context, pane);
   pane.canvas.ariaLabel = null;
   if (ruler) {
     const [[x1, y1], [x2, y2]] = ruler;
