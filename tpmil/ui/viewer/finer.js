@@ -135,7 +135,7 @@ export class Finer {
 
   async #load(stale) {
     const [base, overlap] = [this.viewer.map, this.#overlap];
-    if (!overlap) return;
+    if (!overlap || !base?.final) return;
     const known = this.#current ? this.#loaded : { base, overlap, map: null };
     const query = new URLSearchParams({ overlap, version: known.version });
     const payload = await fetchJson(`${base.url}/map?${query}`);
