@@ -40,7 +40,9 @@ export class RegionCard {
   async #fetch(url, asked) {
     this.#figures.ariaBusy = true;
     const response = await fetch(url).catch(() => null);
-    const sections = response?.ok ? await response.json() : [{ note: "Its figures are not at hand." }];
+    const sections = response?.ok
+      ? await response.json()
+      : [{ note: "Its figures are not at hand." }];
     if (asked !== this.#asked) return;
     const parts = sections.flatMap(({ heading, rows = [], note }) => [
       ...(heading ? [element("h4", {}, heading)] : []),

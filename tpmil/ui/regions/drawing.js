@@ -139,7 +139,10 @@ export class Drawing {
     const band = isPolygon && this.#pointer ? [this.#pointer] : [];
     outline(context, pane, [...this.#sketch, ...band], false);
     const corners = isPolygon ? this.#sketch : [];
-    drawHandles(context, corners.map(([x, y]) => pane.toScreen({ x, y })));
+    drawHandles(
+      context,
+      corners.map(([x, y]) => pane.toScreen({ x, y })),
+    );
   }
 
   render() {
@@ -204,7 +207,8 @@ export class Drawing {
   }
 
   #togglePatch(rings) {
-    if (this.#edit) return regions.change({ action: this.#edit, number: regions.chosen.number, rings });
+    if (this.#edit)
+      return regions.change({ action: this.#edit, number: regions.chosen.number, rings });
     const [growing, name] = [this.#growing, this.#name];
     // Decided only when its turn comes, since the first click may not have been answered yet.
     const change = (list) =>

@@ -5,7 +5,9 @@ import { classPicker } from "./class-picker.js";
 import { post, regions } from "./store.js";
 
 export function wireImport(root, signal) {
-  const [input, form, notice] = ["[type=file]", "form", ".notice"].map((s) => root.querySelector(s));
+  const [input, form, notice] = ["[type=file]", "form", ".notice"].map((s) =>
+    root.querySelector(s),
+  );
   const say = (textContent, kind = "") =>
     Object.assign(notice, { textContent, hidden: !textContent, className: `notice ${kind}` });
   const reset = () => (say(""), (form.hidden = true));
@@ -24,7 +26,9 @@ export function wireImport(root, signal) {
     const rows = unknown.map(([name, count]) => {
       const keep = element("input", { type: "checkbox", checked: true });
       let meant = name;
-      const picker = classPicker(`Class for ${name}`, (picked) => names.set(name, (meant = picked)));
+      const picker = classPicker(`Class for ${name}`, (picked) =>
+        names.set(name, (meant = picked)),
+      );
       picker.show(name);
       keep.onchange = () => {
         picker.hidden = !keep.checked;
@@ -50,7 +54,9 @@ export function wireImport(root, signal) {
     say(`Reading ${file.name}…`);
     try {
       // Not in the address, which a proxy logs: a file's name can be a patient's.
-      const found = await post(`${url}/regions/file`, file, { "X-Name": encodeURIComponent(file.name) });
+      const found = await post(`${url}/regions/file`, file, {
+        "X-Name": encodeURIComponent(file.name),
+      });
       if (url !== regions.url) return reset();
       const isKnown = (name) => regions.classes.some((each) => each.name === name);
       const unknown = found.classes.filter(([name]) => !isKnown(name));

@@ -53,7 +53,8 @@ export default class RegionList {
       rows.set(key, this.#rows.get(key) ?? row(region, colour));
       rows.get(key).firstChild.ariaPressed = region === chosen;
     }
-    if (`${[...rows.keys()]}` !== `${[...this.#rows.keys()]}`) $("ul").replaceChildren(...rows.values());
+    if (`${[...rows.keys()]}` !== `${[...this.#rows.keys()]}`)
+      $("ul").replaceChildren(...rows.values());
     this.#rows = rows;
   }
 }
@@ -72,6 +73,10 @@ function row(region, colour) {
       element("span", {}, area),
       element("span", { className: "small" }, originOf(region)),
     ),
-    element("button", { ariaLabel, title: ariaLabel, onclick: () => regions.remove([number]) }, "×"),
+    element(
+      "button",
+      { ariaLabel, title: ariaLabel, onclick: () => regions.remove([number]) },
+      "×",
+    ),
   );
 }

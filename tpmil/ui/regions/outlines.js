@@ -40,7 +40,8 @@ export function drawRegions(context, pane, dragged) {
   const tags = [];
   for (const region of new Set([...visible.filter((each) => each === chosen), ...named])) {
     const { x, y } = pane.toScreen(shapeOf(region.rings).top);
-    if (tags.some((other) => Math.abs(other.x - x) < 90 && Math.abs(other.y - y + 14) < 22)) continue;
+    if (tags.some((other) => Math.abs(other.x - x) < 90 && Math.abs(other.y - y + 14) < 22))
+      continue;
     const text = region.name ? `${region.number} · ${region.title}` : `Region ${region.number}`;
     tags.push({ region, x, y: y - 14, width: tag(context, { x, y: y - 14 }, text) });
   }

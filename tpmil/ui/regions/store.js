@@ -69,7 +69,10 @@ class Regions extends EventTarget {
   }
 
   draw(name, rings) {
-    keepUnsaved(this.#slide, [...this.unsaved, { action: "add", name, rings, author: currentName() }]);
+    keepUnsaved(this.#slide, [
+      ...this.unsaved,
+      { action: "add", name, rings, author: currentName() },
+    ]);
     this.say("");
     return this.refresh();
   }
@@ -91,7 +94,9 @@ class Regions extends EventTarget {
   change(change, url) {
     const slide = this.#slide;
     this.say("");
-    return this.#enqueue(() => this.#post(slide, typeof change === "function" ? change(slide.list) : change, url));
+    return this.#enqueue(() =>
+      this.#post(slide, typeof change === "function" ? change(slide.list) : change, url),
+    );
   }
 
   async remove(numbers) {

@@ -51,7 +51,8 @@ export function wireCommands(viewer, signal) {
     },
     nextClass: (event) => drawing.tool && drawing.nextClass(step(event)),
     nextRegion: (event) => viewer.stepRegion(step(event)),
-    remove: () => drawing.dropCorner() || (regions.chosen && regions.remove([regions.chosen.number])),
+    remove: () =>
+      drawing.dropCorner() || (regions.chosen && regions.remove([regions.chosen.number])),
     undo: () => drawing.dropCorner() || regions.undo(),
     dismiss: () => regions.say(""),
     closeCard: () => {
