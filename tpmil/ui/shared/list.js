@@ -31,5 +31,15 @@ export default class List {
     });
     while (slots.length > items.length) this.body.lastChild.remove();
     this.items = items;
+    this.#showCurrent();
+  }
+
+  // Only the list scrolls, and only when another item has become the current one.
+  #showCurrent() {
+    const item = this.body.querySelector("[aria-current=true]");
+    if (!item || item.dataset.value === this.current) return;
+    this.current = item.dataset.value;
+    const [own, all] = [item, this.body].map((each) => each.getBoundingClientRect());
+    this.body.scrollTop += Math.max(0, own.bottom - all.bottom) + Math.min(0, own.top - all.top);
   }
 }
