@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import errors
 
 from tpmil.errors import TPMILError
-from tpmil.features.download import fetch, fetch_weights, supplied_path
+from tpmil.features.download import fetch, fetch_weights, on_disk, supplied_path
 
 REPOSITORY, FILE = "lab/model", "model.safetensors"
 
@@ -76,3 +76,16 @@ def test_a_download_reports_its_progress(hub):
     hub.side_effect, reports = download, []
     fetch(REPOSITORY, FILE, lambda now: reports.append((now.done, now.total)))
     assert list(dict.fromkeys(reports)) == [(0, 0), (0, 100), (40, 100), (100, 100)]
+
+
+@pytest.mark.parametrize("spelling", ["MahmoodLab--UNI", "MahmoodLab--uni"])
+@pytest.mark.parametrize("file", ["model.safetensors", "pytorch_model.bin"])
+def test_weights_that_another_program_cached_are_used(hub, spelling, file, tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    cached = tmp_path / f"models--{spelling}"
+    for path in cached / "refs/main", (weights := cached / "snapshots/abc" / file):
+        path.parent.mkdir(parents=True)
+        path.write_text("abc")
+    assert fetch_weights("MahmoodLab/UNI", "pytorch_model.bin") == weights
+    assert on_disk("MahmoodLab/UNI2-h", file) is None
+    hub.assert_not_called()

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import timm
 import torch
 from torch.nn.functional import max_pool2d
 
@@ -97,13 +98,11 @@ def test_a_slide_on_which_int8_steps_back_gets_the_default_features(slide, monke
     assert error(stepped.features, full.features) < 0.005
 
 
-def test_an_encoder_without_an_integer_twin_keeps_its_precision(slide):
-    recipe = replace(SMALL, encoder="vit_tiny_patch16_224.augreg_in21k_ft_in1k")
-    assert Extraction(slide, Encoder(recipe, precision="int8")).run().precision in (
-        "bf16",
-        "fp16",
-        "fp32",
-    )
+def test_an_encoder_without_an_integer_twin_keeps_its_precision(slide, tmp_path):
+    recipe = replace(SMALL, encoder="test_convnext.r160_in1k")
+    torch.save(timm.create_model(recipe.encoder).state_dict(), tmp_path / "w.pt")
+    encoder = Encoder(recipe, precision="int8", weights=tmp_path / "w.pt")
+    assert Extraction(slide, encoder).run().precision == encoder.precision != "int8"
 
 
 @pytest.mark.parametrize(

@@ -59,10 +59,10 @@ SlideMpp = Annotated[
 KeepInk = Annotated[bool, Option("--keep-ink", help="Analyse what looks like ink too.")]
 Weights = Annotated[
     Path | None,
-    Option("--weights", exists=True, dir_okay=False, help="The encoder's weights, as a file."),
+    Option("--weights", exists=True, help="The encoder's weights: a file, or a model's folder."),
 ]
 EncoderName = Annotated[
-    str | None, Option("--encoder", help="A timm or Hugging Face name, or uni, virchow2, dsmil…")
+    str | None, Option("--encoder", help="A timm or Hugging Face name, or uni, phikon, virchow2…")
 ]
 Mpp = Annotated[float | None, Option("--mpp", min=0.05, max=50, help="µm per pixel of a patch.")]
 PatchSize = Annotated[

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from tpmil.errors import TPMILError
+from tpmil.features import transformers_format
 from tpmil.features.catalogue import DSMIL, EncoderSpec
 from tpmil.features.torch_files import is_legacy, load_saved
 
@@ -45,6 +46,8 @@ def _read(path: Path) -> Weights:
 def _load(spec: EncoderSpec, weights: Weights, input_size: int) -> nn.Module:
     import timm
 
+    if spec.architecture == transformers_format.ARCHITECTURE:
+        return transformers_format.load(spec.arguments, weights, input_size)
     settings = timm.get_pretrained_cfg(spec.architecture)
     assert settings
     arguments: dict[str, Any] = spec.arguments | {"num_classes": 0}

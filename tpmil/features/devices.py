@@ -71,6 +71,11 @@ def fastest_dtype(device: torch.device, gpu_dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if old and gpu_dtype == torch.bfloat16 else gpu_dtype
 
 
+def is_x86() -> bool:
+    """Whether the CPU is of the kind that oneDNN's fused and int8 operators are made for."""
+    return torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
 def cpu_has(instructions: str) -> bool:
     return bool(torch.cpu.get_capabilities().get(instructions))
 

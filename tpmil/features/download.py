@@ -4,6 +4,7 @@ import errno
 from pathlib import Path
 
 import huggingface_hub
+from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RepositoryNotFoundError
 
 from tpmil.errors import TPMILError
@@ -14,8 +15,8 @@ from tpmil.progress import ProgressCallback, ignore_progress
 SAFETENSORS, PICKLE = "model.safetensors", "pytorch_model.bin"
 
 
-class _NoSuchFile(TPMILError):
-    """Hugging Face answered, and has no such repository or file."""
+class MissingFile(TPMILError):
+    """There is no such file in a folder, or Hugging Face answered that it has none."""
 
 
 def supplied_path(repository: str, file: str) -> Path:
@@ -24,21 +25,42 @@ def supplied_path(repository: str, file: str) -> Path:
 
 
 def on_disk(repository: str, file: str) -> Path | None:
-    supplied = supplied_path(repository, file)
-    if supplied.is_file():
-        return supplied
-    cached = huggingface_hub.try_to_load_from_cache(repository, file)
-    return Path(cached) if isinstance(cached, str) else None
+    """Weights count in either format, and under whatever capitals another program asked for."""
+    for name in _formats(file):
+        if (supplied := supplied_path(repository, name)).is_file():
+            return supplied
+        for spelling in repository, *_cached_spellings(repository):
+            if isinstance(cached := huggingface_hub.try_to_load_from_cache(spelling, name), str):
+                return Path(cached)
+    return None
+
+
+def in_folder(folder: Path, file: str) -> Path:
+    for name in _formats(file):
+        if (folder / name).is_file():
+            return folder / name
+    raise MissingFile(f"The encoder's folder {folder} has no {' or '.join(_formats(file))}.")
+
+
+def _formats(file: str) -> list[str]:
+    others = {SAFETENSORS, PICKLE} - {file}
+    return [file, *others] if len(others) == 1 else [file]
+
+
+def _cached_spellings(repository: str) -> list[str]:
+    """Hugging Face ignores capitals, but its cache keeps a folder for each spelling."""
+    folders = Path(constants.HF_HUB_CACHE).glob("models--*")
+    names = (folder.name.removeprefix("models--").replace("--", "/") for folder in folders)
+    return sorted(name for name in names if name.lower() == repository.lower())
 
 
 def fetch_weights(repository: str, file: str, progress: ProgressCallback = ignore_progress) -> Path:
     """Like `fetch`. Older repositories, as timm allows, hold a pickle in place of safetensors."""
-    if file != SAFETENSORS:
-        return fetch(repository, file, progress)
     try:
-        here = on_disk(repository, file) or on_disk(repository, PICKLE)
-        return here or fetch(repository, file, progress)
-    except _NoSuchFile:
+        return fetch(repository, file, progress)
+    except MissingFile:
+        if file != SAFETENSORS:
+            raise
         return fetch(repository, PICKLE, progress)
 
 
@@ -59,7 +81,7 @@ def fetch(repository: str, file: str, progress: ProgressCallback = ignore_progre
             "machine with `hf auth login`."
         ) from error
     except (RepositoryNotFoundError, RemoteEntryNotFoundError) as error:
-        raise _NoSuchFile(
+        raise MissingFile(
             f"There is no {file} at {page}: check the encoder's name or, if it is private, sign "
             "in with `hf auth login`."
         ) from error

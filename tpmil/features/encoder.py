@@ -1,11 +1,13 @@
 """Patches in, feature vectors out."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from copy import copy, deepcopy
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -15,11 +17,13 @@ from torch import Tensor, nn
 from tpmil.errors import DeviceError, TPMILError, check_option
 from tpmil.features.backbone import build_backbone
 from tpmil.features.catalogue import canonical, completed, spec_of
-from tpmil.features.devices import choose_device, describe, fastest_dtype, is_out_of_memory
-from tpmil.features.download import fetch_weights, supplied_path
+from tpmil.features.devices import choose_device, describe, fastest_dtype, is_out_of_memory, is_x86
+from tpmil.features.download import fetch_weights, in_folder, supplied_path
 from tpmil.features.fused import FloatKernel, Kernel, run, steps_of
 from tpmil.features.precision import SERVING
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
+from tpmil.features.vit import is_plain_vit, keep_only_class_token
+from tpmil.memory import reuse_freed_memory
 from tpmil.progress import ProgressCallback, ignore_progress
 
 Patches = NDArray[np.uint8]
@@ -31,8 +35,8 @@ class Encoder:
     """A recipe's network, ready on the fastest device. It may be called from several threads.
 
     `precision` is "auto", "fp32" or "int8". The last is "auto" here, and lets an extraction fit
-    integers to its slide. `weights` is a file to use in place of the published one, and `progress`
-    follows the download of that.
+    integers to its slide. `weights` is a file, or a folder like a repository, to use in place of
+    the published one, and `progress` follows the download of that.
     """
 
     def __init__(
@@ -58,11 +62,13 @@ class Encoder:
         self.turn = threading.Lock()
 
         name = canonical(recipe.encoder)
-        self._spec = spec = spec_of(name, progress)
+        folder = weights if weights and weights.is_dir() else None
+        self._spec = spec = spec_of(name, progress, folder)
         fastest = fastest_dtype(self.device, spec.gpu_dtype)
         self._dtype = torch.float32 if precision == "fp32" else fastest
         self.precision = _PRECISIONS[self._dtype]
-        path = weights or fetch_weights(spec.repository, spec.file, progress)
+        given = in_folder(folder, spec.file) if folder else weights
+        path = given or fetch_weights(spec.repository, spec.file, progress)
         self._network, digest = build_backbone(spec, path, self._side)
         if recipe.weights not in (None, digest):
             raise TPMILError(
@@ -71,6 +77,9 @@ class Encoder:
                 "Or pass them with --weights.",
             )
         self.recipe = replace(completed(recipe, spec), encoder=name, weights=digest)
+        is_vit = is_plain_vit(self._network)
+        if is_vit and self.recipe.pooling == "own":
+            keep_only_class_token(self._network)
 
         for layer in self._network.modules():
             # Cast once what autocast would cast on every call. Norms and token sums stay in fp32.
@@ -86,7 +95,10 @@ class Encoder:
         stages = 3 if self.recipe.pooling == "layer3" else 4
         self.steps = steps_of(self._network, stages) if self.device.type == "cpu" else []
         self.kernel = FloatKernel()
-        self.may_quantise = precision == "int8" and bool(self.steps)
+        if is_vit and self.device.type == "cpu":
+            reuse_freed_memory()  # Or each block would ask the system for megabytes anew.
+        has_int8 = bool(self.steps) or (is_vit and self.device.type == "cpu" and is_x86())
+        self.may_quantise = precision == "int8" and has_int8
 
     @torch.inference_mode()
     def __call__(self, patches: Patches) -> Tensor:
@@ -102,6 +114,20 @@ class Encoder:
 
     def fused(self, patches: Patches, kernel: Kernel) -> Tensor:
         return run(self.steps, kernel, (self.pixels(patches) - self.mean) / self.std)
+
+    def with_layers(self, kind: type, change: Callable[[Any], nn.Module]) -> "Encoder":
+        """A ViT's encoder, with `change(layer)` for each layer of this kind in its blocks."""
+        layers = self._network.blocks.modules()
+        twin = copy(self)
+        twin._network = deepcopy(
+            self._network, {id(layer): change(layer) for layer in layers if type(layer) is kind}
+        )
+        return twin
+
+    @property
+    def prefix_tokens(self) -> int:
+        """A ViT's class token and registers, which come before the patches' tokens."""
+        return self._network.num_prefix_tokens
 
     def pixels(self, patches: Patches | Tensor) -> Tensor:
         """[B, 3, side, side], from 0 to 255, on the device."""

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from tpmil.features import onednn
+from tpmil.features.devices import is_x86
 
 _PLAIN = {
     *("ResNet", "BasicBlock", "Bottleneck", "SelectAdaptivePool2d", "AdaptiveAvgPool2d", "Flatten"),
@@ -42,8 +43,7 @@ Kernel = Callable[[Step, Tensor, Tensor | None], Tensor]
 def steps_of(network: Any, stages: int) -> list[Step]:
     """The first `stages` of a ResNet whose BatchNorm is folded. Any other network has no steps."""
     plain = {type(layer).__name__ for layer in network.modules()} <= _PLAIN
-    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if not (plain and x86 and type(network.conv1) is nn.Conv2d):
+    if not (plain and is_x86() and type(network.conv1) is nn.Conv2d):
         return []
     if any(conv.groups > 1 for conv in network.modules() if isinstance(conv, nn.Conv2d)):
         return []

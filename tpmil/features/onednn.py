@@ -1,4 +1,4 @@
-"""The only calls into torch's private operators: oneDNN's fused convolutions.
+"""The only calls into torch's private operators: oneDNN's fused and int8 layers.
 
 They are what `torch.compile` would choose, without its need for a C++ compiler. The benchmark of
 extraction shows what they gain, and pyproject.toml holds torch to the releases that were tested.
@@ -60,3 +60,13 @@ def convolve_int8(
     if shortcut is None:
         return convolve(*inputs, *output, "relu" if relu else "none", [], "")
     return convolve.binary(*inputs, shortcut[0], *output, *shortcut[1:], "sum", 1.0, "relu", [], "")
+
+
+def pack_linear_int8(weight: Tensor) -> Tensor:
+    return torch.ops.onednn.qlinear_prepack(weight, None)
+
+
+def multiply_int8(rows: Tensor, packed: Tensor, scale: Tensor) -> Tensor:
+    """`rows @ weight.T * scale` in fp32, for rows of bytes."""
+    inputs = rows, 1.0, 0, packed, scale, _NO_ZERO_POINTS
+    return torch.ops.onednn.qlinear_pointwise(*inputs, None, 1.0, 0, torch.float32, "none", [], "")
