@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: run test test-install lint bench demo-model screenshots
 
 run: .venv/installed
-	$(BIN)/streamlit run app.py
+	$(BIN)/tpmil app
 
 test: .venv/installed
 	$(BIN)/pytest -n 2
@@ -23,7 +23,9 @@ bench: .venv/installed build/lazyslide/installed
 	$(BIN)/python -m benchmarks.extraction --lazyslide build/lazyslide/bin/python
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.app
+	$(BIN)/python -m benchmarks.first_minute
 	$(BIN)/python -m benchmarks.large_cohorts
+	$(BIN)/python -m benchmarks.memory --left 500
 	$(BIN)/python -m benchmarks.feature_space
 
 build/lazyslide/installed:

@@ -1,11 +1,10 @@
 """How long the app keeps a reader waiting, measured in Chromium on freshly drawn slides.
 
-python -m benchmarks.app [--no-scaling]
+python -m benchmarks.app
 """
 
 import secrets
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -62,9 +61,6 @@ def prepare(root, seed):
         )
         write_large_bag(root / "features" / f"{name}.h5", block, corners, encoder)
         write_large_slide(root / "large" / f"c{run}.tiff", block, (64_000, 48_000 + run), 20_000)
-    (root / "whole").mkdir()
-    for name in "a.tiff", "b0.tiff":
-        (root / "whole" / name).hardlink_to(root / "large" / name)
 
 
 def step(page, shown):
@@ -98,8 +94,6 @@ def main(root, page, app, rng):
     page.get_by_role("button", name="Use these features").click()
     expect(page.locator(".st-key-choose-features")).to_contain_text("features")
     expect(page.get_by_role("dialog")).to_have_count(0)
-    go_to(page, "Feature space")  # Once it shows, the app has finished starting.
-    expect(page.locator(".js-plotly-plot")).to_be_visible()
     go_to(page, "Viewer")
     for run in range(RUNS):
         page.locator(NEXT).first.click()
@@ -149,32 +143,12 @@ def main(root, page, app, rng):
     report("A tile arrives while an analysis runs", busy)
 
 
-def whole_slide(root, page, app, rng):
-    """A small slide, then all of a large one with Fast on, read meanwhile and afterwards."""
-    page.goto(app.url)
-    expect(page.locator(".spot img").first).to_be_visible()
-    page.get_by_role("button", name="Settings").click()
-    page.get_by_text("Fast", exact=True).click()
-    page.keyboard.press("Escape")
-    page.wait_for_timeout(20_000)  # For UMAP to get ready, as it would have by then.
-    start = time.perf_counter()
-    page.locator(NEXT).first.click()
-    expect(page.locator(".provisional")).to_be_visible()
-    wander(page, rng)
-    expect(page.locator(".provisional")).to_be_hidden(timeout=3_600_000)
-    report("50,000 patches are analysed, with Fast on", [1000 * (time.perf_counter() - start)])
-    wander(page, rng)
-
-
 if __name__ == "__main__":
     seed = secrets.randbelow(10**6)
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
         root = Path(scratch)
         prepare(root, seed)
-        rounds = {"large": main} | ({} if "--no-scaling" in sys.argv else {"whole": whole_slide})
-        for name, use in rounds.items():
-            options = "--slides", root / name, "--model", demo_model_path()
-            with App(root / f"home-{name}", *options) as app:
-                with peak_memory(app.process.pid) as samples:
-                    use(root, new_page(browser), app, np.random.default_rng(seed))
-                print(f"The server and its workers held {max(samples):.2f} GB at most")
+        options = "--slides", root / "large", "--model", demo_model_path()
+        with App(root / "home", *options) as app, peak_memory(app.process.pid) as samples:
+            main(root, new_page(browser), app, np.random.default_rng(seed))
+        print(f"The server and its workers held {max(samples):.2f} GB at most")

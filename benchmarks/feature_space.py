@@ -20,7 +20,7 @@ from sklearn.manifold import trustworthiness
 
 from benchmarks.app import NEXT, report
 from benchmarks.measuring import peak_memory
-from tests.browsing import App, chromium, go_to, new_page, pick
+from tests.browsing import UMAP_SHOWN, App, chromium, go_to, new_page, pick
 from tpmil.model.run import load_model
 
 PATCHES, SLIDES, RUNS = 20_000, 25, 3
@@ -79,7 +79,7 @@ def redrawn(page, action):
     """Do something that brings another picture, and wait until that is drawn."""
     old = page.locator(".explorer").get_attribute("data-sample")
     action()
-    page.wait_for_selector(f".explorer[aria-busy=false]:not([data-sample='{old}'])")
+    page.wait_for_selector(f"{UMAP_SHOWN}:not([data-sample='{old}'])")
 
 
 def against_stock(root, page):
@@ -100,7 +100,7 @@ def against_stock(root, page):
 
 
 def main(root, page):
-    page.wait_for_selector(".explorer[aria-busy=false]")
+    page.wait_for_selector(UMAP_SHOWN)
     fresh, cached, searches = [], [], []
     for _ in range(RUNS):
         with timed(fresh):

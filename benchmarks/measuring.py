@@ -23,7 +23,7 @@ def peak_memory(pid):
     process, samples, over = psutil.Process(pid), [0.0], threading.Event()
 
     def sample():
-        while not over.wait(0.2):
+        while not over.wait(0.05):
             with suppress(psutil.Error):
                 family = [each.memory_info() for each in (process, *process.children(True))]
                 # They map the same libraries, which are in memory once. Only Linux says how much.

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 from playwright.sync_api import Page, expect
 
-from tests.browsing import App, chromium, drag, go_to, new_page, type_path
+from tests.browsing import UMAP_SHOWN, App, chromium, drag, go_to, new_page, type_path
 from tpmil.demo.cohort import draw_cohort, draw_slide
 from tpmil.files import app_dir
 
@@ -28,9 +28,12 @@ def readme(page: Page, folder: Path) -> None:
         page.goto(app.url)
         expect(page.locator(".spot").first).to_be_visible()
         expect(page.get_by_text("1 of 4")).to_be_visible()
+        page.locator(".st-key-next-slide button").first.click()  # The first one is small.
+        expect(page.get_by_text("2 of 4")).to_be_visible()
+        expect(page.locator(".verdict")).to_contain_text("Squamous")
         shoot(page, "assets/viewer")
         go_to(page, "Feature space")
-        expect(page.locator(".explorer[aria-busy=false]")).to_be_visible()
+        expect(page.locator(UMAP_SHOWN)).to_be_visible()
         box = page.locator(".shapelayer path").first.bounding_box()
         x, y = box["x"], box["y"]
         drag(page, (x - 50, y - 40), (x + 70, y - 40), (x + 70, y + 60), (x - 50, y + 60))

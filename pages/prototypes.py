@@ -10,9 +10,8 @@ from tpmil.render.colours import model_colours
 from tpmil.render.map_words import map_words
 from tpmil.ui.regions import marking
 from tpmil.ui.shared import galleries, markup, patterns, toolbar
-from tpmil.ui.shared.waiting import finish
+from tpmil.ui.shared.waiting import view_of
 from tpmil.ui.state import address, session
-from tpmil.ui.state.queues import queues
 
 row = toolbar.folder_and_model()
 records = toolbar.records()
@@ -23,8 +22,7 @@ if not model.prototypes:
     markup.end_with("No prototypes", wording.NO_PROTOTYPES)
 marking.last_marking()
 tasks = toolbar.analysed(records)
-job = PrototypeSummaryJob(tasks, model)
-summary = job.result() or finish(queues().views, job)
+summary = view_of(PrototypeSummaryJob(tasks, model))
 count = f"Drawn from the analysed slides: {len(summary.slides):,} of {len(records):,}."
 row.caption(markup.plain(" ".join([count, *summary.notes, toolbar.not_analysed(records, tasks)])))
 if summary.unfamiliar == len(summary.slides):

@@ -7,7 +7,6 @@ from tpmil.ui.slides import worklist
 from tpmil.ui.slides.row_cache import row_cache
 from tpmil.ui.slides.rows import select
 from tpmil.ui.state import session
-from tpmil.ui.state.queues import queues
 
 row = toolbar.folder_and_model()
 project = session.project()
@@ -34,4 +33,3 @@ if model.is_pending and view.unread:
         worklist.reading(view, len(slides))
 worklist.downloads(line, view, partial(rows.all_afresh, slides), wanted, model)
 worklist.table(view, model, labelled)
-queues().prepare_umap()

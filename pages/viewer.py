@@ -28,7 +28,6 @@ if blind.is_hidden(task):
     hidden.analyse(record)
 elif not outcome and not needs_scale:
     start(queues().analyses, job)
-queues().prepare_umap()
 analysis = analysis or task.analysis()
 result = panels.result_of(task, slide, analysis, address.view()) if analysis else None
 

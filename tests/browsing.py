@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -16,6 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE_MS = int(os.environ.get("TPMIL_TEST_PATIENCE_MS", 150_000))
+UMAP_SHOWN = ".explorer[aria-busy=false][data-provisional=false]"
 UPGRADE = {
     "Connection": "Upgrade",
     "Upgrade": "websocket",
@@ -62,9 +63,12 @@ class App:
 
     @property
     def workers(self):
-        """The one that analyses slides, and the one that draws and embeds."""
-        children = psutil.Process(self.process.pid).children()
-        return [child for child in children if "spawn_main" in str(child.cmdline())]
+        """The oldest first. Until it has been idle, that is the one that analyses slides."""
+        server = psutil.Process(self.process.pid)
+        while True:
+            children = server.children()
+            with suppress(psutil.NoSuchProcess):  # One has ended meanwhile.
+                return [child for child in children if "spawn_main" in str(child.cmdline())]
 
     def kill(self):
         for process in self.process, *self.workers:

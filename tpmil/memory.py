@@ -1,7 +1,10 @@
-"""When freed memory goes back to the system. Only glibc, on Linux, has to be told."""
+"""When memory is collected, and when it goes back to the system, which only glibc must be told."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -20,3 +23,14 @@ def return_freed_memory() -> None:
     """Hand back now what lies between blocks that are still in use."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Keep the garbage collector off what is imported here, both now and when Python exits."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -15,7 +15,7 @@ SCORING = 3
 """From features to a result."""
 VIEWS = 2
 """From results to embeddings, galleries and searches."""
-DEMO = 1
+DEMO = 2
 """Drawing the demo slides."""
 TRAINING = 3
 """From a cohort to a model. A run that was left unfinished under another version starts again."""

@@ -1,12 +1,14 @@
 import errno
 from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from tests.browsing import wait_until
 from tests.jobs.fake_jobs import FakeJob, Sequel
-from tpmil.jobs.queue import JobQueue, JobState
+from tpmil.jobs.queue import IDLE_SECONDS, JobQueue, JobState
 
 
 @pytest.fixture
@@ -93,17 +95,63 @@ def test_a_device_error_replaces_the_worker_and_costs_a_job_only_if_it_recurs(qu
     assert queue.state("no gpu") == JobState("failed", "The GPU failed.")
 
 
-def test_a_released_worker_finishes_its_work_ends_and_is_replaced(queue, slow):
+def test_a_worker_starts_with_its_first_job_ends_when_idle_and_is_replaced(
+    queue, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tpmil.jobs.queue.IDLE_SECONDS", 0)
+    assert queue._worker is None
+    slow = FakeJob("slow", tmp_path / "log", tmp_path / "gate")
+    queue.submit([slow, FakeJob("next", slow.log)])
+    wait_until(lambda: queue.state("slow").fraction)
     worker = psutil.Process(queue._worker._process.pid)
-    queue.release_worker()
-    queue.submit([FakeJob("next", slow.log)])
+    assert worker.nice() == psutil.Process().nice()
     slow.gate.touch()
     wait_until(lambda: not worker.is_running())
     assert slow.log.read_text().split() == ["slow", "next"]
     queue.submit([FakeJob("later", slow.log)])
     wait_until(lambda: not len(queue))
     assert slow.log.read_text().split() == ["slow", "next", "later"]
-    assert queue._worker.alive
+
+
+def test_a_warm_up_is_unseen_runs_once_for_each_worker_and_gives_way(queue, tmp_path):
+    log = tmp_path / "log"
+    queue.warm_up(FakeJob("warm", log, tmp_path / "never"))
+    wait_until(log.exists)
+    worker = queue._worker
+    assert (len(queue), queue.state("warm")) == (0, None)
+    queue.warm_up(FakeJob("again", log))
+    queue.submit([FakeJob("real", log)], first=True)
+    wait_until(lambda: not len(queue))
+    assert (log.read_text().split(), queue._worker) == (["warm", "real"], worker)
+
+
+def test_a_worker_is_idle_only_from_when_it_was_last_kept(queue, tmp_path, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    now = 0
+    monkeypatch.setattr("tpmil.jobs.queue.time", clock)
+    queue.submit([FakeJob("one", tmp_path / "log")])
+    wait_until(lambda: not len(queue))
+    now = IDLE_SECONDS - 1
+    queue.keep_worker()
+    now = IDLE_SECONDS + 1
+    assert queue._idle_seconds_left() == IDLE_SECONDS - 2
+    now = 2 * IDLE_SECONDS
+    queue.cancel()  # Anything that wakes the queue, in place of the time that has not passed.
+    wait_until(lambda: queue._worker is None)
+
+
+def test_a_job_may_remember_things_while_it_is_sent_and_one_that_cannot_be_sent_fails(
+    queue, tmp_path
+):
+    class Log:
+        def __reduce__(self):
+            vars(job)["remembered"] = 1  # As a page does, when it asks for a cached property.
+            return Path, (tmp_path / "log",)
+
+    job = FakeJob("fine", Log())
+    queue.submit([FakeJob("unsendable", lambda: None), job])
+    wait_until(lambda: not len(queue))
+    assert (queue.state("unsendable").phase, queue.state("fine")) == ("failed", None)
 
 
 def test_a_worker_that_cannot_start_costs_one_job(queue, tmp_path, monkeypatch):

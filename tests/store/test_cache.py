@@ -16,7 +16,7 @@ from tpmil.store import cache
 from tpmil.store.corrections import save_corrections, saved_corrections
 from tpmil.store.keys import until_changed
 from tpmil.store.reviews import reviews_of, save_review
-from tpmil.ui.state.demo import DrawDemoJob, demo_project
+from tpmil.ui.state.demo import FIRST_SLIDE, demo_project
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def test_a_draft_left_by_a_kill_is_deleted_and_one_being_written_is_not(stock, h
 def test_another_versions_demo_is_deleted(stock, monkeypatch):
     left = stock("demo/earlier/slides/a.tiff")
     monkeypatch.setattr("tpmil.ui.state.demo.draw_slide", lambda *_, **__: None)
-    DrawDemoJob().run(ignore_progress)
+    FIRST_SLIDE.run(ignore_progress)
     assert left() == []
     assert demo_project().sheet.exists()
 

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from playwright.sync_api import expect
 
@@ -14,6 +16,13 @@ from tests.browsing import (
 from tpmil.demo.cohort import draw_cohort
 from tpmil.demo.masks import SUBTYPES
 from tpmil.files import demo_model_path
+
+# Tests pause and measure the workers, which must not end because the test before was a slow one.
+LASTING_WORKERS = (
+    *(sys.executable, "-c"),
+    "from tpmil.jobs import queue; queue.IDLE_SECONDS = 10**5; "
+    "from tpmil.cli.main import main; main()",
+)
 
 
 @pytest.fixture(scope="package")
@@ -48,7 +57,7 @@ def cohort(tmp_path_factory):
 def app(browser, cohort, tmp_path_factory):
     """Shared by the tests, so each opens the folder that it needs. The demo model goes along."""
     options = "--slides", cohort / "slides", "--model", demo_model_path()
-    with App(tmp_path_factory.mktemp("home"), *options) as app:
+    with App(tmp_path_factory.mktemp("home"), *options, program=LASTING_WORKERS) as app:
         yield app
 
 

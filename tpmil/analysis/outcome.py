@@ -1,11 +1,13 @@
 """How work on one slide ended, in a few bytes: a row of the worklist or of predictions.csv."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from tpmil.analysis.evidence import prototype_shares
-from tpmil.analysis.scoring import Analysis
 from tpmil.errors import TPMILError, explain
+
+if TYPE_CHECKING:
+    from tpmil.analysis.scoring import Analysis
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,10 @@ class Outcome:
     shares: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, analysis: Analysis) -> "Outcome":
+    def of(cls, analysis: "Analysis") -> "Outcome":
+        # Every job ends in an outcome, but not every job needs the seconds that torch takes.
+        from tpmil.analysis.evidence import prototype_shares
+
         return cls(
             analysis.status,
             analysis.prediction,

@@ -75,6 +75,7 @@ def embed_samples(
     model: Model,
     settings: UmapSettings,
     refined: bool = True,
+    only_pca: bool = False,
 ) -> PatchEmbedding:
     """Lay the patches out in the model's space or, unless `refined`, in the encoder's."""
     features = torch.cat([sample.features for sample in samples])
@@ -91,7 +92,7 @@ def embed_samples(
         np.concatenate([sample.relative_attention for sample in samples]),
         np.concatenate([sample.distances for sample in samples]),
         np.concatenate([sample.relative_evidence for sample in samples]),
-        lay_out(features, model, settings, refined),
+        lay_out(features, model, settings, refined, only_pca),
         patients,
         *_nearest_of_other_patients(vectors, patients, np.random.default_rng(settings.seed)),
         model.method,

@@ -46,13 +46,18 @@ class UmapLayout:
 
 @torch.inference_mode()
 def lay_out(
-    features: Tensor, model: Model, settings: UmapSettings = DEFAULT_UMAP, refined: bool = True
+    features: Tensor,
+    model: Model,
+    settings: UmapSettings = DEFAULT_UMAP,
+    refined: bool = True,
+    only_pca: bool = False,
 ) -> UmapLayout:
     """Lay out the projected patches, the prototypes and the reference patches together.
 
     UMAP ties every point to its nearest neighbours, however far they are. Without the reference
     patches, the prototype of a subtype that the slide lacks would land in another's cluster.
     Unless `refined`, the encoder's own features are laid out, among which no prototype lies.
+    With `only_pca`, it is the picture that UMAP would start from.
     """
     network = model.network
     reference = model.reference.features if model.reference else features[:0]
@@ -60,14 +65,18 @@ def lay_out(
     parts = [features, features[:0], reference]
     if refined:
         parts = [network.project(features), network.prototypes, projected]
-    points = torch.from_numpy(umap_points(torch.cat(parts), settings)).split(list(map(len, parts)))
+    vectors = torch.cat(parts)
+    found = (
+        _principal_components(vectors, 2).numpy() if only_pca else umap_points(vectors, settings)
+    )
+    points = torch.from_numpy(found).split(list(map(len, parts)))
     nearest = network.distances(projected).argmin(1) if model.prototypes else torch.empty(0).long()
     return UmapLayout(points[0].numpy(), points[1].numpy(), points[2].numpy(), nearest.numpy())
 
 
 def umap_points(vectors: Tensor, settings: UmapSettings = DEFAULT_UMAP) -> NDArray[np.float32]:
     """UMAP of vectors [n, D]. The same vectors and settings give the same picture."""
-    reduced = _principal_components(vectors).numpy()
+    reduced = _principal_components(vectors, _COMPONENTS).numpy()
     start = reduced[:, :2].copy()
     if len(vectors) <= settings.neighbours or not start.std(0).all():
         return start  # Too few or too alike to have neighbourhoods, so PCA says all there is.
@@ -90,10 +99,10 @@ def umap_points(vectors: Tensor, settings: UmapSettings = DEFAULT_UMAP) -> NDArr
         return umap.fit_transform(reduced)
 
 
-def _principal_components(vectors: Tensor) -> Tensor:
+def _principal_components(vectors: Tensor, count: int) -> Tensor:
     centred = vectors - vectors.mean(0)
     axes = torch.linalg.eigh((centred.T @ centred).double()).eigenvectors
-    return centred @ axes[:, -_COMPONENTS:].flip(1).float()
+    return centred @ axes[:, -count:].flip(1).float()
 
 
 def _neighbours(

@@ -4,6 +4,7 @@ import os
 import runpy
 import secrets
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from typer import Option
 
 from tpmil.cli import options
 from tpmil.files import app_dir
+from tpmil.memory import lasting_imports
 
 
 def app(
@@ -52,9 +54,19 @@ def app(
         os.environ["TPMIL_ALLOW_TRAINING"] = "1"
     if share:
         os.environ.setdefault("TPMIL_TOKEN", secrets.token_urlsafe(24))
+    _import_side_by_side()
     sys.argv = ["streamlit", "run", str(app_dir() / "app.py")]
     if port:
         sys.argv.append(f"--server.port={port}")
     if host:
         sys.argv.append(f"--server.address={host}")
     runpy.run_module("streamlit", run_name="__main__")
+
+
+def _import_side_by_side() -> None:
+    """The server and the first worker each take seconds to import torch and the rest."""
+    from tpmil.jobs.worker import Worker, started_early
+
+    started_early.append(Worker(preload=("tpmil.pipeline.analyse", "timm")))
+    with lasting_imports():
+        import_module("tpmil.ui.state.queues")

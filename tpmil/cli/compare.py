@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from tpmil.cli.options import Out
-from tpmil.cli.startup import lasting_imports
+from tpmil.memory import lasting_imports
 
 
 def compare(

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tpmil.cli.options import EncoderName, InputSize, Mpp, PatchSize
-from tpmil.cli.startup import lasting_imports
 from tpmil.errors import TPMILError
+from tpmil.memory import lasting_imports
 
 
 def import_clam(

@@ -18,7 +18,7 @@ from tpmil.cli.options import (
     RegionClasses,
     Unmarked,
 )
-from tpmil.cli.startup import lasting_imports
+from tpmil.memory import lasting_imports
 
 
 def train(

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import scipy  # Its parts load at their first use, and not as the app starts.
 from numpy.typing import NDArray
-from scipy import optimize, stats
 from scipy.special import log_softmax
 
 from tpmil.model.calibration import COVERAGE, PATIENTS_TO_RULE_OUT, Calibration, log_of
@@ -48,7 +48,7 @@ def reliability(chances: NDArray[np.float64], member: NDArray[np.bool_]) -> pd.D
     groups = slides.groupby(_bin_of(chances))
     table = groups.mean().assign(slides=groups.size())
     table[["low", "high"]] = [
-        tuple(stats.binomtest(int(hits), count).proportion_ci(method="wilson"))
+        tuple(scipy.stats.binomtest(int(hits), count).proportion_ci(method="wilson"))
         for hits, count in zip(groups.share.sum(), table.slides, strict=True)
     ]
     return table
@@ -87,7 +87,7 @@ def _regress(
         return precision @ values**2 / 2 - fitted[member].sum(), gradient + precision * values
 
     start = np.zeros_like(precision)
-    best = optimize.minimize(loss, start, jac=True, bounds=[(-10, 10)] * len(start)).x
+    best = scipy.optimize.minimize(loss, start, jac=True, bounds=[(-10, 10)] * len(start)).x
     log_slopes, offsets = best.reshape(2, -1)
     return tuple(np.exp(log_slopes).tolist()), tuple(offsets.tolist())
 

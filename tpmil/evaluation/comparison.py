@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # Its parts load at their first use, and not as the app starts.
 
 from tpmil.errors import TPMILError
 from tpmil.evaluation.metrics import Floats, Labels, weighted_scores
@@ -155,7 +155,7 @@ def _difference(by_fold: Floats, strata: Labels) -> Difference:
         return Difference(value) if abs(value) > 1e-12 else Difference(0.0, p=1.0)
     # Welch's degrees of freedom: a variance that rests on few patients or folds is itself unsure.
     unsure = (of_patients**2 / np.bincount(strata)).sum() + of_training**2 / max(1, folds - 1)
-    student = stats.t(error**4 / unsure)
+    student = scipy.stats.t(error**4 / unsure)
     margin = float(student.ppf(0.975)) * error
     p = 2 * float(student.sf(abs(value) / error))
     return Difference(value, max(-1.0, value - margin), min(1.0, value + margin), p)

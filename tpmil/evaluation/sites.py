@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # Its parts load at their first use, and not as the app starts.
 
 from tpmil.cohort.splits import FOLDS, Split, deal_patients
 from tpmil.evaluation.metrics import point_metrics
@@ -38,8 +38,8 @@ def site_alone(rows: pd.DataFrame, sites: Mapping[str, str]) -> dict[str, Any] |
         shares = (others + others.sum() / others.sum().sum()).div(others.sum(axis=1) + 1, axis=0)
         labels = counts.columns.get_indexer(test.label)
         aucs.append(point_metrics(labels, shares.loc[test.site, counts.columns].to_numpy())[0])
-    shuffles = stats.MonteCarloMethod(n_resamples=1999, batch=100, rng=rng)
-    p = float(stats.chi2_contingency(counts, correction=False, method=shuffles).pvalue)
+    shuffles = scipy.stats.MonteCarloMethod(n_resamples=1999, batch=100, rng=rng)
+    p = float(scipy.stats.chi2_contingency(counts, correction=False, method=shuffles).pvalue)
     auc = float(pd.Series(aucs, dtype=float).mean())
     confounded = auc >= _CONFOUNDED_AUC and p <= _CONFOUNDED_P
     return {"sites": len(counts), "auc": auc, "p": p, "confounded": confounded}
@@ -106,7 +106,7 @@ def _across_folds(aucs: Sequence[float | None]) -> str:
     known = np.array([auc for auc in aucs if auc is not None])
     if len(set(known)) < 2:
         return ""
-    interval = stats.t.interval(0.95, len(known) - 1, known.mean(), stats.sem(known))
+    interval = scipy.stats.t.interval(0.95, len(known) - 1, known.mean(), scipy.stats.sem(known))
     low, high = np.clip(interval, 0, 1)
     return f" From the spread of the folds, which does, the AUC’s is {low:.3f} to {high:.3f}."
 

@@ -1,11 +1,13 @@
 """A piece of work that can be sent to another process, and the one place where it may fail."""
 
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from tpmil.analysis.outcome import Outcome
-from tpmil.cohort.records import SlideRecord
 from tpmil.progress import ProgressCallback
+
+if TYPE_CHECKING:  # A worker starts without torch.
+    from tpmil.cohort.records import SlideRecord
 
 
 class Job(Protocol):
@@ -22,7 +24,7 @@ class BatchJob(Job, Protocol):
     """What a command does to one slide. Its paths are absolute, for the sake of other machines."""
 
     @property
-    def record(self) -> SlideRecord: ...
+    def record(self) -> "SlideRecord": ...
 
     @property
     def needs(self) -> list[Path | None]:

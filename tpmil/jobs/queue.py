@@ -5,15 +5,18 @@ import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from tpmil.analysis.outcome import Outcome
-from tpmil.errors import DeviceError, TPMILError
-from tpmil.jobs.job import QueuedJob
+from tpmil.errors import DeviceError
+from tpmil.jobs.job import Job, QueuedJob
 from tpmil.jobs.worker import Worker
-from tpmil.progress import Progress, Stopped
+from tpmil.progress import Progress, ProgressCallback, Stopped, ignore_progress
 
+IDLE_SECONDS = 60
+"""A worker holds most of a gigabyte, so it ends when it has not been needed for this long."""
 _DEVICE_TRIES = 2
 
 
@@ -38,7 +41,7 @@ class JobQueue[J: QueuedJob]:
     """Runs one job at a time, and each key once. `on_change` is told what is still to do.
 
     The next job is the first of the lowest `rank`. One that has ended well keeps its place in the
-    queue if it has a `sequel`, which must have its key.
+    queue if it has a `sequel`, which must have its key. A `worker` is started when one is needed.
     """
 
     def __init__(
@@ -46,6 +49,7 @@ class JobQueue[J: QueuedJob]:
         on_change: Callable[[list[J]], None] = lambda jobs: None,
         rank: Callable[[J], float] = lambda job: 0,
         sequel: Callable[[J], J | None] = lambda job: None,
+        worker: Worker | None = None,
     ) -> None:
         self._on_change, self._rank, self._sequel = on_change, rank, sequel
         self._jobs: dict[str, J] = {}  # In order, and including the one that runs.
@@ -54,8 +58,9 @@ class JobQueue[J: QueuedJob]:
         self._running: str | None = None
         self._durations: dict[type, deque[float]] = defaultdict(lambda: deque(maxlen=20))
         self._changed, self._stop = threading.Condition(), threading.Event()
-        self._closed = self._release_worker = False
-        self._worker = Worker()
+        self._closed = self._is_warm = False
+        self._worker, self._last_need = worker, time.monotonic()
+        self._warm_up: Job | None = None
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -121,11 +126,17 @@ class JobQueue[J: QueuedJob]:
                 return None
             return each * max(0, len(keys) - 1) + (each if current is None else current)
 
-    def release_worker(self) -> None:
-        """End the worker as soon as it has nothing to do. The next job will start another."""
+    def keep_worker(self) -> None:
+        """Someone is at work who may soon need it."""
+        self._last_need = time.monotonic()
+
+    def warm_up(self, job: Job) -> None:
+        """Keep the worker or, if it has run nothing yet, have it run this ahead of any need."""
         with self._changed:
-            self._release_worker = True
-            self._changed.notify()
+            self.keep_worker()
+            if not self._is_warm:
+                self._warm_up = job
+                self._changed.notify()
 
     def close(self) -> None:
         with self._changed:
@@ -133,7 +144,7 @@ class JobQueue[J: QueuedJob]:
             self._stop.set()
             self._changed.notify()
         self._thread.join(5)  # Time for the job to put its work so far away.
-        self._worker.close()
+        self._end_worker()
 
     def _note_change(self) -> None:
         self._changed.notify()
@@ -142,17 +153,20 @@ class JobQueue[J: QueuedJob]:
     def _work(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._jobs or self._closed or self._release_worker)
+                self._wait_for_work()
                 if self._closed:
                     return
+                self._stop.clear()
+                warm_up, self._warm_up = self._warm_up, None
                 if busy := bool(self._jobs):
                     key, job = min(self._jobs.items(), key=lambda entry: self._rank(entry[1]))
                     self._running = key
-                    self._stop.clear()
+            if not busy:  # Outside the lock, because either can take seconds.
+                if warm_up:
+                    with suppress(Stopped, Exception):  # A real job will say what is wrong.
+                        self._in_worker(warm_up, ignore_progress)
                 else:
-                    self._release_worker = False
-            if not busy:
-                self._worker.close()  # Outside the lock, because it can take seconds.
+                    self._end_worker()
                 continue
             ending = self._run(key, job)
             sequel = None if ending else self._sequel(job)
@@ -173,6 +187,16 @@ class JobQueue[J: QueuedJob]:
                     del self._jobs[key]
                     self._note_change()
 
+    def _wait_for_work(self) -> None:
+        """Or until the worker has been idle for too long."""
+        while not (self._jobs or self._closed or self._warm_up):
+            if self._worker and self._idle_seconds_left() <= 0:
+                return
+            self._changed.wait(self._idle_seconds_left() if self._worker else None)
+
+    def _idle_seconds_left(self) -> float:
+        return self._last_need + IDLE_SECONDS - time.monotonic()
+
     def _run(self, key: str, job: J) -> JobState | None:
         timer, start = _Timer(), time.monotonic()
 
@@ -184,20 +208,32 @@ class JobQueue[J: QueuedJob]:
         try:
             report(Progress("Starting"))
             for _ in range(_DEVICE_TRIES):
-                if not self._worker.alive:
-                    self._worker = Worker()
-                outcome = self._worker.run(job, report, self._stop)
+                outcome = self._in_worker(job, report)
                 if outcome.status != DeviceError.status:
                     break
-                self._worker.close()  # After most errors, CUDA works again only in a new process.
+                self._end_worker()  # After most errors, CUDA works again only in a new process.
         except Stopped:
             return JobState("waiting")
-        except (TPMILError, OSError) as error:  # The process died, or could not be started.
+        except Exception as error:  # The process died or could not start, or the job could not go.
             outcome = Outcome.of_error(error)
         if outcome.status in ("failed", DeviceError.status):
             return JobState("failed", outcome.message)
         self._durations[type(job)].append(time.monotonic() - start)
         return None
+
+    def _in_worker(self, job: Job, progress: ProgressCallback) -> Outcome:
+        if not (self._worker and self._worker.alive):
+            self._worker = Worker()
+        self._is_warm = True
+        try:
+            return self._worker.run(job, progress, self._stop)
+        finally:
+            self.keep_worker()
+
+    def _end_worker(self) -> None:
+        worker, self._worker, self._is_warm = self._worker, None, False
+        if worker:
+            worker.close()
 
 
 class _Timer:

@@ -1,35 +1,45 @@
 """A process that runs jobs, so that a crash in a decoder costs one job and not the server."""
 
 import atexit
+import copy
+import io
 import multiprocessing
 import os
 import pickle
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import is_dataclass
+from importlib import import_module
 from multiprocessing.connection import Connection
+from typing import Any
 
 from tpmil.analysis.outcome import Outcome
 from tpmil.errors import TPMILError
 from tpmil.jobs.job import Job, attempt
-from tpmil.memory import return_freed_memory
-from tpmil.processes import SPAWN, end_with_parent
+from tpmil.memory import lasting_imports, return_freed_memory
+from tpmil.processes import SPAWN, end_with_parent, without_main_script
 from tpmil.progress import Progress, ProgressCallback, Stopped
 
 _GRACE_SECONDS = 3  # For a slide to save its patches so far, once the server has gone.
-_NICENESS = 3  # Tiles come first, but at a lower priority a busy machine would starve it.
 
 
 class Worker:
-    """The server's end. The process ends when the server does, even if that is killed."""
+    """The server's end. The process ends when the server does, even if that is killed.
 
-    def __init__(self, niceness: int = _NICENESS) -> None:
+    It has the server's priority: someone waits for each job, and at a lower one a busy machine
+    would starve it. It imports the modules in `preload` while it waits for its first.
+    """
+
+    def __init__(self, preload: Sequence[str] = ()) -> None:
         # Threads that spin while they wait crawl as soon as another process wants their core.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
         self._pipe, theirs = SPAWN.Pipe()
         lifeline, self._held_end = SPAWN.Pipe(duplex=False)
-        self._process = SPAWN.Process(target=_serve, args=(theirs, lifeline, niceness), daemon=True)
-        self._process.start()
+        self._process = SPAWN.Process(target=_serve, args=(theirs, lifeline, preload), daemon=True)
+        with without_main_script():
+            self._process.start()
         theirs.close()
         lifeline.close()
 
@@ -41,7 +51,8 @@ class Worker:
         """Run a job to its end, or raise Stopped, or TPMILError if the process dies."""
         try:
             # `send` would move a model's tensors to shared memory, of which containers have little.
-            self._pipe.send_bytes(pickle.dumps(job))
+            _JobPickler(pickled := io.BytesIO()).dump(job)
+            self._pipe.send_bytes(pickled.getbuffer())
             asked = False
             while True:
                 if stop.is_set() and not asked:
@@ -68,21 +79,37 @@ class Worker:
         self._process.join()
 
 
-def _serve(pipe: Connection, lifeline: Connection, niceness: int) -> None:
+started_early: list[Worker] = []
+"""Where a program leaves a worker that it started before its own slow imports, for a queue."""
+
+
+class _JobPickler(pickle.Pickler):
+    """It copies each dataclass first, as a page may add a cached property to it meanwhile."""
+
+    def reducer_override(self, value: object) -> Any:
+        is_record = is_dataclass(value) and not isinstance(value, type)
+        return (
+            copy.copy(value).__reduce_ex__(pickle.DEFAULT_PROTOCOL) if is_record else NotImplemented
+        )
+
+
+def _serve(pipe: Connection, lifeline: Connection, preload: Sequence[str]) -> None:
     end_with_parent(lifeline, _GRACE_SECONDS)
     # A job may start processes, which a daemon must not. They have lifelines of their own.
     multiprocessing.current_process().daemon = False
-    if hasattr(os, "nice"):
-        os.nice(niceness)
     with suppress(EOFError, OSError):
+        with lasting_imports():
+            for module in preload:
+                import_module(module)
+            job = pipe.recv()
         while True:
-            # None asks to stop, and may arrive after its job has finished anyway.
-            if job := pipe.recv():
+            if job:  # None asks to stop, and may arrive after its job has finished anyway.
                 try:
                     pipe.send(attempt(job, _reporter(pipe)))
                 except Stopped as stopped:
                     pipe.send(stopped)
                 return_freed_memory()
+            job = pipe.recv()
     atexit.register(os._exit, 0)  # Taking torch apart would cost time and yet more memory.
 
 

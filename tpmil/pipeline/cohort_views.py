@@ -24,17 +24,20 @@ from tpmil.features.bag import joined
 from tpmil.features.files import read_bag
 from tpmil.files import at_once
 from tpmil.jobs.job import attempt
+from tpmil.memory import return_freed_memory
 from tpmil.model.model import Model
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.extra_patches import stored_extra
 from tpmil.pipeline.task import SlideTask
-from tpmil.progress import Progress, ProgressCallback, subtask
+from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
 from tpmil.store import cache
 from tpmil.store.features import FeatureStore
 from tpmil.store.keys import key_of
 from tpmil.store.npz_files import read_record, write_record
 from tpmil.store.results import SAMPLE, load_analysis, load_sample, sample_rows
+
+_FEW_SLIDES, _FEW_PATCHES = 50, 25_000
 
 
 def without_encoding(tasks: Sequence[SlideTask]) -> tuple[SlideTask, ...]:
@@ -64,6 +67,22 @@ class ViewJob[View]:
 
     def result(self) -> View | None:
         return read_record(self.kind, _view_path(self.key))
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether making it takes less time than starting a worker would."""
+        if len(self.tasks) > _FEW_SLIDES:
+            return False
+        outcomes = list(filter(None, at_once(SlideTask.outcome, self.tasks)))
+        patches = sum(outcome.patches for outcome in outcomes)
+        return len(outcomes) == len(self.tasks) and patches <= _FEW_PATCHES
+
+    def result_now(self) -> View | None:
+        """Made in this process if it is not stored and is quick."""
+        if not self.result() and self.is_quick:
+            self.run(ignore_progress)
+            return_freed_memory()
+        return self.result()
 
     def run(self, progress: ProgressCallback) -> None:
         reasons = {}
@@ -123,12 +142,20 @@ class PrototypeSummaryJob(ViewJob[PrototypeSummary]):
 
 @dataclass(frozen=True)
 class EmbeddingJob(ViewJob[PatchEmbedding]):
-    """A UMAP of at most `limit` patches. Unless `refined`, it is of the encoder's own features."""
+    """A UMAP of at most `limit` patches. Unless `refined`, it is of the encoder's own features.
+
+    A `provisional` one is a PCA of the same patches, which can be shown meanwhile.
+    """
 
     kind = PatchEmbedding
     limit: int = 20_000
     settings: UmapSettings = DEFAULT_UMAP
     refined: bool = True
+    provisional: bool = False
+
+    @property
+    def is_quick(self) -> bool:
+        return self.provisional and super().is_quick
 
     def _make(self, scored: dict[int, Outcome], progress: ProgressCallback) -> PatchEmbedding:
         sizes = [outcome.patches for outcome in scored.values()]
@@ -146,8 +173,10 @@ class EmbeddingJob(ViewJob[PatchEmbedding]):
                 analysis.relative_evidence[patches],
             )
             samples.append(PatchSample(number, patient, patches, features[rows], *values))
-        progress(Progress("Laying out the patches. The first time, this can take two minutes"))
-        embedding = embed_samples(samples, self.model, self.settings, self.refined)
+        progress(Progress("Laying out the patches"))
+        embedding = embed_samples(
+            samples, self.model, self.settings, self.refined, self.provisional
+        )
         return replace(embedding, notes=sample_note(short))
 
 

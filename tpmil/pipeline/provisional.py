@@ -17,7 +17,7 @@ from tpmil.pipeline.task import SlideTask
 from tpmil.store import cache
 from tpmil.store.npz_files import read_record, write_record
 
-_FIRST_PATCHES = 32
+_FIRST_PATCHES = 8
 _BY_PATCH = "scores", "patch_logits", "distances", "areas"
 
 

@@ -66,7 +66,7 @@ class TrainJob:
         while due := _due(request):
             job = _EncodeJob(request, due[:1] if suspects else due)
             try:
-                with closing(Worker(niceness=0)) as worker:  # It inherits this one's.
+                with closing(Worker()) as worker:
                     outcome = worker.run(job, progress, Event())
             except TPMILError as crash:
                 if suspects:

@@ -17,9 +17,11 @@ def attention_figure(summary: PrototypeSummary, model: Model, prototype: int) ->
     """Each patch's attention against its distance to one prototype, coloured by the nearest."""
     name = escape(title(model.prototypes[prototype]))
     figure = blank_figure(f"Distance to {name}", "Attention, × the slide's average")
+    # WebGL takes seconds to start without a graphics card.
+    add_points = figure.add_scattergl if len(summary.distances) > 1000 else figure.add_scatter
     for index, (label, colour) in enumerate(_keys(model)):
         own = summary.distances.argmin(1) == index
-        figure.add_scattergl(
+        add_points(
             x=summary.distances[own, prototype],
             y=summary.relative_attention[own].clip(1e-4),
             name=label,

@@ -50,8 +50,8 @@ def umap_figure(layout: UmapLayout, model: Model, layer: Layer) -> go.Figure:
         )
     for group in _crowds(layout):
         names, (x, y) = [escape(title(prototypes[i])) for i in group], layout.prototypes[group[0]]
-        label = {"text": names[0]}
-        if len(group) > 1:
+        label = {"text": ", ".join(names)}
+        if len(group) > 1 and len(prototypes) > _NAMES_IN_A_ROW:
             label = {"text": f"{len(group)} prototypes", "hovertext": "<br>".join(names)}
         figure.add_annotation(label, x=x, y=y, showarrow=False, yshift=24, bgcolor=_VEIL)
     return figure.update_layout(
@@ -67,10 +67,10 @@ def umap_figure(layout: UmapLayout, model: Model, layer: Layer) -> go.Figure:
 
 
 def _crowds(layout: UmapLayout) -> list[list[int]]:
-    """The prototypes that share a label. Among many, the names of close ones would be illegible."""
+    """The prototypes that share a label. The names of close ones would be illegible."""
     places = layout.prototypes
     span = np.ptp(np.concatenate([layout.patches, layout.reference, places]), axis=0).max()
-    reach = span * np.array([0.2, 0.04]) * (len(places) > _NAMES_IN_A_ROW)
+    reach = span * np.array([0.2, 0.04] if len(places) > _NAMES_IN_A_ROW else [0.1, 0.02])
     groups: dict[int, list[int]] = {}
     for index, place in enumerate(places):
         near = (first for first in groups if (np.abs(places[first] - place) < reach).all())

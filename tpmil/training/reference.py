@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # Its parts load at their first use, and not as the app starts.
 import torch
-from scipy import stats
 from torch import Tensor
 
 from tpmil.analysis.familiarity import ood_score
@@ -46,7 +46,7 @@ def familiarity_limit(distances: Sequence[float]) -> float:
     if 2 <= count < 100:
         median = np.median(distances)
         spread = np.sqrt(2 * np.mean(np.maximum(np.subtract(distances, median), 0) ** 2))
-        limit = max(limit, median + stats.t.ppf(_PERCENTILE, count / 2) * spread)
+        limit = max(limit, median + scipy.stats.t.ppf(_PERCENTILE, count / 2) * spread)
     return float(limit)
 
 

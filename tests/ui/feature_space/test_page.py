@@ -7,6 +7,7 @@ import torch
 from playwright.sync_api import expect
 
 from tests.browsing import (
+    UMAP_SHOWN,
     address,
     downloaded,
     drag,
@@ -29,7 +30,7 @@ def plotted(page, visit, cohort):
 
 
 def points_of(page):
-    expect(page.locator(".explorer[aria-busy=false]")).to_be_visible()
+    expect(page.locator(UMAP_SHOWN)).to_be_visible()
     table = pd.read_csv(downloaded(page, "Table")).dropna(subset="slide_id").astype({"patch": int})
     plot = page.locator(".js-plotly-plot").first
     box = plot.locator(".nsewdrag").bounding_box()
@@ -107,7 +108,7 @@ def test_another_seed_gives_another_picture_while_its_settings_stay_open(page, p
     page.get_by_role("button", name="UMAP").click()
     page.get_by_label("Seed", exact=True).fill("1")
     page.keyboard.press("Enter")
-    expect(page.locator(f".explorer[aria-busy=false]:not([data-sample='{old}'])")).to_be_visible()
+    expect(page.locator(f"{UMAP_SHOWN}:not([data-sample='{old}'])")).to_be_visible()
     page.keyboard.press("Escape")
     assert not np.allclose(points_of(page).umap_x, plotted.umap_x)
 

@@ -41,7 +41,6 @@ def shared(browser, root):
     with App(root / "home", "--host", "0.0.0.0", *options) as app:
         wait_until(lambda: "Whoever has the link" in app.log)  # The end of the greeting.
         app.token = re.search(rf"http://localhost:{app.port}/\?token=(\S+)", app.log)[1]
-        app.workers[1].suspend()  # Nothing here needs UMAP, which it would get ready.
         yield app
         app.kill()
 

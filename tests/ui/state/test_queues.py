@@ -62,6 +62,7 @@ def test_the_apps_device_and_precision_reach_its_slides_and_outrank_fast(
         queues.fast = True
     monkeypatch.setattr("os.environ", os.environ.copy())
     monkeypatch.setattr("sys.argv", [])
+    monkeypatch.setattr("tpmil.cli.app._import_side_by_side", lambda: None)
     monkeypatch.setattr("runpy.run_module", server := Mock())
     assert "no device “cuda:99”" in tpmil("app", "--device", "cuda:99").complaints[0]
     assert not server.called
@@ -118,21 +119,6 @@ def test_a_queue_that_cannot_be_saved_goes_on(start, slides, home):
     with start() as queues:
         queues.analyses.submit(map(AnalyseJob, tasks := tasks_of(queues, slides)))
         wait_until(lambda: queues.analyses.state(tasks[0].key).phase == "running")
-
-
-@pytest.mark.parametrize(
-    ("megabytes", "given", "released"), [(101, False, True), (99, False, False), (101, True, False)]
-)
-def test_the_second_worker_ends_only_so_that_a_large_slide_can_be_encoded(
-    start, tmp_path, megabytes, given, released
-):
-    with (slide := tmp_path / "a.svs").open("wb") as file:
-        file.truncate(megabytes * 10**6)
-    with start() as queues:
-        queues.views.release_worker = Mock()
-        task = task_for(slide, features=tmp_path / "a.pt" if given else None)
-        queues.analyses.submit([AnalyseJob(task)])
-        assert queues.views.release_worker.called == released
 
 
 def test_jobs_whose_model_is_away_wait_for_a_later_start(start, slides, tmp_path):

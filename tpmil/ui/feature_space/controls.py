@@ -31,7 +31,7 @@ from tpmil.ui.feature_space.explorer import Plot, selection
 from tpmil.ui.regions import marking
 from tpmil.ui.shared import markup, toolbar
 from tpmil.ui.shared.choosers import model_name
-from tpmil.ui.shared.waiting import finish, wait_for
+from tpmil.ui.shared.waiting import finish, start, view_of, wait_for, wait_unseen
 from tpmil.ui.state import address, session
 from tpmil.ui.state.history import history
 from tpmil.ui.state.library import ModelSummary, library
@@ -157,10 +157,16 @@ def jobs(row: DeltaGenerator, run: Run, tasks: tuple[SlideTask, ...]) -> dict[st
 
 
 def plots(wanted: dict[str, EmbeddingJob]) -> list[Plot]:
-    first, *rest = found = [
-        Plot(title, job, job.result() or finish(queues().views, job))
-        for title, job in wanted.items()
-    ]
+    """Until every UMAP is ready, each plot is a PCA of the same patches."""
+    missing = [job for job in wanted.values() if not job.result()]
+    found = []
+    for title, job in wanted.items():
+        shown = replace(job, provisional=bool(missing))
+        found.append(Plot(title, shown, view_of(shown), job.key))
+    if missing:
+        start(queues().layouts, missing[0])
+        wait_unseen(queues().layouts, missing[0])
+    first, *rest = found
     for other in rest:
         if not np.array_equal(first.embedding.patches, other.embedding.patches):
             raise TPMILError(
@@ -179,6 +185,8 @@ def table_download(row: DeltaGenerator, plots: list[Plot], colour: str, values: 
     if values and colour not in ("Slide", "True label"):
         slides[colour if colour not in _OWN_COLUMNS else f"sheet_{colour}"] = values
 
+    kind = "pca" if first.job.provisional else "umap"
+
     def make() -> bytes:
         numbers = np.unique(first.embedding.slides).tolist()
         analyses = ((number, first.job.tasks[number].analysis()) for number in numbers)
@@ -186,12 +194,12 @@ def table_download(row: DeltaGenerator, plots: list[Plot], colour: str, values: 
             number: analysis.grid for number, analysis in analyses if analysis and analysis.grid
         }
         beside = others[0].embedding.layout if others else None
-        return download_bytes(
-            embedding_table(first.embedding, slides, grids, beside, selection(first, view))
-        )
+        table = embedding_table(first.embedding, slides, grids, beside, selection(first, view))
+        own = {name: name.replace("umap", kind) for name in table if name not in slides}
+        return download_bytes(table.rename(columns=own))
 
     row.download_button(
-        "Table", make, "umap.csv", "text/csv", on_click="ignore", icon=":material/download:"
+        "Table", make, f"{kind}.csv", "text/csv", on_click="ignore", icon=":material/download:"
     )
 
 

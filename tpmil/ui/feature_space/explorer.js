@@ -42,16 +42,18 @@ export default class Explorer {
   async #show(data) {
     const look = JSON.stringify(data.look);
     if (look === this.look) return;
-    const fresh = data.sample !== this.sample;
+    const [fresh, moved] = [data.sample !== this.sample, data.places !== this.places];
     Object.assign(this, {
       look,
       sample: data.sample,
+      places: data.places,
+      provisional: data.provisional,
       slides: data.slides,
       prototypes: data.prototypes,
     });
     this.root.ariaBusy = true;
     this.levels = unpack(data.levels, Int32Array);
-    this.root.dataset.sample = data.sample;
+    Object.assign(this.root.dataset, { sample: data.sample, provisional: data.provisional });
     this.slideOf = unpack(data.slideOf, Int32Array);
     this.patchOf = unpack(data.patchOf, Int32Array);
     this.attention = data.attention && unpack(data.attention, Float32Array);
@@ -64,10 +66,10 @@ export default class Explorer {
     }
     while (this.scatters.length < data.plots.length) this.#addScatter();
     this.slide.pane.resize();
-    await Promise.all(data.plots.map((plot, i) => this.scatters[i].show(plot, data.sample)));
+    await Promise.all(data.plots.map((plot, i) => this.scatters[i].show(plot, data.places)));
     dispatchEvent(new Event("resize")); // Plotly fits its plots to their new widths.
     this.#press({});
-    if (fresh) await this.#restoreRange();
+    if (moved) await this.#restoreRange();
     this.#light(fresh ? data.selection : this.selection);
     this.root.ariaBusy = false;
   }
@@ -94,14 +96,14 @@ export default class Explorer {
   #keepRange(range) {
     if (this.root.ariaBusy === "true") return;
     const numbers = range?.map((value) => value.toPrecision(5));
-    keepInAddress({ range: range ? [this.sample.slice(0, 6), ...numbers].join("_") : "" });
+    keepInAddress({ range: range ? [this.places.slice(0, 6), ...numbers].join("_") : "" });
   }
 
   #restoreRange() {
-    const [sample, ...numbers] =
+    const [places, ...numbers] =
       new URLSearchParams(location.search).get("range")?.split("_") ?? [];
     const range = numbers.map(Number).filter(Number.isFinite);
-    if (range.length === 4 && this.sample.startsWith(sample)) return this.scatters[0].zoomTo(range);
+    if (range.length === 4 && this.places.startsWith(places)) return this.scatters[0].zoomTo(range);
   }
 
   // A click on a name in the legend selects its patches, and a second click lets them go.
@@ -130,11 +132,12 @@ export default class Explorer {
       keepInAddress({ draw: this.mosaic ? "pictures" : "" });
     }
     this.slide.drawing = this.drag === "lasso";
+    const kind = this.provisional ? "pca" : "umap";
     this.scatters.forEach((scatter, i) => {
       scatter.setDragMode(this.drag);
       if (mosaic !== undefined) scatter.setMosaic(this.#pictureOf);
       if (command === "reset") scatter.reset();
-      if (command === "save") scatter.save(i ? "umap-beside" : "umap");
+      if (command === "save") scatter.save(i ? `${kind}-beside` : kind);
     });
     if (command === "reset") this.#select(null);
     for (const button of this.root.querySelectorAll(".group button")) {

@@ -14,6 +14,7 @@ from tpmil.pipeline.cohort_views import EmbeddingJob
 from tpmil.render.layers import Layer
 from tpmil.render.umap_figure import umap_figure
 from tpmil.render.wording import title
+from tpmil.store.keys import key_of
 from tpmil.ui.server.payload import packed, packed_attention
 from tpmil.ui.shared import components
 from tpmil.ui.shared.galleries import slide_link
@@ -23,9 +24,17 @@ from tpmil.ui.state.history import history
 
 @dataclass(frozen=True)
 class Plot:
+    """`umap_key` is that of its `job` or, while that is provisional, of the one to follow."""
+
     title: str
     job: EmbeddingJob
     embedding: PatchEmbedding
+    umap_key: str
+
+    @property
+    def sample(self) -> str:
+        """Names its points and not their places, so that a selection outlasts the PCA."""
+        return key_of(self.umap_key, zlib.crc32(self.embedding.patches.tobytes()))
 
 
 def explorer(plots: list[Plot], layer: Layer, groups: tuple[str, list[str]]) -> None:
@@ -34,7 +43,9 @@ def explorer(plots: list[Plot], layer: Layer, groups: tuple[str, list[str]]) -> 
     nearest = embedding.distances.argmin(1) if embedding.prototypes else np.empty(0, np.intp)
     chosen = selection(plots[0], address.view())
     data = {
-        "sample": plots[0].job.key,
+        "sample": plots[0].sample,
+        "places": plots[0].job.key,
+        "provisional": plots[0].job.provisional,
         "look": [layer.key, groups, *(plot.job.key for plot in plots)],
         "selection": None if chosen is None else np.flatnonzero(chosen).tolist(),
         "levels": packed(layer.levels, "<i4"),
@@ -54,7 +65,7 @@ def explorer(plots: list[Plot], layer: Layer, groups: tuple[str, list[str]]) -> 
 def selection(plot: Plot, view: dict[str, str]) -> NDArray[np.bool_] | None:
     """Which of the plot's points are selected, if any are."""
     sample, bits = history().value_of(view.get("selection", ""), (None, ""))
-    if sample != plot.job.key:
+    if sample != plot.sample:
         return None
     mask = np.unpackbits(np.frombuffer(zlib.decompress(b64decode(bits)), np.uint8))
     return mask[: len(plot.embedding.slides)].astype(bool)
@@ -72,4 +83,5 @@ def _plot(plot: Plot, layer: Layer, groups: tuple[str, list[str]]) -> dict[str, 
     if measure:
         note = f"Neighbours with the same {groups[0]}: {measure.share:.0%}"
         note += f" (by chance {measure.chance:.0%})"
-    return {"title": plot.title, "note": note, "figure": json.loads(figure.to_json())}
+    heading = f"Provisional PCA · {plot.title}" if plot.job.provisional else plot.title
+    return {"title": heading, "note": note, "figure": json.loads(figure.to_json())}

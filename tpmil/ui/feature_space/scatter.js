@@ -15,8 +15,14 @@ const TYPES = {
 const CONFIG = { displayModeBar: false, scrollZoom: true, responsive: true, doubleClick: "reset" };
 const TILE_PIXELS = 40;
 const PATCHES = 1; // The trace after the reference patches.
-// Remote desktops often lack WebGL. Vectors are slower, but they show.
-const DOTS = document.createElement("canvas").getContext("webgl") ? "scattergl" : "scatter";
+const FEW_POINTS = 1000;
+
+// WebGL takes seconds to start without a graphics card, and remote desktops often lack it.
+let hasWebGL;
+const dots = (count) =>
+  count > FEW_POINTS && (hasWebGL ??= !!document.createElement("canvas").getContext("webgl"))
+    ? "scattergl"
+    : "scatter";
 
 const numbers = (value) => (value?.bdata ? unpack(value.bdata, TYPES[value.dtype]) : value);
 
@@ -36,9 +42,10 @@ export class Scatter {
     );
     this.heading.title =
       note && "Of each patch's ten nearest patches from other patients, in the full space.";
+    const type = dots(numbers(figure.data[PATCHES].x).length);
     const traces = figure.data.map((trace) => ({
       ...trace,
-      type: trace.type === "scattergl" ? DOTS : trace.type,
+      type: trace.type === "scattergl" ? type : trace.type,
       x: numbers(trace.x),
       y: numbers(trace.y),
     }));

@@ -15,6 +15,7 @@ from tpmil.ui.server import routes
 from tpmil.ui.server.access import Gate, token
 from tpmil.ui.server.welcome import greet
 from tpmil.ui.shared import markup
+from tpmil.ui.state.demo import FIRST_SLIDE
 from tpmil.ui.state.history import history
 from tpmil.ui.state.library import started_with
 from tpmil.ui.state.queues import queues
@@ -48,7 +49,7 @@ async def lifespan(app: object) -> AsyncIterator[None]:
     # A dozen slides stay open here, and a browser keeps the tiles that it has been sent.
     tiff.CACHE_BYTES = 8 * 2**20
     with suppress(OSError):  # On a full disk the app must start, to say so on its pages.
-        queues().prepare_demo(history().default_project)
+        queues().prepare_demo(history().default_project, FIRST_SLIDE)
     trainings()  # Those that were under way go on.
     greet(token(), started_with())
     try:

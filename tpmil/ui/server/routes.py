@@ -22,6 +22,7 @@ from tpmil.ui.state.queues import queues
 
 
 def tile(request: Request) -> Response:
+    queues().analyses.keep_worker()  # Reading a slide runs no page, and the next slide follows it.
     place = (request.path_params[name] for name in ("level", "column", "row"))
     try:
         return _jpeg(tiles.tile(_slide(request), *place))
@@ -76,7 +77,7 @@ def _finer_map(request: Request) -> Response:
 
 def job(request: Request) -> Response:
     key = request.path_params["key"]
-    state = queues().analyses.state(key) or queues().views.state(key)
+    state = queues().state(key)
     if state is None or not state.active:
         return JSONResponse({"active": False, "error": state.text if state else ""})
     text = state.text or "Waiting for its turn"

@@ -8,6 +8,7 @@ import streamlit as st
 
 from tpmil.cohort.classes import MOST_CLASSES
 from tpmil.errors import TPMILError, explain
+from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.files import demo_model_path
 from tpmil.model.model import METHOD_TITLES, PATTERNS, Model
 from tpmil.model.run import FINAL_MODEL, Run, is_run
@@ -22,6 +23,7 @@ from tpmil.ui.state.demo import demo_project
 from tpmil.ui.state.history import history
 from tpmil.ui.state.library import library
 from tpmil.ui.state.project import Project
+from tpmil.ui.state.queues import queues
 
 _BROWSE = "Browse for another…"
 
@@ -42,6 +44,7 @@ def model_name(path: Path | None) -> str:
 @st.dialog("Choose a folder of slides", width="medium")
 def choose_slides() -> None:
     project, demo = session.project(), demo_project()
+    queues().warm_up(DEFAULT_RECIPE)  # For a new folder's tissue patterns.
     folder = browse("slides-path", _start(project))
     st.caption(f"{_contents(folder)} Its subfolders are searched too.")
     with st.container(horizontal=True):

@@ -6,6 +6,7 @@ import streamlit as st
 
 from tpmil.errors import TPMILError, explain
 from tpmil.files import app_dir
+from tpmil.memory import return_freed_memory
 from tpmil.render.wording import DISCLAIMER
 from tpmil.ui.shared import markup, toolbar
 from tpmil.ui.slides import reading_list
@@ -22,9 +23,11 @@ def run(page: st.Page) -> None:
     try:
         with suppress(markup.PageEnd):
             _show(page)
+        toolbar.draw_other_demo_slides()
     except (TPMILError, OSError) as error:  # Left to Streamlit, it would log the slide's name.
         show_error(error)
     address.write()
+    return_freed_memory()
 
 
 def _show(page: st.Page) -> None:

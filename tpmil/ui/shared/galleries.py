@@ -8,7 +8,6 @@ from tpmil.cohort.records import SlideRecord
 from tpmil.pipeline.cohort_views import without_encoding
 from tpmil.pipeline.similar import SimilarPatchesJob
 from tpmil.pipeline.task import SlideTask
-from tpmil.progress import ignore_progress
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup
 from tpmil.ui.shared.waiting import start, wait_for
@@ -54,9 +53,7 @@ def _similar(records: list[SlideRecord], key: str, patch: int) -> None:
         _forget()
         st.rerun()
     job = SimilarPatchesJob(tasks, session.run().model, own, patch)
-    if not job.result() and job.is_quick:
-        job.run(ignore_progress)
-    found = job.result()
+    found = job.result_now()
     if not found:
         start(queues().views, job)
         wait_for(queues().views, job)

@@ -43,10 +43,10 @@ export default class Progress {
     }
   }
 
-  // A rerun would close an open dialog or list, and cut short a run that is under way.
+  // A rerun would close an open dialog or list, and cut short a run or a drag that is under way.
   #mayRerun() {
     const open = [...document.querySelectorAll("[data-testid=stDialog], [role=listbox]")];
     const idle = document.querySelector("[data-test-script-state=notRunning]");
-    return idle && open.every((layer) => layer.contains(this.root));
+    return idle && !document.querySelector(":active") && open.every((layer) => layer.contains(this.root));
   }
 }

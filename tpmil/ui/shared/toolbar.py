@@ -10,9 +10,9 @@ from tpmil.pipeline.task import SlideTask
 from tpmil.store.database import damage_note
 from tpmil.ui.shared import choosers, markup
 from tpmil.ui.shared.settings_dialog import settings_dialog
-from tpmil.ui.shared.waiting import wait_for
+from tpmil.ui.shared.waiting import wait_for, wait_unseen
 from tpmil.ui.state import address, blind, reader, session
-from tpmil.ui.state.demo import DrawDemoJob
+from tpmil.ui.state.demo import FIRST_SLIDE, DrawDemoJob
 from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
 
@@ -35,11 +35,10 @@ def folder_and_model() -> DeltaGenerator:
 
 def records() -> list[SlideRecord]:
     """The chosen folder's slides. The page ends here if there are none, or no usable model."""
-    session.run()
-    drawing, listing = (
-        queues().prepare_demo(session.project()),
-        library().listing(session.project()),
-    )
+    project, model = session.project(), session.run().model
+    drawing, listing = queues().prepare_demo(project, FIRST_SLIDE), library().listing(project)
+    encodes = drawing or not all(record.features for record in listing.records)
+    queues().warm_up(model.recipe if encodes else None)
     for warning in filter(None, [*listing.warnings, damage_note()]):
         markup.notice(warning, "warning")
     if gone := session.vanished(listing.records):
@@ -48,11 +47,19 @@ def records() -> list[SlideRecord]:
     if not listing.records and drawing:
         markup.empty("Drawing the demo slides", "This takes a few seconds, the first time only.")
         with st.container(key="waiting"):
-            wait_for(queues().views, DrawDemoJob(), every=1000)
+            wait_for(queues().demo, FIRST_SLIDE)
         raise markup.PageEnd
     if not listing.records:
         markup.end_with("No slides in this folder", "Choose another with the folder button above.")
     return blind.screen_records(listing.records)
+
+
+def draw_other_demo_slides() -> None:
+    """After a page has run, so that an analysis which it has asked for goes first."""
+    job, demo = DrawDemoJob(), queues().demo
+    is_turn = demo.state(job.key) or not (len(queues().analyses) or demo.state(FIRST_SLIDE.key))
+    if is_turn and queues().prepare_demo(session.project(), job):
+        wait_unseen(demo, job, every=3000)
 
 
 def analysed(records: list[SlideRecord]) -> tuple[SlideTask, ...]:

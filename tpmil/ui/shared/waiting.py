@@ -6,7 +6,9 @@ import streamlit as st
 
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue
+from tpmil.pipeline.cohort_views import ViewJob
 from tpmil.ui.shared import components, markup
+from tpmil.ui.state.queues import queues
 
 
 def start(queue: JobQueue[QueuedJob], job: QueuedJob) -> None:
@@ -24,6 +26,17 @@ def finish(queue: JobQueue[QueuedJob], job: QueuedJob) -> NoReturn:
     with st.container(key="waiting"):
         wait_for(queue, job, cancellable=True)
     raise markup.PageEnd
+
+
+def view_of[View](job: ViewJob[View]) -> View:
+    """The page ends here with the job's progress, unless its view is stored or is quick to make."""
+    return job.result_now() or finish(queues().views, job)
+
+
+def wait_unseen(queue: JobQueue[QueuedJob], job: QueuedJob, every: int = 0) -> None:
+    """Like `wait_for`, on a page that has enough to show meanwhile. Only a failure is seen."""
+    with st.container(key=f"unseen-{job.key}"):
+        wait_for(queue, job, every=every)
 
 
 def wait_for(

@@ -4,37 +4,35 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from itertools import compress, groupby
 from pathlib import Path
 
-import torch
-
-from tpmil.analysis.umap_layout import umap_points
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.features.devices import choose_device
+from tpmil.features.recipe import Recipe
 from tpmil.files import at_once
 from tpmil.jobs.job import QueuedJob
-from tpmil.jobs.queue import JobQueue
+from tpmil.jobs.queue import JobQueue, JobState
+from tpmil.jobs.worker import started_early
 from tpmil.model.run import Run, Scorer
 from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, completion, worklist_job
 from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.task import SlideTask, plan_tasks
-from tpmil.progress import Progress, ProgressCallback
+from tpmil.pipeline.warm_up import WarmUpJob
 from tpmil.store import database
-from tpmil.store.keys import file_stamp
 from tpmil.store.settings import Settings
 from tpmil.ui.state.demo import DrawDemoJob, demo_project
 from tpmil.ui.state.library import Library, library
 from tpmil.ui.state.project import Project
 
-_LARGE_SLIDE_BYTES = 100 * 10**6
-
 
 class Queues:
-    """`analyses` holds the encoder. `views` does the rest, and never waits for a night's slides."""
+    """`analyses` holds the encoder. `layouts` makes UMAPs, the first of which takes a minute to
+    compile. `demo` draws slides. `views` does the rest, and waits for none of them.
+    """
 
     def __init__(self, library: Library) -> None:
         self._given = EncoderOptions(
@@ -43,16 +41,18 @@ class Queues:
         self.device = choose_device(self._given.device)
         # int8 speeds up only a CPU, and a precision that was asked for is not overruled.
         self.offers_fast = self.device.type == "cpu" and self._given.precision == "auto"
-        self._settings, self._umap_ready = Settings(), False
-        self.analyses: JobQueue[QueuedJob] = JobQueue(self._save_queue, _rank, _sequel)
+        self._settings, early = Settings(), started_early.pop() if started_early else None
+        self.analyses: JobQueue[QueuedJob] = JobQueue(self._save_queue, _rank, _sequel, early)
         self.views: JobQueue[QueuedJob] = JobQueue()
+        self.layouts: JobQueue[QueuedJob] = JobQueue()
+        self.demo: JobQueue[QueuedJob] = JobQueue()
+        self._all = self.analyses, self.views, self.layouts, self.demo
         self._saved: set[str] = set()
         self._patterns: dict[Path, str] = {}
         self._resume(library)
 
     def close(self) -> None:
-        self.analyses.close()
-        self.views.close()
+        at_once(JobQueue.close, self._all)  # Each may wait some seconds for its job.
 
     def tasks(self, run: Run, records: Sequence[SlideRecord]) -> list[SlideTask]:
         self.follow_patterns(run)
@@ -90,21 +90,21 @@ class Queues:
             )
         )
 
-    def prepare_demo(self, project: Project) -> bool:
-        """Start drawing the demo slides if they are chosen and missing, and say if they are."""
-        job = DrawDemoJob()
+    def state(self, key: str) -> JobState | None:
+        return next(filter(None, (queue.state(key) for queue in self._all)), None)
+
+    def warm_up(self, recipe: Recipe | None) -> None:
+        """A slide may be opened next. Without a `recipe`, it will need no encoder."""
+        self.analyses.warm_up(WarmUpJob(recipe, self.options))
+
+    def prepare_demo(self, project: Project, job: DrawDemoJob) -> bool:
+        """Start drawing these demo slides if they are chosen and missing, and say if they are."""
         due = project.slides == demo_project().slides and not all(map(Path.exists, job.paths))
         if due:
             project.slides.mkdir(parents=True, exist_ok=True)
-            if not self.views.state(job.key):
-                self.views.submit([job], first=True)
+            if not self.demo.state(job.key):
+                self.demo.submit([job])
         return due
-
-    def prepare_umap(self) -> None:
-        """Compile UMAP, once, when no slide is waiting: it takes a core for half a minute."""
-        if not self._umap_ready and not len(self.analyses):
-            self._umap_ready = True
-            self.views.submit([CompileUmapJob()])
 
     @property
     def options(self) -> EncoderOptions:
@@ -119,9 +119,6 @@ class Queues:
             if ended := self._saved - tasks.keys():
                 database.write("DELETE FROM queue WHERE key = ?", *zip(ended))
             self._saved = set(tasks)
-        # An idle worker holds half a gigabyte, and starts again in seconds.
-        if tasks and _encodes_much(next(iter(tasks.values())).record):
-            self.views.release_worker()
 
     def _resume(self, library: Library) -> None:
         """A row that cannot be resumed stays stored: its disk may be back at the next start."""
@@ -134,15 +131,6 @@ class Queues:
                 tasks += self.tasks(library.queued_run(model), list(there.values()))
                 self._saved |= there.keys()
         self.analyses.submit(at_once(worklist_job, tasks))
-
-
-@dataclass(frozen=True)
-class CompileUmapJob:
-    key: str = "compile"
-
-    def run(self, progress: ProgressCallback) -> None:
-        progress(Progress("Getting UMAP ready"))
-        umap_points(torch.randn(200, 64))
 
 
 @cache
@@ -170,8 +158,3 @@ def _from_json(text: str) -> tuple[Path, SlideRecord]:
     model, *files, case_id = json.loads(text)
     slide, features = (Path(file) if file else None for file in files)
     return Path(model), SlideRecord(slide, features, "", case_id)
-
-
-def _encodes_much(record: SlideRecord) -> bool:
-    stamps = () if record.features else file_stamp(record.source)
-    return sum(size for size, *_ in stamps) > _LARGE_SLIDE_BYTES

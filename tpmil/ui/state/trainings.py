@@ -70,7 +70,7 @@ class Trainings:
         self._library, self._lock = library, Lock()
         self.allowed = not library.is_shared or os.environ.get("TPMIL_ALLOW_TRAINING") == "1"
         self.features = library.workspace / "features"
-        self._queue: JobQueue[TrainJob] | None = None  # Made when needed: it starts a process.
+        self._queue: JobQueue[TrainJob] = JobQueue(self._note_endings)
         self._queued: dict[str, TrainJob] = {}
         for training in reversed(self.all()):
             if training.active:
@@ -81,8 +81,7 @@ class Trainings:
                         write_json(asdict(JobState("cancelled")), training.request.out / _STATE)
 
     def close(self) -> None:
-        if self._queue is not None:
-            self._queue.close()
+        self._queue.close()
 
     def all(self) -> list[Training]:
         """The newest first. A folder that is damaged, or from a newer release, is passed over."""
@@ -120,8 +119,7 @@ class Trainings:
 
     def cancel(self, training: Training) -> None:
         self._check(training.request)
-        if self._queue is not None:
-            self._queue.cancel([TrainJob(training.request).key])
+        self._queue.cancel([TrainJob(training.request).key])
 
     def folder_for_run(self, name: str) -> Path:
         """One that is not in use, and is called as nearly so as a folder can be."""
@@ -169,22 +167,18 @@ class Trainings:
         except TPMILError as error:
             write_json(asdict(JobState("failed", error.message)), request.out / _STATE)
             return
-        if self._queue is None:
-            self._queue = JobQueue(self._note_endings)
         self._queue.submit([job])
-        self._queue.release_worker()
 
     def _note_endings(self, jobs: list[TrainJob]) -> None:
         """Closing the queue ends none, so they go on at the next start."""
         before, self._queued = self._queued, {job.key: job for job in jobs}
         for key in before.keys() - self._queued.keys():
-            assert self._queue is not None
             state, path = self._queue.state(key), before[key].request.out / _STATE
             with suppress(OSError):  # On a full disk it is tried again at the next start.
                 write_json(asdict(state), path) if state else path.unlink()
 
     def _state(self, request: TrainRequest) -> JobState | None:
-        state = None if self._queue is None else self._queue.state(TrainJob(request).key)
+        state = self._queue.state(TrainJob(request).key)
         if state and state.active:
             return state
         with suppress(FileNotFoundError):

@@ -1,0 +1,59 @@
+"""The app on an empty home, with a UMAP that is held back as its first compiling holds it."""
+
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+from playwright.sync_api import expect
+
+from tests.browsing import UMAP_SHOWN, App, address, downloaded, go_to, wait_until
+
+SLOW_UMAP = """
+import pathlib, time
+
+class UMAP:
+    def __init__(self, *_, **__):
+        pass
+
+    def fit_transform(self, points):
+        while not pathlib.Path(__file__).with_name("gate").exists():
+            time.sleep(0.1)
+        return 100 + points[:, 1::-1].copy()
+"""
+
+
+def test_no_page_waits_for_umap_and_a_selection_outlasts_the_pca(page, tmp_path, monkeypatch):
+    (tmp_path / "umap.py").write_text(SLOW_UMAP)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path.cwd())]))
+    lit = "plot => plot.data[1].selectedpoints?.length"
+    with App(tmp_path / "empty") as app:
+        page.goto(app.url)
+        expect(page.locator(".verdict")).to_contain_text("Adenocarcinoma")
+        go_to(page, "Feature space")
+        expect(page.get_by_text("Provisional PCA")).to_be_visible()
+        go_to(page, "Prototypes")
+        expect(page.locator(".tile").first).to_be_visible()
+
+        go_to(page, "Feature space")
+        expect(page.locator(".explorer[aria-busy=false] .meanwhile")).to_be_visible()
+        page.locator(".legendtoggle").first.click()
+        wait_until(lambda: "selection" in address(page))
+        assert "Provisional PCA" in downloaded(page, "Save figure").read_text()
+        before = pd.read_csv(downloaded(page, "Table")).dropna(subset="slide_id")
+        assert 0 < before.selected.sum() < len(before)
+
+        (tmp_path / "gate").touch()
+        expect(page.locator(UMAP_SHOWN)).to_be_visible()
+        expect(page.locator(".meanwhile")).to_be_hidden()
+        plot = page.locator(".js-plotly-plot")
+        assert plot.evaluate(lit) == before.selected.sum()
+        assert plot.evaluate("plot => plot.layout.yaxis.range[0]") > 50
+        after = pd.read_csv(downloaded(page, "Table")).dropna(subset="slide_id")
+        assert after[["patch", "selected"]].equals(before[["patch", "selected"]])
+        assert "umap_x" not in before and (after.umap_y - before.pca_x - 100).abs().max() < 0.01
+        page.reload()
+        expect(page.locator(UMAP_SHOWN)).to_be_visible()
+        assert plot.evaluate(lit) == before.selected.sum()
+        expect(page.get_by_text(re.compile("1 of [2-4]"))).to_be_visible()
+    assert "Traceback" not in app.log
