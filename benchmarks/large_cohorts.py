@@ -16,17 +16,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
+from shapely import MultiPolygon, box
 
 from benchmarks.app import NEXT, UNTIL, report
 from tests.browsing import App, chromium, new_page, use_sheet
 from tests.drawing import draw, write_slide
 from tests.tasks import ALL_TISSUE, analysed, task_for
 from tpmil.analysis.review import Review
+from tpmil.annotations.annotation import Annotation
 from tpmil.cohort.records import make_records
 from tpmil.files import demo_model_path
 from tpmil.model.run import load_model
 from tpmil.pipeline.task import plan_tasks
 from tpmil.store import cache
+from tpmil.store.annotations import add_annotations
 from tpmil.store.keys import key_of
 from tpmil.store.results import save_outcome
 from tpmil.store.reviews import save_review
@@ -44,8 +47,8 @@ IDLE = "[data-test-script-state=notRunning]"
 
 
 def prepare(root, count, rng):
-    """Copies of one slide, each with bytes of its own. Four in five have a result, and one in
-    twenty a review.
+    """Copies of one slide, each with bytes of its own. Four in five have a result, one in twenty
+    a review, and a few a region.
     """
     pixels = draw((512, 512), blobs=ALL_TISSUE, seed=int(rng.integers(10**6)))
     original, run = write_slide(root / "original.tiff", pixels), load_model(demo_model_path())
@@ -72,6 +75,8 @@ def prepare(root, count, rng):
     for path in done[::16]:
         answer = "labelled", classes[0], "", [], "A", datetime.now().astimezone(), "", "", ""
         save_review(path, Review(path.stem, "", *answer))
+    for path in done[::100]:
+        add_annotations(path, [Annotation(MultiPolygon([box(0, 0, 300, 300)]), classes[0])])
     labels = {"slide_id": [path.stem for path in paths], "label": rng.choice(classes, count)}
     pd.DataFrame(labels).to_csv(root / "labels.csv", index=False)
 

@@ -43,9 +43,6 @@ class Crash(BaseException):
 @pytest.fixture(autouse=True)
 def workers_in_this_process(monkeypatch):
     class Here:
-        def __init__(self, niceness):
-            pass
-
         def run(self, job, progress, stop):
             try:
                 return attempt(job, progress)

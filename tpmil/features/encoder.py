@@ -77,6 +77,8 @@ class Encoder:
                 "Or pass them with --weights.",
             )
         self.recipe = replace(completed(recipe, spec), encoder=name, weights=digest)
+        if self.recipe.pooling == "layer3":
+            self._network.layer4 = nn.Identity()  # It never runs, and is two thirds of the weights.
         is_vit = is_plain_vit(self._network)
         if is_vit and self.recipe.pooling == "own":
             keep_only_class_token(self._network)

@@ -4,9 +4,7 @@ A deleted region is only hidden, and its number is never given to another.
 """
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -15,6 +13,7 @@ import shapely
 from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation
 from tpmil.errors import TPMILError
 from tpmil.store import database
+from tpmil.store.by_content import by_slide, forget
 from tpmil.store.features import slide_key_in
 from tpmil.store.keys import content_of
 
@@ -49,7 +48,8 @@ def saved_annotations(
     """
     sql = "SELECT * FROM annotations WHERE NOT deleted AND (name IN (?, ?) OR ?) ORDER BY number"
     rows = database.query(sql, IGNORE, INCLUDE, not changing_results)
-    return {slide: list(map(_annotation, own)) for slide, own in _by_slide(rows, slides).items()}
+    found = by_slide(rows, slides, stands_for=slide_key_in)
+    return {slide: list(map(_annotation, own)) for slide, own in found.items()}
 
 
 def names_in_use(slides: Iterable[Path]) -> list[tuple[str, str]]:
@@ -58,22 +58,16 @@ def names_in_use(slides: Iterable[Path]) -> list[tuple[str, str]]:
         SELECT content, bytes, name, author, min(rowid) AS first FROM annotations
         WHERE NOT deleted GROUP BY content, name, author
     """
-    rows = [row for own in _by_slide(database.query(sql), slides).values() for row in own]
+    found = by_slide(database.query(sql), slides, True, slide_key_in)
+    rows = [row for own in found.values() for row in own]
     rows.sort(key=lambda row: row["first"])
     return list(dict.fromkeys((row["name"], row["author"]) for row in rows))
 
 
-def _by_slide(found: list[sqlite3.Row], slides: Iterable[Path]) -> dict[Path, list[sqlite3.Row]]:
-    rows = defaultdict(list)
-    for row in found:
-        rows[row["content"]].append(row)
-    sizes, by_slide = {row["bytes"] for row in found}, {}
-    for slide in slides if found else ():
-        with suppress(OSError):
-            may_have_some = slide_key_in(slide) or sizes & {None, slide.stat().st_size}
-            if may_have_some and (own := rows.get(_content(slide))):
-                by_slide[slide] = own
-    return by_slide
+def marked_among(slides: Iterable[Path]) -> list[Path]:
+    """Those that had regions when they were last looked at, without a look at each of them."""
+    sql = "SELECT DISTINCT content, bytes FROM annotations WHERE NOT deleted"
+    return list(by_slide(database.query(sql), slides, True, slide_key_in))
 
 
 def add_annotations(slide: Path, annotations: Sequence[Annotation]) -> list[Annotation]:
@@ -81,6 +75,7 @@ def add_annotations(slide: Path, annotations: Sequence[Annotation]) -> list[Anno
 
     One that its author has saved already is left out, so a message or a file may come twice.
     """
+    forget(slide)
     # A feature file does not tell the size of its slide.
     size = None if slide_key_in(slide) else slide.stat().st_size
     place = {"content": _content(slide), "bytes": size}

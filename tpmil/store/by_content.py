@@ -1,36 +1,87 @@
 """Rows that are filed under a slide's content, so that they follow a moved or renamed file."""
 
 import sqlite3
-from collections.abc import Iterable
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import filterfalse
 from pathlib import Path
+from typing import NamedTuple
 
 from tpmil.files import at_once
 from tpmil.store import database
 from tpmil.store.keys import content_of
 
+Rows = list[sqlite3.Row]
+
+
+class _Seen(NamedTuple):
+    """`content` is empty if no row had the file's size."""
+
+    size: int
+    content: str
+
+
+_seen: defaultdict[object, dict[Path, _Seen]] = defaultdict(dict)
+
 
 def insert(table: str, slide: Path, values: dict[str, object]) -> None:
+    forget(slide)
     row = values | {"content": content_of(slide), "bytes": slide.stat().st_size}
     places = ", ".join("?" * len(row))
     database.write(f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({places})", [*row.values()])
 
 
-def every(table: str, slides: Iterable[Path]) -> dict[Path, list[sqlite3.Row]]:
-    """The rows of each slide that has any, newest first. Only files of a size in them are read."""
-    rows = database.query(f"SELECT * FROM {table} ORDER BY rowid DESC")
-    sizes, by_content = {row["bytes"] for row in rows}, dict[str, list[sqlite3.Row]]()
+def every(table: str, slides: Iterable[Path], recall: bool = False) -> dict[Path, Rows]:
+    """The rows of each slide that has any, newest first."""
+    return by_slide(database.query(f"SELECT * FROM {table} ORDER BY rowid DESC"), slides, recall)
+
+
+def by_slide(
+    rows: Rows,
+    slides: Iterable[Path],
+    recall: bool = False,
+    stands_for: Callable[[Path], str] | None = None,
+) -> dict[Path, Rows]:
+    """The rows of each slide that has any. Only files of a size in them are read.
+
+    `stands_for` gives the content key of the slide that a file was made from, or "". With `recall`,
+    a file is taken to be as it was when it was last looked at. That is for a question about a whole
+    folder that every click asks, and that decides no result.
+    """
+    if not rows:
+        return {}
+    sizes, by_content = {row["bytes"] for row in rows}, dict[str, Rows]()
     for row in rows:
         by_content.setdefault(row["content"], []).append(row)
-    found = {}
+    seen, slides = _seen[stands_for], list(slides)
+
+    def is_worth_reading(size: int) -> bool:
+        return size in sizes or None in sizes
+
+    def is_recalled(slide: Path) -> bool:
+        known = seen.get(slide)
+        return bool(known and (known.content or not is_worth_reading(known.size)))
 
     def look(slide: Path) -> None:
-        with suppress(OSError, KeyError):  # It cannot be read, or has no row.
-            if slide.stat().st_size in sizes:
-                found[slide] = by_content[content_of(slide)]
+        try:
+            size, content = slide.stat().st_size, stands_for(slide) if stands_for else ""
+            if not content and is_worth_reading(size):
+                content = content_of(slide)
+            seen[slide] = _Seen(size, content)
+        except OSError:
+            seen.pop(slide, None)
 
-    at_once(look, slides if rows else ())
-    return found
+    at_once(look, filterfalse(is_recalled, slides) if recall else slides)
+    found = ((slide, seen.get(slide)) for slide in slides)
+    return {
+        s: by_content[known.content] for s, known in found if known and known.content in by_content
+    }
+
+
+def forget(slide: Path) -> None:
+    """Before a row is added for it, as it may have been replaced since it was last looked at."""
+    for seen in list(_seen.values()):
+        seen.pop(slide, None)
 
 
 def latest(table: str, slides: Iterable[Path]) -> dict[Path, sqlite3.Row]:

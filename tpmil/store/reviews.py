@@ -22,9 +22,9 @@ def reviews_of(slide: Path) -> list[Review]:
     return list(map(_review, database.query(sql, content_of(slide))))
 
 
-def latest_reviews(slides: Iterable[Path]) -> dict[Path, Opinions]:
-    """Of each slide that has been reviewed."""
-    found = by_content.every("reviews", slides)
+def latest_reviews(slides: Iterable[Path], recall: bool = False) -> dict[Path, Opinions]:
+    """Of each slide that has been reviewed. `recall` is `by_content.by_slide`'s."""
+    found = by_content.every("reviews", slides, recall)
     return {slide: Opinions(tuple(map(_review, rows))) for slide, rows in found.items()}
 
 

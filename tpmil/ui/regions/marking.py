@@ -16,6 +16,7 @@ from tpmil.ui.regions import changes
 from tpmil.ui.regions.listing import class_choices
 from tpmil.ui.shared import markup
 from tpmil.ui.state import reader, session
+from tpmil.ui.state.history import history
 from tpmil.ui.state.queues import queues
 
 _USUAL_SLIDES, _MOST_SLIDES = 6, 50
@@ -98,5 +99,7 @@ def _undo() -> None:
 
 def _analyse_again(records: list[SlideRecord]) -> None:
     """A slide with a new Ignore region has no result, and would drop out of the page's view."""
+    for record in records:
+        history().note_visit(record.key)
     due = [AnalyseJob(task) for task in session.tasks(records) if not task.outcome()]
     queues().analyses.submit(due, first=True)

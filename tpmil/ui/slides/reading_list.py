@@ -3,6 +3,7 @@
 import streamlit as st
 
 from tpmil.cohort.records import SlideRecord
+from tpmil.files import at_once
 from tpmil.pipeline.case import patient_of
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup, toolbar
@@ -14,7 +15,7 @@ _MOST_ROWS = 200
 def show() -> None:
     toolbar.folder_and_model()
     records = toolbar.records()
-    answered = blind.opinions(records)
+    answered = blind.opinions(records, recall=True)
 
     line = st.container(horizontal=True, vertical_alignment="center", gap="small")
     text = line.text_input(
@@ -36,11 +37,10 @@ def show() -> None:
     if not shown:
         markup.end_with("No slide matches", "Clear the search or the filter to see more.")
     template, name = markup.macros("slides/reading_list.html"), reader.name()
+    tasks = session.tasks(shown[:_MOST_ROWS])
     items = [
-        template.row(
-            task, patient_of(task.record), url_of(task), answered.get(task.record.source), name
-        )
-        for task in session.tasks(shown[:_MOST_ROWS])
+        template.row(task, patient_of(task.record), url, answered.get(task.record.source), name)
+        for task, url in zip(tasks, at_once(url_of, tasks), strict=True)
     ]
     clicked = components.clickable("reading-list", "worklist reading", items, template.head())
     if len(shown) > _MOST_ROWS:

@@ -29,7 +29,7 @@ def allows_page(title: str) -> bool:
 def screen_records(records: list[SlideRecord]) -> list[SlideRecord]:
     if not reader.is_blind():
         return records
-    answered = opinions(record for record in records if record.label)
+    answered = opinions((record for record in records if record.label), recall=True)
     return [r if not r.label or r.source in answered else _unlabelled(r) for r in records]
 
 
@@ -68,9 +68,9 @@ def opinions_on(task: SlideTask) -> Opinions:
     return Opinions(tuple(each for each in reviews if _may_see(task, each.reviewer)))
 
 
-def opinions(records: Iterable[SlideRecord]) -> dict[Path, Opinions]:
+def opinions(records: Iterable[SlideRecord], recall: bool = False) -> dict[Path, Opinions]:
     """Those of the slides that have reviews, and are not hidden from this tab."""
-    found = latest_reviews(record.source for record in records)
+    found = latest_reviews((record.source for record in records), recall)
     if not reader.is_blind():
         return found
     name = reader.name()

@@ -13,7 +13,7 @@ from tpmil.model.model import Model
 from tpmil.phrases import counted
 from tpmil.pipeline.teach import class_names, score_if_stored
 from tpmil.render.colours import region_colours
-from tpmil.store.annotations import saved_annotations  # noqa: TID251 (never when blind)
+from tpmil.store.annotations import marked_among, saved_annotations  # noqa: TID251 (never when blind)
 from tpmil.ui.shared import markup
 from tpmil.ui.shared.choosers import folder_name, model_name
 from tpmil.ui.state import address, reader, session
@@ -47,7 +47,7 @@ def teach_panel(record: SlideRecord, records: list[SlideRecord], is_open: bool) 
 
 
 def _marked(records: list[SlideRecord]) -> Marked:
-    saved = saved_annotations(record.source for record in records)
+    saved = saved_annotations(marked_among(record.source for record in records))
     records = [r for r in records if any(each.is_mark for each in saved.get(r.source, ()))]
     return {task: saved[task.record.source] for task in session.tasks(records)}
 

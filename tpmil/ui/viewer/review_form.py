@@ -46,7 +46,8 @@ def review_form(task: SlideTask, prediction: str, records: list[SlideRecord]) ->
 
 def _labels_in_use(records: list[SlideRecord]) -> list[str]:
     """Without a model's classes to choose from, these keep a reader to one spelling of each."""
-    given = {label for each in blind.opinions(records).values() for label in each.labels}
+    opinions = blind.opinions(records, recall=True)
+    given = {label for each in opinions.values() for label in each.labels}
     return sorted(given.union(record.label for record in records) - {""}, key=natural_order)
 
 

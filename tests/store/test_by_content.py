@@ -1,0 +1,29 @@
+from shapely import MultiPolygon, box
+
+from tests.file_calls import file_calls
+from tpmil.annotations.annotation import Annotation
+from tpmil.store.annotations import add_annotations, marked_among, names_in_use, saved_annotations
+
+
+def mark(slide, name):
+    add_annotations(slide, [Annotation(MultiPolygon([box(0, 0, 9, 9)]), name)])
+
+
+def test_a_question_about_a_folder_looks_at_no_slide_twice_and_misses_no_new_row(tmp_path):
+    (tmp_path / "slides").mkdir()
+    slides = [tmp_path / "slides" / f"{number}.svs" for number in range(6)]
+    for number, slide in enumerate(slides):
+        slide.write_bytes(bytes([number]) * (10 + number))
+    mark(slides[0], "A")
+    assert marked_among(slides) == slides[:1]
+    calls = []
+    with file_calls(tmp_path / "slides", calls.append):
+        assert [name for name, _ in names_in_use(slides)] == ["A"]
+    assert not calls
+
+    slides[1].write_bytes(b"Another scan, under the old name")
+    mark(slides[1], "B")
+    mark(copy := slides[2].copy(tmp_path / "elsewhere.svs"), "C")
+    assert copy not in slides and marked_among(slides) == slides[:3]
+    slides[0].write_bytes(b"0123456789")
+    assert list(saved_annotations(marked_among(slides))) == slides[1:3]
