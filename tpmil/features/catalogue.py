@@ -151,8 +151,8 @@ CATALOGUE = {
     "kaiko-vitl14": _kaiko("vit_large_patch14_reg4_dinov2"),
 }
 
-# TRIDENT's names, which its feature files record. A bare "resnet50" is also what people type for
-# the paper's encoder, and timm would answer it with other weights.
+# TRIDENT's names, which its feature files record, and the makers' own. A bare "resnet50" is also
+# what people type for the paper's encoder, and timm would answer it with other weights.
 _ALIASES = {
     "resnet50": DEFAULT_ENCODER,
     "uni_v1": "uni",
