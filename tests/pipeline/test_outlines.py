@@ -61,6 +61,11 @@ def test_outlines_of_tumour_alone_are_exhaustive_and_normal_slides_need_no_file(
     assert (metrics["slides"], metrics["by_patch"]["confusion"]) == (2, [[15, 4], [1, 36]])
     assert "Dice" in (tmp_path / "out/report.html").read_text()
     assert predict("--unmarked", "skip")[1]["by_patch"]["confusion"] == [[15, 4], [0, 0]]
+    # A tumour slide whose tumour was not outlined would count as all other tissue.
+    write_geojson(tmp_path / "outlines/b.geojson", ("negative", 0, 0, 32, 32))
+    (tmp_path / "labels.csv").write_text("slide_id,label\na,Tumour\nb,Tumour\n")
+    _, metrics = predict("--labels", tmp_path / "labels.csv", "--unmarked", "negative")
+    assert metrics["by_patch"]["slides"] == 1
 
 
 def test_other_names_are_listed_and_can_be_mapped_and_ignore_changes_the_verdict(predict, tmp_path):

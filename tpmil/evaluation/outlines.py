@@ -104,7 +104,7 @@ def outline_metrics(
         "patients": len({each.patient for each in scored}),
         "patches": dict(zip(prototypes, confusion.sum(1).tolist(), strict=True)),
         "confusion": confusion.tolist(),
-        "unmarked": NEGATIVE if exhaustive else SKIP,
+        "unmarked": NEGATIVE if exhaustive and NEGATIVE in prototypes else SKIP,
     }
     return {"by_patch": scores | counted}
 

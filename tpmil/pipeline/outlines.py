@@ -18,7 +18,7 @@ from tpmil.evaluation.outlines import (
     patch_truth,
 )
 from tpmil.evaluation.summary import outline_lines
-from tpmil.model.model import NEGATIVE, Model
+from tpmil.model.model import NEGATIVE
 from tpmil.names import barcode_patient
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.annotations import CohortAnnotations
@@ -45,8 +45,7 @@ def score_outlines(
     left_out: dict[str, list[str]] = {}
     for task, outcome in zip(tasks, outcomes, strict=True):
         record, regions = task.record, found.regions.get(task.record.source, ())
-        is_clear = exhaustive and _is_clear(task, regions, record.source in found.files, model)
-        if not (is_clear or any(each.name in model.prototypes for each in regions)):
+        if not _counts(task, regions, record.source in found.files, exhaustive):
             continue
         # From the results and not the cache, which a cluster's workers need not share.
         table = read_table(out / record.slide_id / PATCHES) if outcome.patches else None
@@ -77,11 +76,16 @@ def score_outlines(
     return metrics | {"training_patients": training_patients(scorers)}, lines
 
 
-def _is_clear(task: SlideTask, regions: Sequence[Annotation], has_file: bool, model: Model) -> bool:
-    """Whether a slide is known to have no tumour. CAMELYON's normal slides have no file."""
-    if task.record.label:
-        return task.record.label == model.normal_class
-    return has_file and not regions
+def _counts(
+    task: SlideTask, regions: Sequence[Annotation], has_file: bool, exhaustive: bool
+) -> bool:
+    """Exhaustive outlines make a slide that has none all other tissue, which must be believable."""
+    names = {each.name for each in regions}.intersection(task.model.prototypes)
+    if not exhaustive or names - {NEGATIVE}:
+        return bool(names)
+    if task.record.label:  # CAMELYON's normal slides have no file.
+        return task.record.label == task.model.normal_class
+    return bool(names) or (has_file and not regions)
 
 
 def _grid(patches: pd.DataFrame) -> PatchGrid | None:
