@@ -27,7 +27,7 @@ from tpmil.progress import Stopped, ignore_progress
 from tpmil.render.layers import layers
 from tpmil.render.map_words import map_words
 from tpmil.render.slide_result import SlideResult
-from tpmil.render.wording import NO_ATTENTION
+from tpmil.render.wording import NO_ATTENTION, NO_EVIDENCE
 from tpmil.store import cache
 
 KINDS = 8 * torch.eye(8, 40)
@@ -216,7 +216,8 @@ def test_no_export_has_a_verdict_or_attention_and_a_finer_map_works(folder):
     assert not [name for name in patch_table(analysis) if "attention" in name]
     with task.open() as slide:
         result = SlideResult(analysis, task.model, slide)
-        assert [each.obstacle(result) for each in OUTPUTS] == ["", NO_ATTENTION, "", ""]
+        obstacles = [each.obstacle(result) for each in OUTPUTS]
+        assert obstacles == ["", NO_ATTENTION, "", NO_EVIDENCE, ""]
         report, _, tiles = (each.make(result) for each in OUTPUTS if not each.obstacle(result))
         refine(task, slide, analysis, 0.5)
     words = re.sub(r"<style>.*</style>|<[^>]*>", " ", report.decode(), flags=re.S)

@@ -136,6 +136,8 @@ def test_a_regions_figures_weigh_each_patch_by_its_overlap(slide, model):
     assert large.composition == pytest.approx({"Tumour": 0.5, "negative": 0.5}, abs=0.01)
     assert large.attention == pytest.approx(np.pi * 100**2 / 32**2 / len(analysis), rel=0.01)
     assert (large.analysed, large.relative_attention) == pytest.approx((1, 1))
+    hidden = region_figures(replace(astride, name=IGNORE), [], analysis, scorer, 0.5)
+    assert (hidden.area, hidden.composition, hidden.attention) == (large.area, {}, 0)
     glass = region_figures(region("", *GLASS_STRIP), [], analysis, scorer, None)
     assert (glass.area, glass.analysed, glass.composition) == (None, 0, {})
     assert region_figures(region("", 0, 0, 640, 256), [], analysis, scorer, 0.5).without is None

@@ -40,7 +40,8 @@ def region_figures(
     grid, area = analysis.grid, region.area(mpp) if mpp else None
     if grid is None:
         return RegionFigures(area, 0, {}, 0, 0, None)
-    shares = overlaps(region.shape, grid)
+    # An Ignore region still touches the patches around it, which say nothing of what it hides.
+    shares = np.zeros(len(grid)) if region.name == IGNORE else overlaps(region.shape, grid)
     covered, attention = shares * analysis.areas, float(shares @ analysis.attention)
     composition, without = {}, None
     if analysis.prototypes and covered.any():
