@@ -26,6 +26,7 @@ bench: .venv/installed build/lazyslide/installed
 	$(BIN)/python -m benchmarks.first_minute
 	$(BIN)/python -m benchmarks.large_cohorts
 	$(BIN)/python -m benchmarks.memory --left 500
+	$(BIN)/python -m benchmarks.drawing
 	$(BIN)/python -m benchmarks.feature_space
 
 build/lazyslide/installed:
