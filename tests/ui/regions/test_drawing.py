@@ -70,7 +70,7 @@ def rows(page):
 def expect_area(page, pixels, tolerance=0.02):
     shown = page.locator(".region-list [aria-pressed=true] > span").first
     wanted = pytest.approx(pixels / 4e6, tolerance)
-    wait_until(lambda: float(shown.inner_text().split()[0]) == wanted)
+    wait_until(lambda: float((shown.inner_text() or "nan").split()[0]) == wanted)
 
 
 def test_regions_are_drawn_changed_and_undone_and_never_lost(browser, page, opened):

@@ -237,6 +237,9 @@ def test_a_blind_reader_is_sent_nothing_that_is_hidden(app, browser, listed, tmp
     shows(page, "c")
     go_to(page, "Slides")
     expect(page.get_by_text("You have read 1 of 3.")).to_be_visible()
+    (tmp_path / "sheet.csv").write_text(f"{SHEET}a,P1,Label-of-c\n")  # The warning quotes both.
+    page.reload()
+    expect(page.get_by_text("The reason shows when Blind is off.")).to_be_visible()
     unread = rf"Together|Normal(, \W?\d|</h2>)|(Label-of|Note-on|Mark-on)-[ac]|{keys[0]}|{keys[1]}"
     assert not traffic.holds({"unread": re.compile(unread.encode())})
     page.unroute_all(behavior="ignoreErrors")
@@ -246,6 +249,7 @@ def test_a_blind_reader_is_sent_nothing_that_is_hidden(app, browser, listed, tmp
         page.evaluate("void open(location.href)")
     popup.value.get_by_role("switch", name="Blind", checked=True).click()
     expect(page.locator(".worklist .prediction")).to_have_count(3)
+    expect(page.get_by_role("alert").first).to_contain_text("Label-of-a")
     every = pd.read_csv(downloaded(page, "Every review"))
     assert every[every.blind][["slide_id", "reviewer"]].to_numpy().tolist() == [["b", "Dr Blind"]]
     page.close()

@@ -11,7 +11,7 @@ from tpmil.pipeline.task import SlideTask
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup
 from tpmil.ui.shared.waiting import start, wait_for
-from tpmil.ui.state import session
+from tpmil.ui.state import blind, session
 from tpmil.ui.state.queues import queues
 
 
@@ -47,7 +47,7 @@ def _forget() -> None:
 def _similar(records: list[SlideRecord], key: str, patch: int) -> None:
     if st.session_state.get("asked") != {"action": "similar", "slide": key, "patch": patch}:
         st.rerun()  # A patch in this dialog was clicked.
-    tasks = without_encoding(session.tasks(records))
+    tasks = without_encoding([task for task in session.tasks(records) if not blind.is_hidden(task)])
     own = next((n for n, task in enumerate(tasks) if task.record.key == key), None)
     if own is None:
         _forget()

@@ -39,7 +39,7 @@ def records() -> list[SlideRecord]:
     drawing, listing = queues().prepare_demo(project, FIRST_SLIDE), library().listing(project)
     encodes = drawing or not all(record.features for record in listing.records)
     queues().warm_up(model.recipe if encodes else None)
-    for warning in filter(None, [*listing.warnings, damage_note()]):
+    for warning in filter(None, [*blind.screen_warnings(listing.warnings), damage_note()]):
         markup.notice(warning, "warning")
     if gone := session.vanished(listing.records):
         names = listed(record.name for record in gone)

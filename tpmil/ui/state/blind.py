@@ -33,6 +33,13 @@ def screen_records(records: list[SlideRecord]) -> list[SlideRecord]:
     return [r if not r.label or r.source in answered else _unlabelled(r) for r in records]
 
 
+def screen_warnings(warnings: list[str]) -> list[str]:
+    """What is wrong with a sheet is said by quoting its labels."""
+    if not (warnings and reader.is_blind()):
+        return warnings
+    return ["Some of this folder’s files cannot be used. The reason shows when Blind is off."]
+
+
 def screen_tasks(tasks: list[SlideTask]) -> list[SlideTask]:
     if not reader.is_blind():
         return tasks
