@@ -9,6 +9,7 @@ from tpmil.ui.shared import galleries, markup, patterns, toolbar
 from tpmil.ui.shared.waiting import start
 from tpmil.ui.state import address, blind, session
 from tpmil.ui.state.queues import queues
+from tpmil.ui.teach.panel import teach_panel
 from tpmil.ui.viewer import case, corrections, downloads, hidden, panels
 from tpmil.ui.viewer.component import slide_keys, slide_viewer
 from tpmil.ui.viewer.review_form import review_form
@@ -65,6 +66,7 @@ with evidence:
             slide, needs_scale or bool(outcome and outcome.status == "too_coarse")
         )
 with regions:
+    teach_panel(record, records, address.get("tab", "") == "Regions")
     region_list(task, records)
 with review:
     shown = result.analysis.likeliest if result and result.is_revealed else ""
