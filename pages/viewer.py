@@ -66,7 +66,8 @@ with evidence:
             slide, needs_scale or bool(outcome and outcome.status == "too_coarse")
         )
 with regions:
-    teach_panel(record, records, address.get("tab", "") == "Regions")
+    if address.get("tab", "") == "Regions":  # It asks after the whole folder's.
+        teach_panel(record, records)
     region_list(task, records)
 with review:
     shown = result.analysis.likeliest if result and result.is_revealed else ""

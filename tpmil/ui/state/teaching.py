@@ -10,6 +10,7 @@ from threading import Lock
 from tpmil.annotations.annotation import Annotation, identity_of
 from tpmil.errors import TPMILError
 from tpmil.files import write_json
+from tpmil.model.model import Model
 from tpmil.pipeline.task import SlideTask
 from tpmil.pipeline.teach import teach
 from tpmil.store.keys import key_of
@@ -46,6 +47,14 @@ def lineage_of(model: Path | None) -> Lineage | None:
     return None
 
 
+def named_map(path: Path | None) -> Model | None:
+    """The model, if it is still there and has a map whose classes have names."""
+    if not (path and library().model_summary(path)):
+        return None
+    model = library().run(path).model
+    return model if model.prototypes else None
+
+
 def regions_key(marked: Marked) -> str:
     return key_of(sorted((task.record.key, identity_of(own)) for task, own in marked.items()))
 
@@ -55,7 +64,7 @@ def teach_model(marked: Marked, current: Path | None, corrects: bool, name: str)
     if not trainings().allowed:
         raise TPMILError(NOT_ALLOWED)
     first = (lineage_of(current) or Lineage(None, current)).first
-    base = library().run(first).model if first and corrects else None
+    base = named_map(first) if corrects else None
     with _lock:
         paths = (path.with_name(f"{path.name}.safetensors") for path in numbered(_folder(), name))
         path = next(path for path in paths if not path.exists())

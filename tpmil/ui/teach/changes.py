@@ -1,14 +1,17 @@
 """What a taught model makes of the slides that were not marked."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import streamlit as st
+from numpy.typing import NDArray
 
 from tpmil.cohort.records import SlideRecord
 from tpmil.model.model import Model
 from tpmil.phrases import counted
 from tpmil.pipeline.changes import Changes, ChangesJob
+from tpmil.pipeline.cohort_views import without_encoding
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.colours import model_colours
 from tpmil.render.wording import percent, title
@@ -16,20 +19,20 @@ from tpmil.store.results import SAMPLE
 from tpmil.ui.shared import components, galleries, markup
 from tpmil.ui.shared.waiting import start, wait_for
 from tpmil.ui.state import session
+from tpmil.ui.state.history import history
 from tpmil.ui.state.library import library
 from tpmil.ui.state.queues import queues
-from tpmil.ui.state.teaching import Lineage
+from tpmil.ui.state.teaching import Lineage, named_map
 
 _SLIDES, _LISTED, _MOVES, _PATCHES = 24, 6, 3, 3
 
 
 def show(lineage: Lineage, unmarked: list[SlideRecord]) -> None:
     model, tasks = session.run().model, _with_results(lineage, unmarked)
-    markup.show("teach/heading.html", text="On slides without marks")
     if not tasks:
         st.caption("None has been analysed yet. Analyse some to see how the map does on them.")
         return
-    job = ChangesJob(tasks, model, _earlier(lineage))
+    job = ChangesJob(tasks, model, named_map(lineage.earlier))
     if not (changes := job.result()):
         start(queues().views, job)
         wait_for(queues().views, job)
@@ -47,27 +50,23 @@ def show(lineage: Lineage, unmarked: list[SlideRecord]) -> None:
 
 
 def _with_results(lineage: Lineage, records: list[SlideRecord]) -> tuple[SlideTask, ...]:
-    """Slides from all over the folder, each under any model that has a result for it."""
-    project, found = session.project(), dict[str, SlideTask]()
+    """Each slide is under any model that has a result for it.
+
+    A click may not look at every slide, so it tries those opened last, and some from all over.
+    """
+    project, visits, found = session.project(), history().visits, dict[SlideRecord, SlideTask]()
+    opened = sorted((r for r in records if r.key in visits), key=lambda r: -visits[r.key])
+    tried = dict.fromkeys([*opened[:_SLIDES], *_spread(records, _SLIDES)])
     for path in dict.fromkeys([lineage.first, lineage.earlier, project.model]):
         if path is None or library().model_summary(path):
             run = library().run(path) if path else library().patterns(project)
-            for task in queues().tasks(run, [each for each in records if each.key not in found]):
-                outcome = task.outcome()
-                # Ready-made features take a moment to score, and no encoding.
-                is_ready = path == project.model and task.record.features
-                if outcome.patches if outcome else is_ready:
-                    found[task.record.key] = task
-    tasks = [found[each.key] for each in records if each.key in found]
-    return tuple(tasks[:: max(1, -(-len(tasks) // _SLIDES))])
+            tasks = queues().tasks(run, [each for each in tried if each not in found])
+            found |= {task.record: task for task in without_encoding(tasks)}
+    return tuple(_spread([found[each] for each in records if each in found], _SLIDES))
 
 
-def _earlier(lineage: Lineage) -> Model | None:
-    """The model to compare with: one whose map had named classes."""
-    if not (lineage.earlier and library().model_summary(lineage.earlier)):
-        return None
-    model = library().run(lineage.earlier).model
-    return model if model.prototypes else None
+def _spread[T](items: list[T], most: int) -> list[T]:
+    return [items[n * len(items) // most] for n in range(most)] if len(items) > most else items
 
 
 def _moves(changes: Changes, job: ChangesJob, slides: str) -> None:
@@ -82,7 +81,7 @@ def _moves(changes: Changes, job: ChangesJob, slides: str) -> None:
 
 
 def _examples(
-    job: ChangesJob, changes: Changes, chosen: np.ndarray, text: str, prototype: str
+    job: ChangesJob, changes: Changes, chosen: NDArray[Any], text: str, prototype: str
 ) -> None:
     markup.show("teach/move.html", text=text, colour=model_colours(job.model)[prototype])
     if spots := changes.clearest(chosen, _PATCHES):
@@ -92,7 +91,7 @@ def _examples(
 def _slides(changes: Changes, job: ChangesJob) -> None:
     """Those that have changed most. A click opens one."""
 
-    def parts(model: Model, nearest: np.ndarray) -> Sequence[tuple[str, str, float]]:
+    def parts(model: Model, nearest: NDArray[Any]) -> Sequence[tuple[str, str, float]]:
         shares = np.bincount(nearest, minlength=len(model.prototypes)) / len(nearest)
         pairs = zip(model.prototypes, shares.tolist(), strict=True)
         return [(title(name), colours[name], share) for name, share in pairs if share]

@@ -18,14 +18,14 @@ from tpmil.ui.shared import markup
 from tpmil.ui.shared.choosers import folder_name, model_name
 from tpmil.ui.state import address, reader, session
 from tpmil.ui.state.library import library
-from tpmil.ui.state.teaching import Lineage, Marked, lineage_of, regions_key, teach_model
+from tpmil.ui.state.teaching import Lineage, Marked, lineage_of, named_map, regions_key, teach_model
 from tpmil.ui.state.trainings import NOT_ALLOWED, trainings
 from tpmil.ui.teach import changes
 
 _ERROR = "teach-error"
 
 
-def teach_panel(record: SlideRecord, records: list[SlideRecord], is_open: bool) -> None:
+def teach_panel(record: SlideRecord, records: list[SlideRecord]) -> None:
     """A blind reader has none, since it would tell of other readers' regions."""
     if reader.is_blind():
         return
@@ -41,9 +41,9 @@ def teach_panel(record: SlideRecord, records: list[SlideRecord], is_open: bool) 
             for note in lineage.notes:
                 markup.notice(note, "warning")
             _ways_back(lineage)
-        if lineage and is_open:
             used = {task.record.key for task in marked}
-            changes.show(lineage, [each for each in records if each.key not in used])
+            with st.expander("On slides without marks", True, type="compact"):
+                changes.show(lineage, [each for each in records if each.key not in used])
 
 
 def _marked(records: list[SlideRecord]) -> Marked:
@@ -53,7 +53,7 @@ def _marked(records: list[SlideRecord]) -> Marked:
 
 
 def _offer(marked: Marked, record: SlideRecord, lineage: Lineage) -> None:
-    base, place = _correctable(lineage.first), st.container()
+    base, place = named_map(lineage.first), st.container()
     corrects = False
     if base and marked:
         usual = lineage.corrects or not lineage.regions
@@ -98,14 +98,6 @@ def _offer(marked: Marked, record: SlideRecord, lineage: Lineage) -> None:
     )
     if error := st.session_state.pop(_ERROR, ""):
         markup.notice(error, "error")
-
-
-def _correctable(path: Path | None) -> Model | None:
-    """The model, if it has a map of named classes and is still there."""
-    if not (path and library().model_summary(path)):
-        return None
-    model = library().run(path).model
-    return model if model.prototypes else None
 
 
 def _teach(marked: Marked, record: SlideRecord, base: Model | None) -> None:
