@@ -45,7 +45,7 @@ def show(lineage: Lineage, unmarked: list[SlideRecord]) -> None:
             chosen = changes.after == place
             _examples(job, changes, chosen, f"{title(name)}: {percent(chosen.mean())}", name)
     _slides(changes, job)
-    basis = f"From up to {SAMPLE} patches each of {slides} out of {len(unmarked):,}."
+    basis = f"This is from {slides} of {len(unmarked):,}, and up to {SAMPLE} patches of each."
     st.caption(markup.plain(" ".join([basis, *changes.notes])))
 
 

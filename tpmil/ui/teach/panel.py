@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
@@ -37,10 +38,18 @@ def teach_panel(record: SlideRecord, records: list[SlideRecord]) -> None:
             _offer(marked, record, lineage or Lineage(None, current))
         else:
             markup.show("teach/offer.html", text=NOT_ALLOWED, classes=[], slides="")
-        if lineage:
+        if current and lineage:
             for note in lineage.notes:
                 markup.notice(note, "warning")
             _ways_back(lineage)
+            st.download_button(
+                "Save it for a colleague",
+                partial(library().run_file, current.parent, current.name),
+                current.name,
+                on_click="ignore",
+                type="tertiary",
+                icon=":material/download:",
+            )
             used = {task.record.key for task in marked}
             with st.expander("On slides without marks", True, type="compact"):
                 changes.show(lineage, [each for each in records if each.key not in used])
