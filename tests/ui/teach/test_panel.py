@@ -122,8 +122,6 @@ def test_a_map_is_corrected_and_taught_and_the_old_model_is_a_click_away(
         expect(page.get_by_role("checkbox", name="the 1 region drawn on 1 slide")).to_be_checked()
         command = page.get_by_test_id("stCode")
         words = shlex.split(command.text_content())
-        page.get_by_text("The same in a terminal").click()
-        page.screenshot(path="/tmp/teach/6.png")
         page.get_by_text("Learn from the 1 region").click()
         expect(command).not_to_contain_text("--annotations")
         assert "Traceback" not in app.log
