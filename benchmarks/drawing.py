@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from benchmarks.app import report
 from benchmarks.large_slides import tissue_block, write_large_bag, write_large_slide
-from tests.browsing import App, chromium, drag, go_to, new_page, read_as, type_path
+from tests.browsing import App, chromium, drag, go_to, new_page, read_as, use_features
 from tpmil.features.encoder import Encoder
 from tpmil.files import demo_model_path
 
@@ -56,10 +56,7 @@ def timed(action, shown):
 
 def main(root, page, app):
     page.goto(f"{app.url}/slides")
-    page.locator(".st-key-choose-features button").click()
-    type_path(page, root / "features")
-    page.get_by_role("button", name="Use these features").click()
-    expect(page.get_by_role("dialog")).to_have_count(0)
+    use_features(page, root / "features")
     read_as(page, "A reader")
     go_to(page, "Viewer")
     expect(page.locator(".verdict")).to_be_visible()

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from benchmarks.app import report
 from benchmarks.large_slides import tissue_block, write_large_bag, write_large_slide
-from tests.browsing import App, address, chromium, go_to, link, new_page, type_path
+from tests.browsing import App, address, chromium, go_to, link, new_page, use_features
 from tests.regions import region
 from tpmil.features.encoder import Encoder
 from tpmil.files import demo_model_path
@@ -24,10 +24,7 @@ PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 
 def main(root, page, app):
     page.goto(f"{app.url}/slides")
-    page.locator(".st-key-choose-features button").click()
-    type_path(page, root / "features")
-    page.get_by_role("button", name="Use these features").click()
-    expect(page.get_by_role("dialog")).to_have_count(0)
+    use_features(page, root / "features")
     go_to(page, "Viewer")
     expect(page.locator(".verdict")).to_be_visible()
     for title, corrects in ("A new map", "false"), ("A corrected map", "true"):

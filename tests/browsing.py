@@ -148,6 +148,13 @@ def pick(page, label, option):
     page.get_by_role("option", name=option).click()
 
 
+def use_features(page, folder):
+    page.locator(".st-key-choose-features button").click()
+    type_path(page, folder)
+    page.get_by_role("button", name="Use these features").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
 def use_sheet(page, path):
     page.locator(".st-key-choose-sheet button").click()
     type_path(page, path)
