@@ -44,8 +44,8 @@ def inputs(tmp_path, monkeypatch, real_data):
     Path("slides.csv").write_text("PATIENT,FILENAME\n" + "".join(f"{n},{n}.h5\n" for n in names))
     Path("gdc_sample_sheet.tsv").write_text(f"File Name,Project ID\n{rows}".replace(",", "\t"))
     Path("split.csv").write_text("train,test\nS0,S6\nS1,S7\nS2,\nS3,\nS4,\nS5,\n")
-    for name in names[:2]:
-        write_geojson(Path("outlines", f"{name}.geojson"), ("A", 0, 0, 512, 256))
+    for name, label in zip(names, "AB", strict=False):
+        write_geojson(Path("outlines", f"{name}.geojson"), (label, 0, 0, 512, 256))
     Path("lung-features").symlink_to("features")
 
 
@@ -56,7 +56,8 @@ def test_the_commands_run(tpmil, inputs):
             continue
         folds = [] if "--splits" in words else ["--folds", 2]
         quick = ["--epochs", 1, "--workers", 1, *folds] if name == "train" else []
-        outcome = tpmil(name, *words, *quick)
+        is_taught = "--annotations" in words and "--labels" not in words  # It has no folds.
+        outcome = tpmil(name, *words, *quick * (not is_taught))
         assert outcome.status == 0, (words, outcome)
     assert Path("validation/metrics.json").is_file()
 

@@ -26,9 +26,13 @@ def test_regions_without_labels_make_a_checkpoint_for_predict_and_python(tmp_pat
         write_mapped_slide(features / f"{name}.h5", ["A", "normal", "normal", "normal"], rng, 8)
     marks = ("=Tumour", 0, 0, 800, 100), ("Other tissue", 0, 100, 800, 300), ("Dot", 0, 0, 9, 9)
     write_geojson(tmp_path / "marks" / "a.geojson", *marks, (IGNORE, 0, 200, 800, 300))
+    write_geojson(
+        tmp_path / "marks" / "b.geojson", ("Dot", 0, 0, 800, 100), ("Dot", 0, 5000, 800, 6000)
+    )
     command = "train", "--features", features, "--annotations", tmp_path / "marks"
     said = tpmil(*command, "--out", tmp_path / "taught").said
     assert "=Tumour: 8 patches\nOther tissue: 8 patches" in said and "of a patch: Dot." in said
+    assert "mostly miss the tissue, and are not used: b." in said
     assert "already in use" in tpmil(*command, "--out", tmp_path / "taught").complaints[0]
     assert "no use for --folds" in tpmil(*command, "--out", out, "--folds", 3).complaints[0]
 

@@ -76,6 +76,13 @@ def misplaced(annotations: Sequence[Annotation], grid: PatchGrid) -> bool:
     return bool(shapely.area(shapes[np.unique(touching)]).sum() < shapely.area(shapes).sum() / 2)
 
 
+def without_misplaced(annotations: Sequence[Annotation], bag: Bag) -> tuple[Annotation, ...]:
+    """Those to learn from. A small region may well miss every patch of a sample."""
+    if bag.grid is not None and not bag.sampled_from and misplaced(annotations, bag.grid):
+        return tuple(each for each in annotations if not each.is_mark)
+    return tuple(annotations)
+
+
 def included(annotations: Sequence[Annotation], bounds: Box, size: int) -> PatchGrid:
     """The cells of a scan's grid of which Include regions cover over half, tissue or not."""
     shapes = [each.shape for each in annotations if each.name == INCLUDE]

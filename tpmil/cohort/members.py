@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tpmil.annotations.annotation import Annotation
-from tpmil.annotations.patches import ignored, misplaced, patch_classes
+from tpmil.annotations.patches import ignored, patch_classes, without_misplaced
 from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
@@ -83,9 +83,7 @@ def read_member(
     bag, kept, classes = read_bag(path), None, np.empty(0, np.int64)
     whole, checksum = len(bag), zlib.crc32(np.ascontiguousarray(bag.features.numpy()).data)
     if regions and bag.grid is not None:
-        # A small region may well miss every patch of a sample.
-        if not bag.sampled_from and misplaced(regions, bag.grid):
-            regions = tuple(each for each in regions if not each.is_mark)
+        regions = without_misplaced(regions, bag)
         kept = np.flatnonzero(~ignored(regions, bag.grid))
         if not len(kept):
             raise TPMILError(

@@ -12,7 +12,7 @@ from torch import Tensor
 from tpmil.analysis.patch_embedding import even_shares
 from tpmil.analysis.scoring import check_fit
 from tpmil.annotations.annotation import Annotation, class_title, prototype_name
-from tpmil.annotations.patches import UNMARKED, patch_classes
+from tpmil.annotations.patches import UNMARKED, patch_classes, without_misplaced
 from tpmil.cohort.classes import MOST_CLASSES
 from tpmil.cohort.records import make_records
 from tpmil.errors import BadOption, TPMILError, explain
@@ -128,10 +128,13 @@ def gather_examples(
         raise TPMILError(f"The regions have {len(classes)} classes. The limit is {MOST_CLASSES}.")
     limits = dict.fromkeys(range(len(classes)), _MOST_MARKED) | {UNMARKED: _MOST_UNMARKED}
     parts: dict[int, list[Tensor]] = {place: [] for place in limits}
-    unplaced, used, width = [], 0, 0
+    unplaced, astray, used, width = [], [], 0, 0
     for bag, regions in slides:
         if bag.grid is None:
             unplaced.append(bag.slide_id)
+            continue
+        if len(without_misplaced(regions, bag)) < len(regions):
+            astray.append(bag.slide_id)
             continue
         width = width or bag.features.shape[1]
         if bag.recipe.conflicts(recipe) or bag.features.shape[1] != width:
@@ -153,6 +156,7 @@ def gather_examples(
         f"{text}: {listed(which)}."
         for text, which in (
             ("These features do not say where their patches lie, and are not used", unplaced),
+            ("The regions of these slides mostly miss the tissue, and are not used", astray),
             (
                 "These classes are not learnt, since no region of theirs covers half of a patch",
                 [class_title(name) for name in classes if name not in marked],

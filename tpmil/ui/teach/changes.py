@@ -33,7 +33,7 @@ def show(lineage: Lineage, unmarked: list[SlideRecord]) -> None:
         st.caption("None has been analysed yet. Analyse some to see how the map does on them.")
         return
     job = ChangesJob(tasks, model, named_map(lineage.earlier))
-    if not (changes := job.result()):
+    if not (changes := job.result_now()):
         start(queues().views, job)
         wait_for(queues().views, job)
         return
