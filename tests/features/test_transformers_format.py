@@ -13,12 +13,16 @@ from torchvision import transforms
 
 from tests.drawing import draw, write_slide
 from tests.features.comparing import BICUBIC, BILINEAR, IMAGENET, error, through_pillow
+from tests.models import write_model
+from tests.tasks import task_for
 from tpmil.errors import TPMILError
 from tpmil.features.catalogue import spec_of
 from tpmil.features.download import supplied_path
 from tpmil.features.encoder import Encoder
 from tpmil.features.files import read_bag
 from tpmil.features.recipe import DEFAULT_RECIPE
+from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
+from tpmil.pipeline.encoding import EncoderOptions
 
 HALVES = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 HIBOU = (0.7068, 0.5755, 0.722), (0.195, 0.2316, 0.1816)
@@ -148,6 +152,20 @@ def test_extract_takes_a_models_folder_and_never_imports_transformers(tmp_path):
     bag = read_bag(tmp_path / "out/a.h5")
     assert (bag.recipe.encoder, bag.recipe.mean) == ("lab/mine", HALVES[0])
     assert bag.features.shape[1] == SMALL["hidden_size"]
+
+
+def test_predict_takes_a_models_folder_and_notices_when_it_changes(tmp_path, tpmil):
+    folder, slide = tmp_path / "saved", write_slide(tmp_path / "a.tiff", draw((512, 512)))
+    make("ViTModel", VIT[1] | {"hidden_size": 1024, "num_hidden_layers": 1}).save_pretrained(folder)
+    write_model(path := tmp_path / "m.safetensors", 0)
+    recipe = replace(DEFAULT_RECIPE, encoder="phikon")
+    write_checkpoint(replace(read_checkpoint(path), recipe=recipe), path)
+    options = "--model", path, "--weights", folder, "--out", tmp_path / "out"
+    assert tpmil("predict", slide, *options).status == 0
+    task = replace(task_for(slide), options=EncoderOptions(weights=folder))
+    before = task.identity()
+    (folder / "config.json").write_text("{}")
+    assert task.identity() != before
 
 
 def test_a_folder_that_lacks_a_file_names_it(tmp_path):

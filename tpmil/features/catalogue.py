@@ -14,7 +14,9 @@ from torch import nn
 from tpmil.errors import TPMILError
 from tpmil.features import transformers_format
 from tpmil.features.download import (
+    CONFIG,
     PICKLE,
+    PROCESSOR,
     SAFETENSORS,
     MissingFile,
     fetch,
@@ -135,13 +137,7 @@ CATALOGUE = {
     "phikon_v2": EncoderSpec(_CONFIGURED, "owkin/phikon-v2", **_FP32),
     "hibou_b": EncoderSpec(_CONFIGURED, "histai/hibou-b", gated=True, **_HIBOU, **_BICUBIC),
     "hibou_l": EncoderSpec(_CONFIGURED, "histai/hibou-L", gated=True, **_HIBOU, **_BICUBIC),
-    # TRIDENT pools Midnight, and prepares patches for Lunit, otherwise than their makers do.
-    "midnight12k": EncoderSpec(_CONFIGURED, "kaiko-ai/midnight", **_HALVES),
     "midnight": EncoderSpec(_CONFIGURED, "kaiko-ai/midnight", pooling="class+mean", **_HALVES),
-    "lunit-vits8": replace(
-        _ported("vit_small_patch8_224", "lunit_dino", mean=None, crop=224 / 248, **_FP32),
-        architecture=_CONFIGURED,
-    ),
     "lunit-p8": _ported("vit_small_patch8_224", "lunit_dino", **_LUNIT, **_BICUBIC),
     "lunit-p16": _ported("vit_small_patch16_224", "lunit_dino", **_LUNIT, **_BICUBIC),
     "kaiko-vits16": _kaiko("vit_small_patch16_224"),
@@ -149,6 +145,12 @@ CATALOGUE = {
     "kaiko-vitb16": _kaiko("vit_base_patch16_224"),
     "kaiko-vitb8": _kaiko("vit_base_patch8_224"),
     "kaiko-vitl14": _kaiko("vit_large_patch14_reg4_dinov2"),
+    # TRIDENT pools Midnight, and prepares patches for Lunit, otherwise than their makers do.
+    "midnight12k": EncoderSpec(_CONFIGURED, "kaiko-ai/midnight", **_HALVES),
+    "lunit-vits8": replace(
+        _ported("vit_small_patch8_224", "lunit_dino", mean=None, crop=224 / 248, **_FP32),
+        architecture=_CONFIGURED,
+    ),
 }
 
 # TRIDENT's names, which its feature files record, and the makers' own. A bare "resnet50" is also
@@ -165,7 +167,7 @@ _ALIASES = {
     "hibou-l": "hibou_l",
 } | {
     spec.repository.lower(): name
-    for name, spec in CATALOGUE.items()
+    for name, spec in reversed(CATALOGUE.items())  # Of two with one repository, the first.
     # Named by its repository, a port has the recipe of its own config.json, which is another.
     if not spec.repository.startswith(_PORTER)
 }
@@ -233,7 +235,7 @@ def spec_of(
 
 def _configured(spec: EncoderSpec, path_of: Callable[[str], Path]) -> EncoderSpec:
     """From the config.json that timm or transformers saves with a model."""
-    path = path_of("config.json")
+    path = path_of(CONFIG)
     try:
         config = json.loads(path.read_bytes())
         if "architecture" in config:
@@ -294,7 +296,7 @@ def _from_transformers(
     if spec.mean:
         return spec
     try:
-        processor = json.loads(path_of("preprocessor_config.json").read_bytes())
+        processor = json.loads(path_of(PROCESSOR).read_bytes())
         return replace(spec, **transformers_format.preparation_of(processor))
     except (MissingFile, AttributeError, KeyError, TypeError, ValueError) as error:
         # Midnight has no such file, and is trained on other colours than DINOv2: no guess is safe.

@@ -13,6 +13,7 @@ from tpmil.files import data_dir
 from tpmil.progress import ProgressCallback, ignore_progress
 
 SAFETENSORS, PICKLE = "model.safetensors", "pytorch_model.bin"
+CONFIG, PROCESSOR = "config.json", "preprocessor_config.json"
 
 
 class MissingFile(TPMILError):
@@ -40,6 +41,14 @@ def in_folder(folder: Path, file: str) -> Path:
         if (folder / name).is_file():
             return folder / name
     raise MissingFile(f"The encoder's folder {folder} has no {' or '.join(_formats(file))}.")
+
+
+def files_of(weights: Path) -> list[Path]:
+    """The file itself or, in a model's folder, those that can decide its features."""
+    if not weights.is_dir():
+        return [weights]
+    files = (weights / name for name in (CONFIG, PROCESSOR, SAFETENSORS, PICKLE))
+    return [file for file in files if file.is_file()]
 
 
 def _formats(file: str) -> list[str]:

@@ -12,6 +12,7 @@ from tpmil.analysis.scoring import Analysis
 from tpmil.annotations.annotation import Annotation, identity_of
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
+from tpmil.features.download import files_of
 from tpmil.features.precision import SERVING
 from tpmil.files import at_once
 from tpmil.model.model import Model
@@ -55,7 +56,8 @@ class SlideTask:
     @property
     def files(self) -> list[Path]:
         weights = None if self.record.features else self.options.weights
-        return [path for path in (self.record.slide, self.record.features, weights) if path]
+        inputs = [path for path in (self.record.slide, self.record.features) if path]
+        return inputs + (files_of(weights) if weights else [])
 
     @cached_property
     def key(self) -> str:
