@@ -73,7 +73,7 @@ def prepare(root, count, rng):
         answer = {"prediction": classes[shares.argmax()], "probabilities": chances}
         save_outcome(own, replace(outcome, status="ok", key=own, **answer))
     for path in done[::16]:
-        answer = "labelled", classes[0], "", [], "A", datetime.now().astimezone(), "", "", ""
+        answer = "labelled", classes[0], "", "A", datetime.now().astimezone(), "", "", ""
         save_review(path, Review(path.stem, "", *answer))
     for path in done[::100]:
         add_annotations(path, [Annotation(MultiPolygon([box(0, 0, 300, 300)]), classes[0])])

@@ -24,6 +24,8 @@ from tpmil.progress import Progress, ProgressCallback, Stopped
 
 _GRACE_SECONDS = 3  # For a slide to save its patches so far, once the server has gone.
 
+_starting = threading.Lock()  # Queues start workers from threads of their own.
+
 
 class Worker:
     """The server's end. The process ends when the server does, even if that is killed.
@@ -38,7 +40,7 @@ class Worker:
         self._pipe, theirs = SPAWN.Pipe()
         lifeline, self._held_end = SPAWN.Pipe(duplex=False)
         self._process = SPAWN.Process(target=_serve, args=(theirs, lifeline, preload), daemon=True)
-        with without_main_script():
+        with _starting, without_main_script():
             self._process.start()
         theirs.close()
         lifeline.close()
