@@ -60,6 +60,7 @@ def test_a_queue_outlasts_a_kill_and_a_full_disk(tmp_path, home, monkeypatch):
     others = set(psutil.Process().children())
     with closing(Queues(LIBRARY)) as queues:
         queue = queues.analyses
+        wait_until(lambda: queue._worker)
         with full_disk(set(psutil.Process().children()) - others, 100_000):
             wait_until(lambda: not len(queue))
         assert queue.state(large.key).text.endswith("written: File too large.")
