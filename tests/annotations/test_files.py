@@ -179,6 +179,12 @@ def test_camelyons_exclusions_become_holes_and_its_pixels_are_level_0(groups):
     assert parsed(asap(("A", 1100, 700, 1500, 1100), kind="PointSet")).annotations == []
 
 
+def test_normal_tissue_that_only_borders_on_a_tumour_is_kept():
+    data = asap(("Tumor", 1100, 700, 1500, 1100), ("Normal", 1490, 700, 1800, 1100))
+    found = [(each.name, each.shape.area) for each in parsed(data).annotations]
+    assert found == [("Tumor", 390 * 400), ("negative", 310 * 400)]
+
+
 def test_a_file_that_was_drawn_for_another_slide_is_noticed():
     data = exported([region("A", 1100, 700, 1200, 800)])
     renamed, converted = replace(SCAN, slide_id="b"), replace(SCAN, key="other")

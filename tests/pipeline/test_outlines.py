@@ -68,6 +68,13 @@ def test_outlines_of_tumour_alone_are_exhaustive_and_normal_slides_need_no_file(
     assert metrics["by_patch"]["slides"] == 1
 
 
+def test_an_empty_file_means_no_tumour_even_beside_an_ignore_region(predict, tmp_path):
+    write_geojson(tmp_path / "outlines/a.geojson", ("Tumour", 0, 0, 128, 128))
+    write_geojson(tmp_path / "outlines/b.geojson")
+    add_annotations(tmp_path / "slides/b.tiff", [region("Ignore*", 0, 0, 32, 32)])
+    assert predict()[1]["by_patch"]["confusion"] == [[16, 0], [0, 24 + 15]]
+
+
 def test_other_names_are_listed_and_can_be_mapped_and_ignore_changes_the_verdict(predict, tmp_path):
     regions = ("Met", 0, 0, 64, 64), ("Other tissue", 128, 0, 160, 128), ("Fold", 160, 0, 320, 128)
     write_geojson(tmp_path / "outlines/a.tiff.geojson", *regions)

@@ -53,6 +53,8 @@ def test_ignoring_gives_the_answer_without_the_region_everywhere_and_encodes_not
     assert (whole.prediction, after.prediction) == ("Tumour", "Normal")
     assert (before.ignored, after.ignored, len(after)) == (0, 80, len(whole) - 80)
     assert "Left out by Ignore regions: 80 patches." in after.warnings
+    idle = ["Nothing is left out by 1 Ignore region." in str(a.notes) for a in (before, after)]
+    assert idle == [True, False]
     assert list(foreseen.without.values()) == pytest.approx(after.probabilities, abs=1e-6)
 
     table = tpmil.predict(slide, tmp_path / "out", model=model)

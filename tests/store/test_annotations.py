@@ -71,6 +71,12 @@ def test_two_tabs_edits_both_stand_and_another_reader_cannot_edit(slide):
     assert annotations_on(slide) == [edited]
 
 
+def test_a_region_without_an_author_does_not_pass_to_whoever_gives_it_a_class(slide):
+    add_annotations(slide, [region("", 0, 0, 9, 9)])
+    edited = edit_annotation(slide, 1, "B", name="Stroma")
+    assert (edited.name, edited.author) == ("Stroma", "")
+
+
 def test_nothing_is_saved_of_a_batch_with_an_empty_outline(slide):
     with pytest.raises(TPMILError, match="encloses nothing"):
         add_annotations(slide, [TUMOUR, Annotation(outline([(0, 0), (1, 1)]))])

@@ -47,12 +47,16 @@ def _point(corner: Element) -> list[float]:
 
 
 def _cut_holes(regions: list[Annotation], exclusions: list[Annotation]) -> list[Annotation]:
-    """An exclusion is cut from the larger regions that it meets. A lone one is other tissue."""
+    """An exclusion is cut from the larger regions that it meets.
+
+    One whose middle lies in none of them is more than a hole, and stays as other tissue.
+    """
     tree, used, cut = shapely.STRtree([each.shape for each in exclusions]), set(), []
+    middles = shapely.point_on_surface(tree.geometries)
     for region in regions:
         near = tree.query(region.shape, "intersects")
         holes = near[shapely.area(tree.geometries[near]) < region.shape.area]
-        used.update(holes.tolist())
+        used.update(holes[shapely.contains(region.shape, middles[holes])].tolist())
         rest = region.shape - shapely.union_all(tree.geometries[holes])
         cut.append(replace(region, shape=tidy(rest)) if len(holes) else region)
     return cut + [each for place, each in enumerate(exclusions) if place not in used]

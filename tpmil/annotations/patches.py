@@ -61,6 +61,15 @@ def ignored(annotations: Sequence[Annotation], grid: PatchGrid) -> NDArray[np.bo
     return _covered([each.shape for each in annotations if each.name == IGNORE], grid)
 
 
+def too_narrow(annotations: Sequence[Annotation], grid: PatchGrid) -> int:
+    """How many Ignore regions lie on patches, and yet on none that is left out."""
+    shapes = [each.shape for each in annotations if each.name == IGNORE]
+    if not shapes:
+        return 0
+    region, patch = shapely.STRtree(squares(grid, inset=1e-6)).query(shapes, "intersects")
+    return len(np.setdiff1d(region, region[ignored(annotations, grid)[patch]]))
+
+
 def without_ignored(bag: Bag, annotations: Sequence[Annotation]) -> Bag:
     """It may be left empty. A bag whose patches have no places stays as it is."""
     if bag.grid is None or not annotations:

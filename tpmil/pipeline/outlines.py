@@ -85,7 +85,7 @@ def _counts(
         return bool(names)
     if task.record.label:  # CAMELYON's normal slides have no file.
         return task.record.label == task.model.normal_class
-    return bool(names) or (has_file and not regions)
+    return bool(names) or (has_file and all(each.changes_result for each in regions))
 
 
 def _grid(patches: pd.DataFrame) -> PatchGrid | None:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 from tpmil.annotations.annotation import INCLUDE
-from tpmil.annotations.patches import ignored, included, without_ignored
+from tpmil.annotations.patches import ignored, included, too_narrow, without_ignored
 from tpmil.errors import NoTissue
 from tpmil.features.bag import Bag, joined
+from tpmil.phrases import counted
 from tpmil.pipeline.extra_patches import encode_extra
 from tpmil.pipeline.task import SlideTask
 from tpmil.progress import ProgressCallback
@@ -19,6 +20,9 @@ _NO_PLACES = (
 _NO_PIXELS = (
     "The Include regions are not applied: that takes the slide itself, and features that TPMIL "
     "made of it."
+)
+_TOO_NARROW = (
+    "Nothing is left out by {}. To leave a patch out, draw wide enough to cover over half of it."
 )
 
 
@@ -50,6 +54,8 @@ def apply_regions(
         raise NoTissue(f"There is no tissue to analyse on {task.record.name}: {reason}.")
     bag = replace(joined(parts), lost=lost + (found.lost if found else 0))
     before, after = len(found or ()), len(kept or ())
+    if found and found.grid and (idle := too_narrow(task.regions, found.grid)):
+        note = f"{note} {_TOO_NARROW.format(counted(idle, 'Ignore region'))}".strip()
     return Corrected(bag, before - after, len(bag) - after, note)
 
 

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
+from threading import Lock
 
 import shapely
 
@@ -17,20 +18,17 @@ from tpmil.store.by_content import by_slide, forget
 from tpmil.store.features import slide_key_in
 from tpmil.store.keys import content_of
 
+_ONE = "content = :content AND number = :number"
 # It keeps the number that it brings, unless the slide has had a region of that number.
-_ADD = """
-    WITH own AS (SELECT * FROM annotations WHERE content = :content)
+_ADD = f"""
     INSERT INTO annotations (content, bytes, number, name, shape, author, time)
     SELECT :content, :bytes,
-        iif(:number AND :number NOT IN (SELECT number FROM own),
-            :number, (SELECT coalesce(max(number), 0) + 1 FROM own)),
+        iif(:number AND NOT EXISTS (SELECT 1 FROM annotations WHERE {_ONE}), :number,
+            1 + coalesce((SELECT max(number) FROM annotations WHERE content = :content), 0)),
         :name, :shape, :author, :time
-    WHERE NOT EXISTS (
-        SELECT 1 FROM own WHERE (name, author, shape, deleted) = (:name, :author, :shape, 0)
-    )
     RETURNING *
 """
-_ONE = "content = :content AND number = :number"
+_adding = Lock()  # Between looking for repeats and saving.
 
 
 def annotations_on(slide: Path) -> list[Annotation]:
@@ -79,13 +77,16 @@ def add_annotations(slide: Path, annotations: Sequence[Annotation]) -> list[Anno
     # A feature file does not tell the size of its slide.
     size = None if slide_key_in(slide) else slide.stat().st_size
     place = {"content": _content(slide), "bytes": size}
-    rows = [
-        place
-        | {"number": each.number, "name": each.name, "author": each.author}
-        | {"shape": _stored(each.shape), "time": (each.time or _now()).isoformat()}
-        for each in annotations
-    ]
-    return list(map(_annotation, database.write(_ADD, *rows)))
+    sql = "SELECT name, author, shape FROM annotations WHERE content = ? AND NOT deleted"
+    with _adding:
+        saved, rows = set(map(tuple, database.query(sql, place["content"]))), []
+        for each in annotations:
+            row = {"name": each.name, "author": each.author, "shape": _stored(each.shape)}
+            if (values := tuple(row.values())) not in saved:
+                saved.add(values)
+                time = (each.time or _now()).isoformat()
+                rows.append({**place, **row, "number": each.number, "time": time})
+        return list(map(_annotation, database.write(_ADD, *rows)))
 
 
 def edit_annotation(
@@ -96,11 +97,13 @@ def edit_annotation(
     name: str | None = None,
     shape: shapely.MultiPolygon | None = None,
 ) -> Annotation:
-    """Change a region's class or its shape. Only its author may, since it stands in their name."""
+    """Change a region's class or its shape. Only its author may, since it stands in their name.
+
+    Anyone may change one that has no author, and it stays nobody's.
+    """
     sql = f"""
         UPDATE annotations
-        SET name = coalesce(:name, name), shape = coalesce(:shape, shape), time = :time,
-            author = :author
+        SET name = coalesce(:name, name), shape = coalesce(:shape, shape), time = :time
         WHERE {_ONE} AND NOT deleted AND author IN (:author, '') RETURNING *
     """
     row = {"content": _content(slide), "number": number, "author": author, "name": name}
