@@ -9,17 +9,18 @@ from hypothesis import strategies as st
 
 from tests.drawing import PINK, PURPLE, draw, write_slide
 from tests.models import write_colour_model
-from tests.regions import corners
+from tests.regions import corners, region
 from tests.tasks import analysed, task_for
-from tpmil.annotations.annotation import IGNORE
+from tpmil.annotations.annotation import IGNORE, INCLUDE
 from tpmil.errors import TPMILError
 from tpmil.pipeline.hidden_task import HiddenTask
 from tpmil.render.comparison_layer import comparison_layer
 from tpmil.render.wording import probability
 from tpmil.store import database
 from tpmil.ui.regions import figures
-from tpmil.ui.regions.changes import NotSaved, apply
+from tpmil.ui.regions.changes import NotSaved, apply, hold_upload
 from tpmil.ui.regions.listing import class_choices, listing, visible_regions
+from tpmil.ui.state.history import history
 
 
 @pytest.fixture(scope="module")
@@ -63,12 +64,12 @@ def test_every_change_gives_the_change_that_undoes_it(task):
         ("edit", (), {"number": 1, "name": "other tissue"}, 900),
         ("minus", (0, 0, 99, 99), {"number": 1}, 0),
     ]
-    history = []
+    done = []
     for action, edges, others, area in steps:
-        history.append((state(task), send(task, action, *edges, **others).undo))
+        done.append((state(task), send(task, action, *edges, **others).undo))
         assert sum(each.shape.area for each in visible_regions(task)) == area
-    assert (history[1][0][0][1], history[-1][0][0][1]) == ("Tumour", "negative")
-    for before, undo in reversed(history):
+    assert (done[1][0][0][1], done[-1][0][0][1]) == ("Tumour", "negative")
+    for before, undo in reversed(done):
         send(task, **undo)
         assert state(task) == before
 
@@ -84,6 +85,19 @@ def test_a_region_stays_in_its_authors_name_and_a_blind_reader_sees_only_their_o
     for seen, expected in (task, True), (blind, False):
         sent = str([listing(seen, ()), class_choices(seen, [task.record])])
         assert "Stroma" in sent and ("Lymphoma" in sent) == expected
+
+
+def test_a_change_has_the_worklist_read_its_slide_again(task):
+    history().visits.pop(task.record.key, None)
+    send(task, "add", 0, 0, 99, 99, name=IGNORE)
+    assert task.record.key in history().visits
+
+
+def test_an_import_signs_only_the_regions_of_other_programs(task):
+    send(task, "add", 0, 0, 9, 9, name="", author="")
+    upload = hold_upload(task, [*visible_regions(task), region("Stroma", 0, 0, 20, 20)])
+    send(task, "import", upload=upload, names={}, author="B")
+    assert [each[1:3] for each in state(task)] == [("", ""), ("Stroma", "B")]
 
 
 def test_an_outline_is_sent_only_to_a_browser_that_lacks_it(task):
@@ -144,6 +158,18 @@ def test_a_card_weighs_patches_by_overlap_and_foretells_what_ignoring_gives(task
     after = analysed(*files)
     assert (before.prediction, after.prediction) == ("Tumour", "Normal")
     assert without["Tumour"] == " → ".join(probability(a.probabilities[1]) for a in (before, after))
+
+
+def test_a_card_offers_include_only_where_it_would_help(task, files):
+    send(task, "add", 0, 0, 64, 64, name=IGNORE)
+    send(task, "add", 8, 8, 40, 40, name="")
+    send(task, "add", 400, 0, 404, 4, name=INCLUDE)
+    send(task, "add", 400, 0, 500, 99, name="")
+    analysed(*files)
+    regions, task = visible_regions(task), task_for(*files)
+    notes = [figures.card(task, each, regions, 0.5)[0]["note"] for each in regions[1:]]
+    assert "Ignore region lies on it" in notes[0] and "covers over half" in notes[1]
+    assert ["Include" in note for note in notes] == [False, False, True]
 
 
 def test_the_comparison_shows_each_way_in_which_map_and_outlines_differ(task, files):

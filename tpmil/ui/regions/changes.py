@@ -16,6 +16,7 @@ from tpmil.errors import TPMILError
 from tpmil.pipeline.task import SlideTask
 from tpmil.store import annotations as store
 from tpmil.ui.regions.listing import model_classes, origin_of, visible_regions
+from tpmil.ui.state.history import history
 
 _LONGEST_NAME = 200
 # Files that have been read, while their readers say what the classes mean.
@@ -37,16 +38,22 @@ class Change:
 
 def apply(task: SlideTask, sent: object) -> Change:
     """Outlines come as `rings` in scan pixels, and `patches` as rows of the task's analysis."""
+    change = _carry_out(task, sent)
+    history().note_visit(task.record.key)  # Worklists then read its row again.
+    return change
+
+
+def _carry_out(task: SlideTask, sent: object) -> Change:
     source = task.record.source
     match sent:
         case {"action": "list"}:
             return Change([])
         case {"action": "add", "name": str(name), "author": str(author), "rings": list(rings)}:
-            return add(task, [Annotation(_shape(task, rings), name, author=author)])
+            return _add(task, [Annotation(_shape(task, rings), name, author=author)])
         case {"action": "add", "name": str(name), "author": str(author), "patches": list(rows)}:
-            return add(task, [Annotation(shape_of_patches(task, rows), name, author=author)])
+            return _add(task, [Annotation(_shape_of_patches(task, rows), name, author=author)])
         case {"action": "import", "upload": str(key), "names": dict(names), "author": str(author)}:
-            return add(task, _imported(task, key, names, author))
+            return _add(task, _imported(task, key, names, author))
         case {"action": "delete", "numbers": list(asked)}:
             numbers = [each.number for each in visible_regions(task) if each.number in asked]
             store.delete_annotations(source, numbers)
@@ -68,7 +75,7 @@ def apply(task: SlideTask, sent: object) -> Change:
     raise TPMILError("This is not a change that a region can have.")
 
 
-def add(task: SlideTask, regions: list[Annotation]) -> Change:
+def _add(task: SlideTask, regions: list[Annotation]) -> Change:
     names = {name: _class(task, name) for name in {each.name for each in regions}}
     named = [replace(each, name=names[each.name], author=_checked(each.author)) for each in regions]
     try:
@@ -78,7 +85,7 @@ def add(task: SlideTask, regions: list[Annotation]) -> Change:
     return Change(numbers, {"action": "delete", "numbers": numbers} if numbers else None)
 
 
-def shape_of_patches(task: SlideTask, rows: list[int]) -> MultiPolygon:
+def _shape_of_patches(task: SlideTask, rows: list[int]) -> MultiPolygon:
     analysis, name = task.analysis(), task.record.name
     if analysis is None or analysis.grid is None:
         raise TPMILError(f"It is not known where the patches of {name} lie.")
@@ -101,7 +108,8 @@ def _imported(task: SlideTask, key: str, names: dict[str, Any], author: str) -> 
     if slide != task.record.key:
         raise TPMILError("The file is no longer at hand. Choose it again.")
     return [
-        replace(each, name=name, author=each.author or author)
+        # One that TPMIL exported has a time, and stays nobody's if it has no author.
+        replace(each, name=name, author=each.author or ("" if each.time else author))
         for each in regions
         if isinstance(name := names.get(each.name, each.name), str)
     ]

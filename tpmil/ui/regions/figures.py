@@ -7,7 +7,7 @@ import numpy as np
 
 from tpmil.analysis.regions import RegionFigures, region_figures
 from tpmil.analysis.scoring import Analysis
-from tpmil.annotations.annotation import IGNORE, Annotation
+from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation
 from tpmil.pipeline.task import SlideTask
 from tpmil.render.colours import model_colours
 from tpmil.render.wording import percent, probability, title
@@ -31,7 +31,7 @@ def card(
         return [{"rows": rows, "note": _IGNORED * (region.name == IGNORE)}]
     figures = region_figures(region, regions, analysis, task.model, mpp)
     if not figures.analysed:
-        return [{"rows": rows, "note": "None of it was analysed. The class Include takes it in."}]
+        return [{"rows": rows, "note": f"None of it was analysed. {_remedy(region, regions)}"}]
     rows.append(_row("Of it analysed", percent(round(figures.analysed, 4))))
     if analysis.gives_verdict:
         rows.append(_row("Share of attention", percent(round(figures.attention, 9))))
@@ -43,6 +43,14 @@ def card(
         {"heading": "What it resembles" * bool(shares), "rows": resembles},
     ]
     return [*sections, _without(figures, analysis, colours)] if analysis.prediction else sections
+
+
+def _remedy(region: Annotation, regions: Sequence[Annotation]) -> str:
+    if any(each.name == IGNORE and each.shape.intersects(region.shape) for each in regions):
+        return "An Ignore region lies on it."
+    if region.name == INCLUDE:
+        return "It takes in only patches of which it covers over half."
+    return "The class Include takes it in."
 
 
 def _without(figures: RegionFigures, analysis: Analysis, colours: dict[str, str]) -> dict[str, Any]:

@@ -52,7 +52,8 @@ def offer(task: SlideTask, records: Sequence[SlideRecord]) -> dict[str, Any]:
 
 
 def origin_of(task: SlideTask) -> tuple[int, int]:
-    return scan_of(open_for_viewing(task), task.record).origin
+    slide = open_for_viewing(task)  # Its `Scan` would read the file again, for the content key.
+    return (slide.bounds.x, slide.bounds.y) if slide else scan_of(None, task.record).origin
 
 
 def listing(

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import streamlit as st
 
-from tpmil.annotations.annotation import INCLUDE, Annotation, class_title
+from tpmil.annotations.annotation import INCLUDE, class_title
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.phrases import counted
 from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.task import SlideTask
-from tpmil.store.annotations import delete_annotations
 from tpmil.ui.regions import changes
 from tpmil.ui.regions.listing import class_choices
 from tpmil.ui.shared import markup
@@ -74,13 +73,13 @@ def last_marking() -> None:
 
 
 def _mark(patches: Patches, name: str, author: str) -> None:
-    saved: list[tuple[SlideRecord, list[int]]] = []
+    saved: list[tuple[SlideTask, object]] = []
     count, problem = 0, ""
     for task, rows in patches:
         try:
-            region = Annotation(changes.shape_of_patches(task, rows), name, author=author)
-            if numbers := changes.add(task, [region]).numbers:
-                saved.append((task.record, numbers))
+            change = {"action": "add", "name": name, "author": author, "patches": rows}
+            if undo := changes.apply(task, change).undo:
+                saved.append((task, undo))
                 count += len(rows)
         except TPMILError as error:
             problem = error.message
@@ -88,13 +87,13 @@ def _mark(patches: Patches, name: str, author: str) -> None:
     text = f"Marked {what} as {class_title(name)}." if saved else "Nothing new was marked."
     st.session_state.update({"marked": (f"{text} {problem}", saved), "marked-on": st.context.url})
     if saved:
-        _analyse_again([record for record, _ in saved])
+        _analyse_again([task.record for task, _ in saved])
 
 
 def _undo() -> None:
     _, saved = st.session_state.pop("marked", ("", []))
-    for record, numbers in saved:
-        delete_annotations(record.source, numbers)
+    for task, undo in saved:
+        changes.apply(task, undo)
 
 
 def _analyse_again(records: list[SlideRecord]) -> None:

@@ -12,15 +12,16 @@ class Regions extends EventTarget {
   hidden = false;
   #chosen = null;
   #slide = { list: [], undos: [] }; // With its `url` and its `content` key.
-  #undos = new Map();
+  #slides = new Map(); // One that was left keeps its undos, and goes on sending its outlines.
   #queue = Promise.resolve();
 
   open({ url, content, classes }) {
     if (content !== this.#slide.content) {
       this.announce("leave");
-      const undos = this.#undos.get(content) ?? [];
-      this.#undos.set(content, undos);
-      [this.#slide, this.#chosen, this.message] = [{ content, undos, list: [] }, null, null];
+      this.#slide.list = [];
+      const slide = this.#slides.get(content) ?? { content, undos: [] };
+      this.#slides.set(content, Object.assign(slide, { list: [], state: undefined }));
+      [this.#slide, this.#chosen, this.message] = [slide, null, null];
     }
     this.#slide.url = url;
     this.classes = classes;
@@ -39,7 +40,7 @@ class Regions extends EventTarget {
 
   // Outlines that the server has yet to confirm. They outlast a reload, and are sent until it does.
   get unsaved() {
-    return (this.#slide.unsaved ??= JSON.parse(sessionStorage[outbox(this.#slide)] ?? "[]"));
+    return unsavedOf(this.#slide);
   }
 
   get chosen() {
@@ -77,10 +78,9 @@ class Regions extends EventTarget {
     return this.refresh();
   }
 
-  refresh() {
-    const slide = this.#slide;
+  refresh(slide = this.#slide) {
     if (!slide.url || slide.isDue) return this.#queue;
-    [slide.isDue, slide.unsaved] = [true, this.unsaved];
+    [slide.isDue, slide.unsaved] = [true, unsavedOf(slide)];
     return this.#enqueue(async () => {
       slide.isDue = false;
       clearTimeout(slide.retry);
@@ -127,7 +127,7 @@ class Regions extends EventTarget {
       this.say("");
     } catch (error) {
       if (!error.isRefusal) {
-        slide.retry = setTimeout(() => this.refresh(), RETRY_MS);
+        slide.retry = setTimeout(() => this.refresh(slide), RETRY_MS);
         throw new Error(`${error.message} The outline is kept in this tab until it can be saved.`);
       }
       this.say(error.message, true);
@@ -166,6 +166,7 @@ export async function post(url, body, headers) {
 }
 
 const outbox = ({ content }) => `regions-${content}`;
+const unsavedOf = (slide) => (slide.unsaved ??= JSON.parse(sessionStorage[outbox(slide)] ?? "[]"));
 
 function keepUnsaved(slide, unsaved) {
   slide.unsaved = unsaved;
