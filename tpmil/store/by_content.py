@@ -3,7 +3,6 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,29 +52,32 @@ def by_slide(
     sizes, by_content = {row["bytes"] for row in rows}, dict[str, Rows]()
     for row in rows:
         by_content.setdefault(row["content"], []).append(row)
-    seen, slides = _seen[stands_for], list(slides)
+    seen = _seen[stands_for]
 
     def is_worth_reading(size: int) -> bool:
         return size in sizes or None in sizes
 
-    def is_recalled(slide: Path) -> bool:
-        known = seen.get(slide)
-        return bool(known and (known.content or not is_worth_reading(known.size)))
+    def recalled(slide: Path) -> str | None:
+        known = seen.get(slide) if recall else None
+        is_enough = known and (known.content or not is_worth_reading(known.size))
+        return known.content if known and is_enough else None
 
-    def look(slide: Path) -> None:
+    def look(slide: Path) -> str:
         try:
             size, content = slide.stat().st_size, stands_for(slide) if stands_for else ""
             if not content and is_worth_reading(size):
                 content = content_of(slide)
-            seen[slide] = _Seen(size, content)
         except OSError:
             seen.pop(slide, None)
+            return ""
+        seen[slide] = _Seen(size, content)
+        return content
 
-    at_once(look, filterfalse(is_recalled, slides) if recall else slides)
-    found = ((slide, seen.get(slide)) for slide in slides)
-    return {
-        s: by_content[known.content] for s, known in found if known and known.content in by_content
-    }
+    # Not read back from `seen`, which other threads overwrite for other rows meanwhile.
+    contents = {slide: recalled(slide) for slide in slides}
+    due = [slide for slide, content in contents.items() if content is None]
+    contents.update(zip(due, at_once(look, due), strict=True))
+    return {slide: by_content[key] for slide, key in contents.items() if key and key in by_content}
 
 
 def forget(slide: Path) -> None:
