@@ -11,7 +11,15 @@ from pathlib import Path
 import pandas as pd
 from playwright.sync_api import Page, expect
 
-from tests.browsing import UMAP_SHOWN, App, chromium, drag, go_to, new_page, type_path
+from tests.browsing import (
+    App,
+    chromium,
+    drag,
+    go_to,
+    new_page,
+    type_path,
+    wait_for_umap,
+)
 from tpmil.demo.cohort import draw_cohort, draw_slide
 from tpmil.files import app_dir
 
@@ -33,7 +41,7 @@ def readme(page: Page, folder: Path) -> None:
         expect(page.locator(".verdict")).to_contain_text("Squamous")
         shoot(page, "assets/viewer")
         go_to(page, "Feature space")
-        expect(page.locator(UMAP_SHOWN)).to_be_visible()
+        wait_for_umap(page)
         box = page.locator(".shapelayer path").first.bounding_box()
         x, y = box["x"], box["y"]
         drag(page, (x - 50, y - 40), (x + 70, y - 40), (x + 70, y + 60), (x - 50, y + 60))

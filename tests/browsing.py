@@ -86,6 +86,11 @@ def request(app, path, body=None, **headers):
     return connection.getresponse()
 
 
+def wait_for_umap(page):
+    """The first one of an installation compiles, which takes minutes on a busy machine."""
+    expect(page.locator(UMAP_SHOWN)).to_be_visible(timeout=3 * PATIENCE_MS)
+
+
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE_MS / 1000
     while not condition():

@@ -38,6 +38,8 @@ def test_a_stopped_analysis_shows_a_whole_map_and_goes_on_to_the_same_result(
 ):
     path = write_slide(tmp_path / "a.tiff", draw((2560, 2048), blobs=ALL_TISSUE))
     task = task_for(path)
+    # Whether a second map is due before the stop depends on the clock, so the first must do.
+    monkeypatch.setattr("tpmil.pipeline.provisional._FIRST_PATCHES", 32)
 
     def stop_halfway(progress):
         if progress.done >= 40:

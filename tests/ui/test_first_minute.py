@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from playwright.sync_api import expect
 
-from tests.browsing import UMAP_SHOWN, App, address, downloaded, go_to, wait_until
+from tests.browsing import App, address, downloaded, go_to, wait_for_umap, wait_until
 
 SLOW_UMAP = """
 import pathlib, time
@@ -44,7 +44,7 @@ def test_no_page_waits_for_umap_and_a_selection_outlasts_the_pca(page, tmp_path,
         assert 0 < before.selected.sum() < len(before)
 
         (tmp_path / "gate").touch()
-        expect(page.locator(UMAP_SHOWN)).to_be_visible()
+        wait_for_umap(page)
         expect(page.locator(".meanwhile")).to_be_hidden()
         plot = page.locator(".js-plotly-plot")
         assert plot.evaluate(lit) == before.selected.sum()
@@ -53,7 +53,7 @@ def test_no_page_waits_for_umap_and_a_selection_outlasts_the_pca(page, tmp_path,
         assert after[["patch", "selected"]].equals(before[["patch", "selected"]])
         assert "umap_x" not in before and (after.umap_y - before.pca_x - 100).abs().max() < 0.01
         page.reload()
-        expect(page.locator(UMAP_SHOWN)).to_be_visible()
+        wait_for_umap(page)
         assert plot.evaluate(lit) == before.selected.sum()
         expect(page.get_by_text(re.compile("1 of [2-4]"))).to_be_visible()
     assert "Traceback" not in app.log

@@ -16,6 +16,7 @@ from tests.browsing import (
     new_page,
     pick,
     use_sheet,
+    wait_for_umap,
     wait_until,
 )
 from tpmil.slides.slide import open_slide
@@ -30,7 +31,7 @@ def plotted(page, visit, cohort):
 
 
 def points_of(page):
-    expect(page.locator(UMAP_SHOWN)).to_be_visible()
+    wait_for_umap(page)
     table = pd.read_csv(downloaded(page, "Table")).dropna(subset="slide_id").astype({"patch": int})
     plot = page.locator(".js-plotly-plot").first
     box = plot.locator(".nsewdrag").bounding_box()
