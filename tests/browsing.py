@@ -182,6 +182,8 @@ def show_blocks(page):
 
 
 def downloaded(page, button):
+    # Choosing a tab runs the page again, and Streamlit can lose a download that is clicked then.
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
     with page.expect_download() as download:
         page.get_by_role("button", name=button).click()
     return download.value.path()

@@ -143,3 +143,9 @@ def test_a_command_fails_in_one_sentence_stops_at_ctrl_c_and_succeeds_when_run_a
         assert process.wait(PATIENCE) == 0
     assert cached_weights(root, "command") == [hub.weights]
     assert (root / "command" / "a.h5").exists()
+
+
+def test_a_timeout_that_means_never_is_cut_to_one_that_a_socket_can_take():
+    code = "from tpmil.features.transfer import constants; print(constants.HF_HUB_ETAG_TIMEOUT)"
+    never = os.environ | {"HF_HUB_ETAG_TIMEOUT": str(10**9)}
+    assert int(subprocess.check_output([sys.executable, "-c", code], env=never)) == 24 * 3600

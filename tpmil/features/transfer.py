@@ -17,6 +17,9 @@ from tpmil.progress import Progress, ProgressCallback, Stopped
 _STAGE, _THREAD = "Downloading the encoder", "tpmil-download"
 _REPORT_SECONDS, _CLEANUP_SECONDS = 0.2, 2
 
+# Its HTTP client overflows on a timeout of over 24 days, which is how some sites say "never".
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
+
 _Events = SimpleQueue[Progress | Path | BaseException]
 
 

@@ -216,6 +216,7 @@ def test_feature_files_of_one_patch_or_five_in_two_tabs_and_by_site(browser, pag
     pick(page, "Colour by", "site")
     pick(page, "Beside it", "encoder")
     expect(page.locator(".scatter header .small")).to_contain_text(["same site: 100%"] * 2)
+    wait_until(lambda: "beside" in address(page))
     page.reload()
     expect(page.locator(".legendtext").first).to_have_text("<b>South")
     page.locator(".legendtoggle").first.click()
