@@ -1,4 +1,4 @@
-"""Refusing a file that is too large before any of it is loaded. docs/limits.md has the limits."""
+"""Refusing a file that is too large before any of it is loaded. See docs/reference/limits.md."""
 
 from contextlib import suppress
 from pathlib import Path

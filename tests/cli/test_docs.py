@@ -14,7 +14,10 @@ from tpmil.cli.main import cli
 
 ROOT = Path(__file__).parents[2]
 # Training first, since the other pages use its run.
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], key=lambda p: p.stem != "training")
+PAGES = sorted(
+    [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")],
+    key=lambda page: (page.stem != "train-a-model", page),
+)
 
 
 def commands():
@@ -62,7 +65,7 @@ def test_the_commands_run(tpmil, inputs):
     assert Path("validation/metrics.json").is_file()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_every_link_leads_to_a_file_and_a_heading(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / name if name else page

@@ -1,4 +1,4 @@
-"""Keys: short names for all that decided a stored thing. docs/architecture.md lists their parts."""
+"""Keys: short names for all that decided a stored thing. See docs/reference/architecture.md."""
 
 import hashlib
 import json

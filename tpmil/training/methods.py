@@ -21,7 +21,7 @@ class Method:
     half_precision: bool = False
     standardise: bool = False
     average_weights: bool = False
-    # The rest are terms of the default method's loss. docs/method.md explains them.
+    # The rest are terms of the default method's loss. docs/reference/method.md explains them.
     label_smoothing: float = 0.0
     bag_shift: float = 0.0
     suspect_weight: float = 0.0

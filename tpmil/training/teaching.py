@@ -23,7 +23,7 @@ from tpmil.names import natural_order
 _SHRINKAGE = 0.4  # Added to each standardised feature's variance within a class.
 _DIRECTIONS = 64
 _REFERENCE = 100  # Patches of each class.
-# The rest are the correction's. docs/method.md explains them.
+# The rest are the correction's. docs/reference/method.md explains them.
 _MARGIN = 4.0
 _ANCHOR_WEIGHT = 0.3
 _PENALTY = 0.5

@@ -1,4 +1,4 @@
-"""The app behind nginx with HTTPS, set up with the server block in docs/sharing.md."""
+"""The app behind nginx with HTTPS, set up with the server block in docs/how-to/share-the-app.md."""
 
 import re
 import shutil
@@ -14,7 +14,7 @@ from tests.browsing import App, new_page, wait_until
 from tests.drawing import write_slide
 
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
-DOCS = Path(__file__).parents[3] / "docs" / "sharing.md"
+DOCS = Path(__file__).parents[3] / "docs" / "how-to" / "share-the-app.md"
 # Chromium resolves this name to loopback by itself, and the app does not know it as its own.
 HOST = "slides.localhost"
 
