@@ -27,7 +27,7 @@ from tpmil.annotations.annotation import Annotation
 from tpmil.cohort.records import make_records
 from tpmil.files import demo_model_path
 from tpmil.model.run import load_model
-from tpmil.pipeline.task import plan_tasks
+from tpmil.pipeline.slide.task import plan_tasks
 from tpmil.store import cache
 from tpmil.store.annotations import add_annotations
 from tpmil.store.keys import key_of

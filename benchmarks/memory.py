@@ -21,7 +21,7 @@ from tests.browsing import App, chromium, go_to, new_page, wait_until
 from tests.drawing import write_slide
 from tests.tasks import task_for
 from tpmil.files import demo_model_path
-from tpmil.pipeline.encoding import encode_slide, feature_store
+from tpmil.pipeline.slide.encoding import encode_slide, feature_store
 from tpmil.progress import ignore_progress
 from tpmil.slides.grid import find_patches
 

@@ -21,9 +21,9 @@ from benchmarks.large_slides import tissue_block, write_large_slide
 from tests.browsing import App, chromium, new_page, type_path
 from tests.drawing import draw, write_slide
 from tpmil.cohort.records import make_records
-from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.patterns import FindPatternsJob, patterns_path, stored_patterns
-from tpmil.pipeline.task import plan_tasks
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.task import plan_tasks
 from tpmil.progress import ignore_progress
 
 SLIDES, ACROSS, SIDE = 12, 12, 224

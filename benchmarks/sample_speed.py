@@ -24,10 +24,10 @@ from benchmarks.large_slides import TILE, tissue_block, write_large_slide
 from benchmarks.measuring import measure
 from tests.tasks import task_for
 from tpmil.features.recipe import DEFAULT_RECIPE
-from tpmil.pipeline.analyse import FirstLookJob
-from tpmil.pipeline.encoding import EncoderOptions, load_encoder
 from tpmil.pipeline.extract import extract
-from tpmil.pipeline.first_look import first_look_of
+from tpmil.pipeline.slide.analyse import FirstLookJob
+from tpmil.pipeline.slide.encoding import EncoderOptions, load_encoder
+from tpmil.pipeline.slide.first_look import first_look_of
 from tpmil.progress import Stopped, ignore_progress
 
 LABELS = "Adenocarcinoma", "Squamous"

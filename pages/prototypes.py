@@ -3,7 +3,7 @@
 import streamlit as st
 
 from tpmil.analysis.prototype_summary import prototype_distances
-from tpmil.pipeline.cohort_views import PrototypeSummaryJob
+from tpmil.pipeline.views.jobs import PrototypeSummaryJob
 from tpmil.render import prototype_charts as charts
 from tpmil.render import wording
 from tpmil.render.colours import model_colours

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.slide.analyse import AnalyseJob
 from tpmil.ui.regions.panel import region_list
 from tpmil.ui.server.served import open_for_viewing
 from tpmil.ui.shared import galleries, markup, patterns, toolbar

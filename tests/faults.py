@@ -19,7 +19,7 @@ from tpmil.errors import TPMILError
 
 
 def warm_up():
-    for name in "torch._dynamo", "tpmil.pipeline.train", "tpmil.pipeline.extract":
+    for name in "torch._dynamo", "tpmil.pipeline.training.train", "tpmil.pipeline.extract":
         import_module(name)
 
 

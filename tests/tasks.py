@@ -5,9 +5,9 @@ from dataclasses import replace
 from tpmil.cohort.records import make_records
 from tpmil.files import demo_model_path
 from tpmil.model.run import load_model
-from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.encoding import EncoderOptions
-from tpmil.pipeline.task import plan_tasks
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.encoding import EncoderOptions
+from tpmil.pipeline.slide.task import plan_tasks
 from tpmil.progress import ignore_progress
 
 ALL_TISSUE = ((0.5, 0.5, 2, (226, 150, 190)),)

@@ -22,15 +22,15 @@ from tpmil.export.tables import cell_table, patch_table
 from tpmil.features.bag import Bag
 from tpmil.files import demo_model_path
 from tpmil.model.run import Run, load_model
-from tpmil.pipeline.analyse import analyse_slide
 from tpmil.pipeline.annotations import annotations_of
 from tpmil.pipeline.compare import compare
-from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.extract import extract
-from tpmil.pipeline.finer_map import refine
-from tpmil.pipeline.predict import predict
-from tpmil.pipeline.task import corrections_of, plan_tasks
-from tpmil.pipeline.train import train
+from tpmil.pipeline.prediction.predict import predict
+from tpmil.pipeline.slide.analyse import analyse_slide
+from tpmil.pipeline.slide.encoding import EncoderOptions
+from tpmil.pipeline.slide.finer_map import refine
+from tpmil.pipeline.slide.task import corrections_of, plan_tasks
+from tpmil.pipeline.training.train import train
 from tpmil.progress import ProgressCallback
 from tpmil.progress_bar import progress_bar
 from tpmil.render.layers import Layer, layers

@@ -17,7 +17,7 @@ from tests.features.hub import Hub, QueuedExtraction
 from tpmil.cohort.records import make_records
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.jobs.queue import JobQueue
-from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.pipeline.slide.encoding import EncoderOptions
 from tpmil.slides.slide import Corrections
 
 PATIENCE = PATIENCE_MS / 1000

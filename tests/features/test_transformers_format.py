@@ -22,7 +22,7 @@ from tpmil.features.encoder import Encoder
 from tpmil.features.files import read_bag
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
-from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.pipeline.slide.encoding import EncoderOptions
 
 HALVES = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 HIBOU = (0.7068, 0.5755, 0.722), (0.195, 0.2316, 0.1816)

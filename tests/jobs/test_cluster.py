@@ -193,7 +193,8 @@ def test_killing_one_of_two_workers_loses_no_slide_and_changes_no_result(
 ):
     def arm(fuse):
         """Count the encoders loaded, and kill the first worker to get to the end of slide b."""
-        from tpmil.pipeline import encoding, extract
+        from tpmil.pipeline import extract
+        from tpmil.pipeline.slide import encoding
 
         write, load, encoding.loads = extract.write_bag, encoding.Encoder, []
 
@@ -212,7 +213,7 @@ def test_killing_one_of_two_workers_loses_no_slide_and_changes_no_result(
     cluster = "--scheduler", client.scheduler.address
     outcome = tpmil(*command, "many", *cluster)
     assert outcome.status == 0 and "so b.tiff will be tried again" in outcome.said
-    loads = client.run(lambda: sys.modules["tpmil.pipeline.encoding"].loads)
+    loads = client.run(lambda: sys.modules["tpmil.pipeline.slide.encoding"].loads)
     assert list(loads.values()) == [[1]]
     assert tpmil(*command, "one").status == 0
     assert sorted(os.listdir("many")) == ["a.h5", "b.h5", "c.h5", "d.h5"]  # noqa: PTH208

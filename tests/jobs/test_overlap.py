@@ -10,7 +10,8 @@ from tpmil.errors import DeviceError
 from tpmil.features.encoder import Encoder
 from tpmil.features.files import read_bag
 from tpmil.jobs.overlap import run_overlapped
-from tpmil.pipeline import encoding, extract
+from tpmil.pipeline import extract
+from tpmil.pipeline.slide import encoding
 from tpmil.progress import Progress, Stopped, ignore_progress
 
 PATIENCE = 120

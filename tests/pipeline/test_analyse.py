@@ -20,9 +20,9 @@ from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.files import demo_model_path
 from tpmil.jobs.job import attempt
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
-from tpmil.pipeline.analyse import AnalyseJob, analyse_slide
-from tpmil.pipeline.encoding import EncoderOptions
-from tpmil.pipeline.provisional import provisional_of
+from tpmil.pipeline.slide.analyse import AnalyseJob, analyse_slide
+from tpmil.pipeline.slide.encoding import EncoderOptions
+from tpmil.pipeline.slide.provisional_map import provisional_of
 from tpmil.progress import Stopped, ignore_progress
 from tpmil.slides.finding import content_key
 from tpmil.slides.slide import Corrections, Slide, open_slide
@@ -39,7 +39,7 @@ def test_a_stopped_analysis_shows_a_whole_map_and_goes_on_to_the_same_result(
     path = write_slide(tmp_path / "a.tiff", draw((2560, 2048), blobs=ALL_TISSUE))
     task = task_for(path)
     # Whether a second map is due before the stop depends on the clock, so the first must do.
-    monkeypatch.setattr("tpmil.pipeline.provisional._FIRST_PATCHES", 32)
+    monkeypatch.setattr("tpmil.pipeline.slide.provisional_map._FIRST_PATCHES", 32)
 
     def stop_halfway(progress):
         if progress.done >= 40:
@@ -242,14 +242,14 @@ def test_a_complete_outcome_is_preferred_to_one_in_a_better_precision(tmp_path, 
     task = task_for(write_slide(tmp_path / "a.tiff", draw((512, 512))), precision="int8")
     whole, identity = Outcome("ok", patches=4), task.identity()
     stored = {key_of(identity, "fp32"): worse, key_of(identity, "int8"): whole}
-    monkeypatch.setattr("tpmil.pipeline.task.load_outcome", stored.get)
+    monkeypatch.setattr("tpmil.pipeline.slide.task.load_outcome", stored.get)
     assert task.outcome() == whole
 
 
 def test_features_are_kept_though_the_slide_cannot_be_read_for_its_checksum(
     tmp_path, monkeypatch, encoded
 ):
-    monkeypatch.setattr("tpmil.pipeline.encoding.checksum", Mock(side_effect=OSError))
+    monkeypatch.setattr("tpmil.pipeline.slide.encoding.checksum", Mock(side_effect=OSError))
     path = write_slide(tmp_path / "a.tiff", draw((512, 512)))
     patches = len(analysed(path))
     assert len(analysed(path.rename(tmp_path / "b.tiff"))) == sum(encoded) == patches

@@ -11,9 +11,9 @@ from tests.models import write_run
 from tests.tasks import ALL_TISSUE, analysed, task_for
 from tpmil.analysis.search import searchable
 from tpmil.features.files import read_bag
-from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.cohort_views import EmbeddingJob, PrototypeSummaryJob
-from tpmil.pipeline.similar import SimilarPatchesJob
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.views.jobs import EmbeddingJob, PrototypeSummaryJob
+from tpmil.pipeline.views.similar import SimilarPatchesJob
 from tpmil.progress import ignore_progress
 
 
@@ -59,7 +59,7 @@ def test_a_sampled_point_keeps_its_own_patchs_place_and_values(tasks):
 
 
 def test_views_of_a_run_reuse_its_results(slides, encoded, monkeypatch):
-    for name in "tpmil.pipeline.analyse.analyse_bag", "tpmil.slides.grid.find_tissue":
+    for name in "tpmil.pipeline.slide.analyse.analyse_bag", "tpmil.slides.grid.find_tissue":
         monkeypatch.setattr(name, lambda *_: pytest.fail("This was done before."))
     embedding = view(EmbeddingJob, slides)
     assert (len(embedding.patches), embedding.notes) == (24, ())

@@ -11,7 +11,7 @@ from tpmil.errors import UnreadableRegion
 from tpmil.features.files import write_bag
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
-from tpmil.pipeline import extra_patches, finer_map
+from tpmil.pipeline.slide import extra_patches, finer_map
 from tpmil.progress import Stopped
 from tpmil.render.canvas import ThumbnailCanvas
 from tpmil.render.layers import Layer

@@ -10,11 +10,17 @@ from tests.drawing import GLASS, PINK, PURPLE
 from tests.models import write_colour_model, write_plain_slide
 from tests.tasks import task_for
 from tpmil.jobs.job import attempt
-from tpmil.pipeline import provisional
-from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, analyse_slide, completion, worklist_job
-from tpmil.pipeline.encoding import EncoderOptions
 from tpmil.pipeline.extract import extract
-from tpmil.pipeline.first_look import first_look_of
+from tpmil.pipeline.slide import provisional_map
+from tpmil.pipeline.slide.analyse import (
+    AnalyseJob,
+    FirstLookJob,
+    analyse_slide,
+    completion,
+    worklist_job,
+)
+from tpmil.pipeline.slide.encoding import EncoderOptions
+from tpmil.pipeline.slide.first_look import first_look_of
 from tpmil.progress import Stopped, ignore_progress
 from tpmil.store import cache
 
@@ -85,5 +91,5 @@ def test_any_result_ends_the_first_look_and_analysing_again_gives_none(task, mon
     has_no_look(None)
     cache.discard(*cache.files("features"))
     # A preview after every batch, however quick the machine.
-    monkeypatch.setattr(provisional, "time", SimpleNamespace(monotonic=lambda: math.inf))
+    monkeypatch.setattr(provisional_map, "time", SimpleNamespace(monotonic=lambda: math.inf))
     AnalyseJob(task, again=True).run(has_no_look)

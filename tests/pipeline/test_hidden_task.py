@@ -6,10 +6,10 @@ from tests.drawing import PINK
 from tests.models import write_colour_model, write_plain_slide
 from tests.tasks import task_for
 from tpmil.errors import TPMILError
-from tpmil.pipeline import first_look
-from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, analyse_slide
-from tpmil.pipeline.hidden_task import HiddenTask
-from tpmil.pipeline.provisional import ProvisionalMap, provisional_of
+from tpmil.pipeline.slide import first_look
+from tpmil.pipeline.slide.analyse import AnalyseJob, FirstLookJob, analyse_slide
+from tpmil.pipeline.slide.hidden_task import HiddenTask
+from tpmil.pipeline.slide.provisional_map import ProvisionalMap, provisional_of
 from tpmil.progress import ignore_progress
 
 

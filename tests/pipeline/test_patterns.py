@@ -17,12 +17,13 @@ from tpmil.errors import TPMILError
 from tpmil.export.outputs import OUTPUTS
 from tpmil.export.tables import patch_table
 from tpmil.model.run import load_model
-from tpmil.pipeline import patterns, provisional
-from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.encoding import load_encoder
-from tpmil.pipeline.finer_map import refine, shown_finer_map
+from tpmil.pipeline import patterns
 from tpmil.pipeline.patterns import FindPatternsJob, SampleSize, patterns_path, stored_patterns
-from tpmil.pipeline.task import plan_tasks
+from tpmil.pipeline.slide import provisional_map
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.encoding import load_encoder
+from tpmil.pipeline.slide.finer_map import refine, shown_finer_map
+from tpmil.pipeline.slide.task import plan_tasks
 from tpmil.progress import Stopped, ignore_progress
 from tpmil.render.layers import layers
 from tpmil.render.map_words import map_words
@@ -146,17 +147,17 @@ def test_the_encoder_that_found_them_goes_on_to_the_slide(folder):
 
 
 def test_a_provisional_maps_typical_patches_have_been_encoded(folder, small_samples, monkeypatch):
-    monkeypatch.setattr(provisional, "_FIRST_PATCHES", 10)
+    monkeypatch.setattr(provisional_map, "_FIRST_PATCHES", 10)
     write_slide(folder / "a.tiff", draw((2048, 1536), blobs=ALL_TISSUE))
     (task,) = found_in(folder)
 
     def stop(step):
-        if provisional.provisional_of(task):
+        if provisional_map.provisional_of(task):
             raise Stopped
 
     with pytest.raises(Stopped):
         AnalyseJob(task).run(stop)
-    so_far = provisional.provisional_of(task)
+    so_far = provisional_map.provisional_of(task)
     spots = list(numbered_spots(so_far).values())
     assert len(spots) == 8 and so_far.borrowed.sum() > 24
     np.testing.assert_allclose(so_far.distances[spots], result_of(task).distances[spots], atol=0.05)

@@ -17,7 +17,7 @@ from tpmil.features.files import read_bag, write_bag
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
-from tpmil.pipeline.predict_slide import PredictJob
+from tpmil.pipeline.prediction.job import PredictJob
 from tpmil.slides.grid import PatchGrid
 from tpmil.tables import read_table
 
@@ -137,7 +137,7 @@ def test_slide_mpp_serves_only_slides_without_a_scale(predict, tmp_path, out):
 
 def test_given_features_nothing_is_encoded(predict, tmp_path, out, monkeypatch):
     monkeypatch.setattr(
-        "tpmil.pipeline.analyse.encode_slide", lambda *_, **__: pytest.fail("encoded")
+        "tpmil.pipeline.slide.analyse.encode_slide", lambda *_, **__: pytest.fail("encoded")
     )
     slides = [write_slide(tmp_path / f"{name}.tiff", SMALL) for name in ("a", "other", "lacking")]
     write_features(tmp_path / "features/a.h5", [(7, 9), (263, 9)])
@@ -254,7 +254,7 @@ def test_a_rerun_tries_lost_patches_again(predict, tmp_path):
 )
 def test_what_became_of_int8_is_said(predict, tmp_path, monkeypatch, precision, note):
     bag = replace(read_bag(write_features(tmp_path / "a.h5")), precision=precision)
-    monkeypatch.setattr("tpmil.pipeline.analyse.encode_slide", lambda *_, **__: bag)
+    monkeypatch.setattr("tpmil.pipeline.slide.analyse.encode_slide", lambda *_, **__: bag)
     outcome, table = predict(write_slide(tmp_path / "a.tiff", SMALL), "--precision=int8")
     assert note in outcome.said and note in table.message["a"]
     assert table.message["a"].count("int8") == 1
@@ -264,7 +264,7 @@ def test_an_unforeseen_error_costs_one_slide(predict, tmp_path, monkeypatch):
     def encode(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr("tpmil.pipeline.analyse.encode_slide", encode)
+    monkeypatch.setattr("tpmil.pipeline.slide.analyse.encode_slide", encode)
     _, table = predict(write_slide(tmp_path / "a.tiff", SMALL), write_features(tmp_path / "b.h5"))
     assert table.status.to_dict() == {"a": "failed", "b": "unfamiliar"}
     assert "MemoryError" in table.message["a"]

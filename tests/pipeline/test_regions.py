@@ -15,9 +15,9 @@ from tpmil.analysis.regions import region_figures
 from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation
 from tpmil.annotations.shapes import outline
 from tpmil.errors import NoTissue
-from tpmil.pipeline import cohort_views
-from tpmil.pipeline.analyse import FirstLookJob
-from tpmil.pipeline.first_look import first_look_of
+from tpmil.pipeline.slide.analyse import FirstLookJob
+from tpmil.pipeline.slide.first_look import first_look_of
+from tpmil.pipeline.views.jobs import stored_features
 from tpmil.progress import ignore_progress
 from tpmil.store import results
 from tpmil.store.annotations import add_annotations, delete_annotations
@@ -83,7 +83,7 @@ def test_including_encodes_only_the_new_patches_once(slide, model, encoded, monk
     add_annotations(slide, [region(IGNORE, 608, 0, 640, 256), region(IGNORE, 0, 0, 32, 32)])
     fewer = analysed(slide, model)
     assert (sum(encoded), fewer.included, fewer.ignored) == (more.included, more.included - 2, 1)
-    patches, _ = cohort_views.stored_features(task_for(slide, model), fewer, 1000)
+    patches, _ = stored_features(task_for(slide, model), fewer, 1000)
     assert len(patches) == len(fewer)
 
 
@@ -105,7 +105,7 @@ def test_regions_drawn_on_a_slide_reach_its_feature_file(slide, model, tmp_path,
     alone = analysed(features := tmp_path / "features/a.h5", model)
     assert (alone.prediction, alone.ignored, alone.included) == ("Normal", 80, 0)
     assert "The Include regions are not applied" in alone.notes[-1]
-    _, stored = cohort_views.stored_features(task_for(features, model), alone, 1000)
+    _, stored = stored_features(task_for(features, model), alone, 1000)
     assert len(stored) == len(alone)
     assert analysed(slide, model, features=features).included == 6
 

@@ -19,11 +19,11 @@ from tpmil.errors import TPMILError
 from tpmil.features.files import read_bag, write_bag
 from tpmil.features.recipe import DEFAULT_ENCODER, Recipe
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
-from tpmil.pipeline.cohort_views import PrototypeSummaryJob
-from tpmil.pipeline.encoding import EncoderOptions, encode_slide
 from tpmil.pipeline.extract import extract
 from tpmil.pipeline.patterns import FindPatternsJob, stored_patterns
-from tpmil.pipeline.task import plan_tasks
+from tpmil.pipeline.slide.encoding import EncoderOptions, encode_slide
+from tpmil.pipeline.slide.task import plan_tasks
+from tpmil.pipeline.views.jobs import PrototypeSummaryJob
 from tpmil.progress import Stopped, ignore_progress
 from tpmil.render.wording import provenance
 from tpmil.slides.grid import PatchGrid
@@ -133,7 +133,7 @@ def test_a_slide_with_no_more_patches_than_the_sample_is_whole(slide):
 
 
 def test_a_sample_never_reads_the_whole_slide_for_a_checksum(slide, monkeypatch):
-    for module in "pipeline.encoding", "store.features":
+    for module in "pipeline.slide.encoding", "store.features":
         monkeypatch.setattr(f"tpmil.{module}.checksum", lambda path: pytest.fail("read whole"))
     encode(slide, 5)
     slide.touch()

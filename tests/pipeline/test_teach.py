@@ -12,8 +12,8 @@ from tests.regions import region, write_geojson
 from tests.tasks import analysed, task_for
 from tpmil.annotations.annotation import IGNORE
 from tpmil.errors import TPMILError
-from tpmil.pipeline.changes import ChangesJob
 from tpmil.pipeline.teach import score_if_stored, teach
+from tpmil.pipeline.views.map_changes import ChangesJob
 from tpmil.progress import ignore_progress
 from tpmil.render.map_words import map_words
 

@@ -235,8 +235,10 @@ def test_a_gpu_that_runs_out_of_memory_gets_one_fold_and_then_none(cohort, tmp_p
             raise torch.OutOfMemoryError("CUDA out of memory.")
         return train_run(plan, device, 1, progress)
 
-    monkeypatch.setattr("tpmil.pipeline.train.choose_device", lambda _: torch.device("cuda"))
-    monkeypatch.setattr("tpmil.pipeline.train.train_run", crowded)
+    monkeypatch.setattr(
+        "tpmil.pipeline.training.train.choose_device", lambda _: torch.device("cuda")
+    )
+    monkeypatch.setattr("tpmil.pipeline.training.train.train_run", crowded)
     output = run_train(cohort, tmp_path / "run", "--method", "abmil", "--workers", 3)
     assert tried[:2] == [("cuda", 3), ("cuda", 1)] and "goes on with the CPU" in output
     made = json.loads((tmp_path / "run" / "run.json").read_text())["provenance"]

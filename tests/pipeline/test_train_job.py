@@ -18,11 +18,11 @@ from tpmil.errors import TPMILError
 from tpmil.features.recipe import DEFAULT_ENCODER
 from tpmil.jobs.job import attempt
 from tpmil.model.run import read_settings
-from tpmil.pipeline.encoding import EncoderOptions
-from tpmil.pipeline.train_estimate import MeasureJob, Measurements, estimate
-from tpmil.pipeline.train_job import TrainJob, damaged_slides, failed_slides
-from tpmil.pipeline.train_preview import preview_run
-from tpmil.pipeline.train_request import (
+from tpmil.pipeline.slide.encoding import EncoderOptions
+from tpmil.pipeline.training.estimate import MeasureJob, Measurements, estimate
+from tpmil.pipeline.training.job import TrainJob, damaged_slides, failed_slides
+from tpmil.pipeline.training.preview import preview_run
+from tpmil.pipeline.training.request import (
     REQUEST,
     TrainRequest,
     classes_option,
@@ -52,7 +52,7 @@ def workers_in_this_process(monkeypatch):
         def close(self):
             pass
 
-    monkeypatch.setattr("tpmil.pipeline.train_job.Worker", Here)
+    monkeypatch.setattr("tpmil.pipeline.training.job.Worker", Here)
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def wanted(tmp_path):
 
 @pytest.fixture
 def encoding_only(monkeypatch):
-    monkeypatch.setattr("tpmil.pipeline.train_job.train", lambda **arguments: None)
+    monkeypatch.setattr("tpmil.pipeline.training.job.train", lambda **arguments: None)
 
 
 def crash_on(monkeypatch, names):
@@ -135,8 +135,8 @@ def test_a_crash_is_not_blamed_on_the_slides_under_way_beside_it(wanted, monkeyp
                 raise Crash
             on_slide(record, Outcome("ok", patches=1))
 
-    monkeypatch.setattr("tpmil.pipeline.train_job.extract", overlapping)
-    monkeypatch.setattr("tpmil.pipeline.train_job.train", lambda **arguments: None)
+    monkeypatch.setattr("tpmil.pipeline.training.job.extract", overlapping)
+    monkeypatch.setattr("tpmil.pipeline.training.job.train", lambda **arguments: None)
     TrainJob(wanted).run(ignore_progress)
     assert list(failed_slides(wanted.out)) == ["s4"]
 

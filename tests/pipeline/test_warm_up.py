@@ -5,8 +5,8 @@ from unittest.mock import Mock
 import pytest
 
 from tpmil.features.recipe import DEFAULT_RECIPE
-from tpmil.pipeline.encoding import EncoderOptions
-from tpmil.pipeline.warm_up import WarmUpJob
+from tpmil.pipeline.slide.encoding import EncoderOptions
+from tpmil.pipeline.slide.warm_up import WarmUpJob
 from tpmil.progress import ignore_progress
 
 
@@ -17,8 +17,8 @@ from tpmil.progress import ignore_progress
 def test_only_an_encoder_that_is_on_this_machine_is_loaded_ahead(
     monkeypatch, recipe, is_here, loads
 ):
-    monkeypatch.setattr("tpmil.pipeline.warm_up.on_disk", lambda *_: is_here)
-    monkeypatch.setattr("tpmil.pipeline.warm_up.load_encoder", load := Mock())
+    monkeypatch.setattr("tpmil.pipeline.slide.warm_up.on_disk", lambda *_: is_here)
+    monkeypatch.setattr("tpmil.pipeline.slide.warm_up.load_encoder", load := Mock())
     WarmUpJob(recipe, EncoderOptions()).run(ignore_progress)
     assert load.called == loads
 

@@ -8,8 +8,8 @@ from tests.drawing import PINK, draw, write_slide
 from tests.store.test_reviews import REVIEW
 from tests.tasks import task_for
 from tpmil.errors import TPMILError
-from tpmil.pipeline.analyse import AnalyseJob, analyse_slide
-from tpmil.pipeline.space import space_note
+from tpmil.pipeline.cache_space import space_note
+from tpmil.pipeline.slide.analyse import AnalyseJob, analyse_slide
 from tpmil.progress import ignore_progress
 from tpmil.slides.slide import Corrections
 from tpmil.store import cache
@@ -169,7 +169,7 @@ def test_a_file_in_use_stays_and_the_rest_are_trimmed(limit, stock, monkeypatch)
 def test_a_provisional_map_in_use_does_not_fail_its_slide(tmp_path, monkeypatch):
     for action in "replace", "unlink":
         refuse(monkeypatch, action, "provisional.npz")
-    monkeypatch.setattr("tpmil.pipeline.provisional._FIRST_PATCHES", 1)
+    monkeypatch.setattr("tpmil.pipeline.slide.provisional_map._FIRST_PATCHES", 1)
     pixels = draw((256, 256), blobs=[(0.5, 0.5, 2, PINK)])
     task = task_for(write_slide(tmp_path / "a.tiff", pixels))
     AnalyseJob(task).run(ignore_progress)

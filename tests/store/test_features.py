@@ -5,7 +5,7 @@ import pytest
 from tests.drawing import draw, write_slide
 from tests.tasks import task_for
 from tpmil.features.files import write_bag
-from tpmil.pipeline.analyse import analyse_slide
+from tpmil.pipeline.slide.analyse import analyse_slide
 from tpmil.slides.finding import find_files
 from tpmil.slides.slide import open_slide
 from tpmil.store import cache

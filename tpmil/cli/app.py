@@ -67,6 +67,6 @@ def _import_side_by_side() -> None:
     """The server and the first worker each take seconds to import torch and the rest."""
     from tpmil.jobs.worker import Worker, started_early
 
-    started_early.append(Worker(preload=("tpmil.pipeline.analyse", "timm")))
+    started_early.append(Worker(preload=("tpmil.pipeline.slide.analyse", "timm")))
     with lasting_imports():
         import_module("tpmil.ui.state.queues")

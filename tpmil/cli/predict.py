@@ -41,6 +41,6 @@ def predict(
     """
     arguments = dict(locals())
     with lasting_imports():
-        from tpmil.pipeline.predict import predict
+        from tpmil.pipeline.prediction.predict import predict
 
     raise Exit(int((predict(**arguments).status == "failed").any()))

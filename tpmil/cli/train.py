@@ -86,6 +86,6 @@ def train(
     """
     arguments = dict(locals())
     with lasting_imports():
-        from tpmil.pipeline.train import train
+        from tpmil.pipeline.training.train import train
 
     train(**arguments)

@@ -14,7 +14,7 @@ from tpmil.errors import DeviceError, NoScale, TooCoarse, TPMILError
 from tpmil.jobs.job import BatchJob, attempt
 from tpmil.jobs.overlap import run_overlapped
 from tpmil.phrases import listed
-from tpmil.pipeline.encoding import encodes_on_gpu
+from tpmil.pipeline.slide.encoding import encodes_on_gpu
 from tpmil.progress import Progress, ProgressCallback, say, subtask
 from tpmil.store.database import damage_note
 

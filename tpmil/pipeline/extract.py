@@ -23,8 +23,8 @@ from tpmil.pipeline.batch import (
     run_batch,
     table_row,
 )
-from tpmil.pipeline.encoding import EncoderOptions, encode_slide, load_encoder, precision_note
-from tpmil.pipeline.task import FEATURE_FOLDERS, corrections_of, feature_folders
+from tpmil.pipeline.slide.encoding import EncoderOptions, encode_slide, load_encoder, precision_note
+from tpmil.pipeline.slide.task import FEATURE_FOLDERS, corrections_of, feature_folders
 from tpmil.progress import ProgressCallback
 from tpmil.progress_bar import progress_bar
 from tpmil.slides.finding import find_slides, place_key

@@ -19,9 +19,9 @@ from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 from tpmil.model.model import METHOD_TITLES, PATTERNS, Model
 from tpmil.model.patterns import cluster_patches, no_patterns_yet
 from tpmil.model.run import Run, Scorer
-from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.encoding import encode_slide, feature_store, load_encoder
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.encoding import encode_slide, feature_store, load_encoder
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
 from tpmil.store.keys import key_of
 

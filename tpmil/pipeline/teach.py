@@ -25,12 +25,12 @@ from tpmil.model.checkpoint import write_checkpoint
 from tpmil.model.model import TAUGHT, Model
 from tpmil.model.run import FINAL_MODEL, Run, load_model
 from tpmil.phrases import counted, listed
-from tpmil.pipeline.analyse import AnalyseJob, given_features
 from tpmil.pipeline.annotations import annotations_of
 from tpmil.pipeline.patterns import is_encoded
-from tpmil.pipeline.regions import includes_tissue
-from tpmil.pipeline.task import SlideTask
-from tpmil.pipeline.train_options import TrainOptions
+from tpmil.pipeline.slide.analyse import AnalyseJob, given_features
+from tpmil.pipeline.slide.regions import includes_tissue
+from tpmil.pipeline.slide.task import SlideTask
+from tpmil.pipeline.training.options import TrainOptions
 from tpmil.progress import Progress, ProgressCallback, ignore_progress, say
 from tpmil.progress_bar import progress_bar
 from tpmil.render.map_words import map_words

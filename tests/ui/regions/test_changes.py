@@ -13,7 +13,7 @@ from tests.regions import corners, region
 from tests.tasks import analysed, task_for
 from tpmil.annotations.annotation import IGNORE, INCLUDE
 from tpmil.errors import TPMILError
-from tpmil.pipeline.hidden_task import HiddenTask
+from tpmil.pipeline.slide.hidden_task import HiddenTask
 from tpmil.render.comparison_layer import comparison_layer
 from tpmil.render.wording import probability
 from tpmil.store import database

@@ -13,8 +13,8 @@ from tests.models import write_features
 from tests.tasks import analysed
 from tpmil.files import demo_model_path
 from tpmil.jobs.queue import JobQueue
-from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.task import plan_tasks
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.task import plan_tasks
 from tpmil.progress import ignore_progress
 from tpmil.store import cache
 from tpmil.ui.slides.row_cache import RowCache

@@ -13,8 +13,8 @@ from tests.tasks import analysed, task_for
 from tpmil.analysis.first_look import FirstLook
 from tpmil.cohort.records import make_records
 from tpmil.files import demo_model_path
-from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob
-from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.pipeline.slide.analyse import AnalyseJob, FirstLookJob
+from tpmil.pipeline.slide.encoding import EncoderOptions
 from tpmil.store import database
 from tpmil.ui.state.allowlist import PathAllowlist
 from tpmil.ui.state.library import Library
@@ -101,7 +101,7 @@ def test_a_restart_goes_on_with_first_looks_then_the_uncertain_and_an_opened_sli
 
     looks = {"0": FirstLook(500, 9000, "Squamous", 1, 0.9), "1": FirstLook(500, 9000, None, 1, 1)}
     monkeypatch.setattr(
-        "tpmil.pipeline.analyse.first_look_of", lambda task: looks.get(task.record.slide_id)
+        "tpmil.pipeline.slide.analyse.first_look_of", lambda task: looks.get(task.record.slide_id)
     )
     with start() as queues:
         queues.analyses.submit(map(FirstLookJob, tasks := tasks_of(queues, slides)))

@@ -15,8 +15,8 @@ from tests.tasks import ALL_TISSUE, analysed, task_for
 from tests.ui.state.test_queues import LIBRARY
 from tpmil.errors import TPMILError
 from tpmil.files import demo_model_path
-from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.provisional import provisional_of
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.provisional_map import provisional_of
 from tpmil.slides.slide import Corrections
 from tpmil.store import database
 from tpmil.store.corrections import save_corrections, saved_corrections

@@ -8,7 +8,7 @@ import pytest
 from tests.cohorts import write_cohort
 from tpmil.cohort.sheets import read_sheet
 from tpmil.errors import TPMILError
-from tpmil.pipeline.train_request import TrainRequest
+from tpmil.pipeline.training.request import TrainRequest
 from tpmil.ui.state.allowlist import PathAllowlist
 from tpmil.ui.state.library import Library, shared_allowlist
 from tpmil.ui.state.trainings import Trainings

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 from streamlit.testing.v1 import AppTest
 
-from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.pipeline.slide.encoding import EncoderOptions
 
 PAGE = """
 from pathlib import Path
 import streamlit as st
-from tpmil.pipeline.train_request import TrainRequest
+from tpmil.pipeline.training.request import TrainRequest
 from tpmil.ui.train.choices import advanced
 
 st.session_state.request = advanced(TrainRequest(Path(), (), (Path("a.csv"),)), encodes=False)

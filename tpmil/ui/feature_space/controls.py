@@ -18,9 +18,9 @@ from tpmil.model.model import Model
 from tpmil.model.run import Run
 from tpmil.names import match_names
 from tpmil.phrases import counted
-from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.cohort_views import EmbeddingJob
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.task import SlideTask
+from tpmil.pipeline.views.jobs import EmbeddingJob
 from tpmil.render import wording
 from tpmil.render.colours import model_colours
 from tpmil.render.column_layers import column_layer

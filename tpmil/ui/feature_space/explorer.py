@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tpmil.analysis.patch_embedding import PatchEmbedding, separation
-from tpmil.pipeline.cohort_views import EmbeddingJob
+from tpmil.pipeline.views.jobs import EmbeddingJob
 from tpmil.render.layers import Layer
 from tpmil.render.umap_figure import umap_figure
 from tpmil.render.wording import title

@@ -13,7 +13,7 @@ from tpmil.analysis.opinions import same_reader
 from tpmil.annotations.annotation import Annotation, class_name
 from tpmil.annotations.shapes import from_rings, of_patches, tidy, to_rings
 from tpmil.errors import TPMILError
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.store import annotations as store
 from tpmil.ui.regions.listing import model_classes, origin_of, visible_regions
 from tpmil.ui.state.history import history

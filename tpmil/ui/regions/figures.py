@@ -8,7 +8,7 @@ import numpy as np
 from tpmil.analysis.regions import RegionFigures, region_figures
 from tpmil.analysis.scoring import Analysis
 from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.colours import model_colours
 from tpmil.render.wording import percent, probability, title
 

@@ -11,7 +11,7 @@ from tpmil.annotations.shapes import to_rings
 from tpmil.cohort.records import SlideRecord
 from tpmil.model.model import NEGATIVE, Model
 from tpmil.pipeline.annotations import scan_of
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.colours import region_colours
 from tpmil.store.keys import content_of
 from tpmil.ui.regions.figures import area_text

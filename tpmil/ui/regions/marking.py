@@ -9,8 +9,8 @@ from tpmil.annotations.annotation import INCLUDE, class_title
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.phrases import counted
-from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.ui.regions import changes
 from tpmil.ui.regions.listing import class_choices
 from tpmil.ui.shared import markup

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tpmil.cohort.records import SlideRecord
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.ui.regions.listing import offer
 from tpmil.ui.shared import components
 

@@ -18,7 +18,7 @@ from tpmil.annotations.files import MAX_BYTES, parse_annotations
 from tpmil.annotations.patches import misplaced
 from tpmil.errors import TPMILError, explain
 from tpmil.pipeline.annotations import scan_of, skipped_note
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.comparison_layer import comparison_layer
 from tpmil.ui.regions import changes, figures
 from tpmil.ui.regions.listing import listing, model_classes, visible_regions

@@ -8,9 +8,9 @@ from starlette.responses import JSONResponse, Response
 
 from tpmil.analysis.finer_map import OVERLAPS
 from tpmil.errors import TPMILError
-from tpmil.pipeline.finer_map import finer_version, stored_finer_map
-from tpmil.pipeline.provisional import provisional_of
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.finer_map import finer_version, stored_finer_map
+from tpmil.pipeline.slide.provisional_map import provisional_of
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides import tiles
 from tpmil.slides.slide import Slide

@@ -4,7 +4,7 @@ from threading import Lock
 
 from cachetools import LRUCache, cached
 
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.slides.slide import Slide
 from tpmil.store.keys import key_of
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import streamlit as st
 
 from tpmil.cohort.records import SlideRecord
-from tpmil.pipeline.cohort_views import without_encoding
-from tpmil.pipeline.similar import SimilarPatchesJob
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
+from tpmil.pipeline.views.jobs import without_encoding
+from tpmil.pipeline.views.similar import SimilarPatchesJob
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup
 from tpmil.ui.shared.waiting import start, wait_for

@@ -5,8 +5,8 @@ from streamlit.delta_generator import DeltaGenerator
 
 from tpmil.cohort.records import SlideRecord
 from tpmil.phrases import listed
-from tpmil.pipeline.cohort_views import without_encoding
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
+from tpmil.pipeline.views.jobs import without_encoding
 from tpmil.store.database import damage_note
 from tpmil.ui.shared import choosers, markup
 from tpmil.ui.shared.settings_dialog import settings_dialog

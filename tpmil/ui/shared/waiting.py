@@ -6,7 +6,7 @@ import streamlit as st
 
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue
-from tpmil.pipeline.cohort_views import ViewJob
+from tpmil.pipeline.views.jobs import ViewJob
 from tpmil.ui.shared import components, markup
 from tpmil.ui.state.queues import queues
 

@@ -17,8 +17,8 @@ from tpmil.errors import TPMILError
 from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue, JobState
 from tpmil.model.run import Run
-from tpmil.pipeline.encoding import EncoderOptions
-from tpmil.pipeline.task import SlideTask, plan_tasks
+from tpmil.pipeline.slide.encoding import EncoderOptions
+from tpmil.pipeline.slide.task import SlideTask, plan_tasks
 from tpmil.ui.slides.rows import Row, stored_rows, with_state
 from tpmil.ui.state.history import history
 from tpmil.ui.state.project import Project

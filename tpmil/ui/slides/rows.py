@@ -16,9 +16,9 @@ from tpmil.jobs.queue import JobState
 from tpmil.model.calibration import LIST_SEPARATOR
 from tpmil.model.model import Model
 from tpmil.names import natural_order
-from tpmil.pipeline.first_look import first_look_of
-from tpmil.pipeline.space import feature_bytes
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.cache_space import feature_bytes
+from tpmil.pipeline.slide.first_look import first_look_of
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.wording import rivals
 from tpmil.store.reviews import latest_reviews  # noqa: TID251 (no blind reader gets here)
 

@@ -15,8 +15,8 @@ from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue
 from tpmil.model.model import Model
 from tpmil.phrases import counted
-from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, job_after
-from tpmil.pipeline.space import note_on_sizes
+from tpmil.pipeline.cache_space import note_on_sizes
+from tpmil.pipeline.slide.analyse import AnalyseJob, FirstLookJob, job_after
 from tpmil.render.colours import model_colours
 from tpmil.render.wording import (
     FIRST_LOOK,

@@ -13,8 +13,8 @@ from pathlib import Path
 from tpmil.analysis.opinions import UNNAMED, Opinions, same_reader
 from tpmil.annotations.annotation import Annotation
 from tpmil.cohort.records import SlideRecord
-from tpmil.pipeline.hidden_task import HiddenTask
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.hidden_task import HiddenTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.store.annotations import annotations_on, names_in_use  # noqa: TID251
 from tpmil.store.reviews import latest_reviews, reviews_of  # noqa: TID251
 from tpmil.ui.state import reader

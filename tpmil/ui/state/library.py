@@ -36,8 +36,8 @@ from tpmil.model.run import FINAL_MODEL, METRICS, Run, checkpoint_of, load_model
 from tpmil.names import match_names, natural_order
 from tpmil.phrases import listed
 from tpmil.pipeline.patterns import patterns_folder, patterns_path, stored_patterns
-from tpmil.pipeline.train_preview import Preview, preview_run
-from tpmil.pipeline.train_request import TrainRequest
+from tpmil.pipeline.training.preview import Preview, preview_run
+from tpmil.pipeline.training.request import TrainRequest
 from tpmil.slides.finding import (
     SLIDE_SUFFIXES,
     checksum,

@@ -18,10 +18,10 @@ from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue, JobState
 from tpmil.jobs.worker import started_early
 from tpmil.model.run import Run, Scorer
-from tpmil.pipeline.analyse import AnalyseJob, FirstLookJob, completion, worklist_job
-from tpmil.pipeline.encoding import EncoderOptions
-from tpmil.pipeline.task import SlideTask, plan_tasks
-from tpmil.pipeline.warm_up import WarmUpJob
+from tpmil.pipeline.slide.analyse import AnalyseJob, FirstLookJob, completion, worklist_job
+from tpmil.pipeline.slide.encoding import EncoderOptions
+from tpmil.pipeline.slide.task import SlideTask, plan_tasks
+from tpmil.pipeline.slide.warm_up import WarmUpJob
 from tpmil.store import database
 from tpmil.store.settings import Settings
 from tpmil.ui.state.demo import DrawDemoJob, demo_project

@@ -8,7 +8,7 @@ import streamlit as st
 from tpmil.cohort.records import SlideRecord
 from tpmil.files import at_once
 from tpmil.model.run import Run
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.ui.shared import markup
 from tpmil.ui.state import address, blind, reader
 from tpmil.ui.state.history import history

@@ -11,7 +11,7 @@ from tpmil.annotations.annotation import Annotation, identity_of
 from tpmil.errors import TPMILError
 from tpmil.files import write_json
 from tpmil.model.model import Model
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.pipeline.teach import teach
 from tpmil.store.keys import key_of
 from tpmil.ui.state.library import library

@@ -19,9 +19,9 @@ from tpmil.errors import TPMILError
 from tpmil.files import write_json
 from tpmil.jobs.queue import JobQueue, JobState
 from tpmil.model.run import FINAL_MODEL
-from tpmil.pipeline.train_job import TrainJob, failed_slides
-from tpmil.pipeline.train_regions import write_regions
-from tpmil.pipeline.train_request import (
+from tpmil.pipeline.training.job import TrainJob, failed_slides
+from tpmil.pipeline.training.regions import write_regions
+from tpmil.pipeline.training.request import (
     REQUEST,
     SavedRequest,
     TrainRequest,

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from tpmil.cohort.records import SlideRecord
 from tpmil.model.model import Model
 from tpmil.phrases import counted
-from tpmil.pipeline.changes import Changes, ChangesJob
-from tpmil.pipeline.cohort_views import without_encoding
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
+from tpmil.pipeline.views.jobs import without_encoding
+from tpmil.pipeline.views.map_changes import Changes, ChangesJob
 from tpmil.render.colours import model_colours
 from tpmil.render.wording import percent, title
 from tpmil.store.results import SAMPLE

@@ -16,7 +16,7 @@ from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import is_run
 from tpmil.names import name_key, natural_order, usual_normal_class
 from tpmil.phrases import counted, listed
-from tpmil.pipeline.train_request import TrainRequest, classes_option
+from tpmil.pipeline.training.request import TrainRequest, classes_option
 from tpmil.store.annotations import saved_annotations  # noqa: TID251 (never when blind)
 from tpmil.training.methods import METHODS
 from tpmil.ui.shared import choosers, markup

@@ -13,9 +13,9 @@ from tpmil.features.devices import describe
 from tpmil.features.download import on_disk
 from tpmil.features.recipe import DEFAULT_ENCODER, DEFAULT_RECIPE, Recipe
 from tpmil.phrases import amount, counted
-from tpmil.pipeline.train_estimate import Estimate, MeasureJob, Measurements, estimate, occasion
-from tpmil.pipeline.train_preview import Preview, cautions
-from tpmil.pipeline.train_request import CPU_SAMPLE, TrainRequest, default_sample
+from tpmil.pipeline.training.estimate import Estimate, MeasureJob, Measurements, estimate, occasion
+from tpmil.pipeline.training.preview import Preview, cautions
+from tpmil.pipeline.training.request import CPU_SAMPLE, TrainRequest, default_sample
 from tpmil.render.colours import class_colours
 from tpmil.render.wording import encoder_note
 from tpmil.ui.shared import markup, waiting

@@ -15,8 +15,8 @@ from tpmil.evaluation.sites import site_caution
 from tpmil.jobs.queue import JobState
 from tpmil.model.run import FINAL_MODEL, SETTINGS, is_run
 from tpmil.phrases import counted
-from tpmil.pipeline.train_job import CHECKING, ENCODING, damaged_slides, failed_slides
-from tpmil.pipeline.train_request import TrainRequest
+from tpmil.pipeline.training.job import CHECKING, ENCODING, damaged_slides, failed_slides
+from tpmil.pipeline.training.request import TrainRequest
 from tpmil.render import wording
 from tpmil.render.account import account_of
 from tpmil.render.colours import class_colours

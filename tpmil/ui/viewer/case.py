@@ -8,9 +8,9 @@ from tpmil.analysis.outcome import Outcome
 from tpmil.cohort.records import SlideRecord
 from tpmil.model.model import Model
 from tpmil.phrases import counted
-from tpmil.pipeline.analyse import AnalyseJob
 from tpmil.pipeline.case import CaseResult, case_result, patient_of, slides_of_patient
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render import wording
 from tpmil.render.colours import model_colours
 from tpmil.ui.server.served import url_of

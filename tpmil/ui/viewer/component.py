@@ -8,7 +8,7 @@ import streamlit as st
 from tpmil.analysis.scoring import Analysis
 from tpmil.cohort.records import SlideRecord
 from tpmil.model.model import METHOD_TITLES
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.wording import UNCHECKED_BRIEFLY, not_ruled_out, probability, rivals
 from tpmil.slides.slide import Slide
 from tpmil.store.keys import fingerprint, key_of

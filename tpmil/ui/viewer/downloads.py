@@ -11,8 +11,8 @@ from tpmil.export.outputs import OUTPUTS
 from tpmil.export.qupath import regions_geojson
 from tpmil.export.tables import cell_table, patch_table
 from tpmil.pipeline.annotations import scan_of
-from tpmil.pipeline.finer_map import shown_finer_map
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.finer_map import shown_finer_map
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.slide import Slide
 from tpmil.tables import download_bytes

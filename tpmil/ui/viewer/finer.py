@@ -5,8 +5,8 @@ from typing import Any
 import streamlit as st
 
 from tpmil.analysis.scoring import Analysis
-from tpmil.pipeline.finer_map import FinerJob, obstacle
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.finer_map import FinerJob, obstacle
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.ui.server.served import url_of
 from tpmil.ui.state import address
 from tpmil.ui.state.queues import queues

@@ -1,7 +1,7 @@
 """The Viewer, on a slide that a blind reader has yet to answer."""
 
 from tpmil.cohort.records import SlideRecord
-from tpmil.pipeline.analyse import AnalyseJob
+from tpmil.pipeline.slide.analyse import AnalyseJob
 from tpmil.ui.shared import markup
 from tpmil.ui.shared.waiting import start
 from tpmil.ui.state import session

@@ -9,7 +9,7 @@ from typing import Any
 import streamlit as st
 
 from tpmil.errors import TPMILError
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.slides.slide import Slide
 from tpmil.slides.tiles import jpeg
 from tpmil.ui.server.served import url_of

@@ -8,9 +8,9 @@ from tpmil.analysis.scoring import Analysis
 from tpmil.files import demo_model_path
 from tpmil.jobs.job import QueuedJob
 from tpmil.model.model import Model
-from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.first_look import first_look_of, may_get_first_look
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.first_look import first_look_of, may_get_first_look
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render import wording
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.slide import Slide

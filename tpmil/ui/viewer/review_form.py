@@ -10,7 +10,7 @@ from tpmil.analysis.review import Review, verdict_on
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError, explain
 from tpmil.names import match_names, natural_order
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render import wording
 from tpmil.store.keys import content_of
 from tpmil.store.reviews import save_review

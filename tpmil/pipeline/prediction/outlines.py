@@ -22,9 +22,9 @@ from tpmil.model.model import NEGATIVE
 from tpmil.names import barcode_patient
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.annotations import CohortAnnotations
-from tpmil.pipeline.predict_slide import PATCHES
-from tpmil.pipeline.task import SlideTask
-from tpmil.pipeline.validation import training_patients
+from tpmil.pipeline.prediction.job import PATCHES
+from tpmil.pipeline.prediction.validation import training_patients
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.slides.grid import PatchGrid
 from tpmil.tables import read_table
 

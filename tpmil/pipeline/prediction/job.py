@@ -16,12 +16,12 @@ from tpmil.export.outputs import OUTPUTS
 from tpmil.export.tables import cell_table, patch_table, prototype_table
 from tpmil.features.devices import choose_device, describe
 from tpmil.files import replacing, write_json
-from tpmil.pipeline import finer_map
-from tpmil.pipeline.analyse import analyse_slide
 from tpmil.pipeline.annotations import scan_of
 from tpmil.pipeline.batch import check_unique
-from tpmil.pipeline.encoding import precision_note
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide import finer_map
+from tpmil.pipeline.slide.analyse import analyse_slide
+from tpmil.pipeline.slide.encoding import precision_note
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import Progress, ProgressCallback
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.slide import Slide

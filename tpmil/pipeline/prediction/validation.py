@@ -22,7 +22,7 @@ from tpmil.model.model import Model
 from tpmil.model.run import METRICS, Run, Scorer
 from tpmil.names import match_names
 from tpmil.phrases import counted, listed
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.methods_paragraph import training_overlap
 from tpmil.store.features import sample_in
 from tpmil.store.keys import content_of, key_of

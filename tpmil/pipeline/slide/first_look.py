@@ -14,8 +14,8 @@ from tpmil.annotations.patches import without_ignored
 from tpmil.features.bag import Bag
 from tpmil.features.extraction import Extraction
 from tpmil.files import write_json
-from tpmil.pipeline.encoding import encode_slide, feature_store
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.encoding import encode_slide, feature_store
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import Progress, ProgressCallback
 from tpmil.slides.slide import Slide
 from tpmil.store import cache

@@ -16,8 +16,8 @@ from tpmil.jobs.overlap import AT_ONCE
 from tpmil.jobs.worker import Worker
 from tpmil.model.run import SETTINGS
 from tpmil.pipeline.extract import extract
-from tpmil.pipeline.train import train
-from tpmil.pipeline.train_request import TrainRequest
+from tpmil.pipeline.training.request import TrainRequest
+from tpmil.pipeline.training.train import train
 from tpmil.progress import Progress, ProgressCallback
 from tpmil.slides.finding import slide_id
 from tpmil.store.keys import key_of

@@ -16,8 +16,8 @@ from tpmil.cohort.splits import FOLDS, Split, make_splits
 from tpmil.evaluation.sites import holds_sites_out, site_alone
 from tpmil.features.recipe import Recipe
 from tpmil.names import names_no_tumour
-from tpmil.pipeline.like import EarlierRun
-from tpmil.pipeline.train_options import TrainOptions
+from tpmil.pipeline.training.like import EarlierRun
+from tpmil.pipeline.training.options import TrainOptions
 
 
 @dataclass(frozen=True)

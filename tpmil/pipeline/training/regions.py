@@ -17,7 +17,7 @@ from tpmil.files import replacing
 from tpmil.model.model import METHOD_TITLES
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.annotations import annotations_of, read_scan
-from tpmil.pipeline.train_options import TrainOptions
+from tpmil.pipeline.training.options import TrainOptions
 from tpmil.render.colours import GREY, class_colours, palette
 from tpmil.store.annotations import saved_annotations
 from tpmil.training.methods import Method

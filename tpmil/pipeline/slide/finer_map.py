@@ -11,8 +11,8 @@ from tpmil.analysis.finer_map import CellLattice, FinerMap, ScoredPatches
 from tpmil.analysis.scoring import Analysis, analyse_bag
 from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
-from tpmil.pipeline.extra_patches import encode_extra
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.extra_patches import encode_extra
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import ProgressCallback, ignore_progress
 from tpmil.render.wording import NO_COORDINATES
 from tpmil.slides.slide import Slide

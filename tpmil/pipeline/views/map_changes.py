@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tpmil.analysis.outcome import Outcome
 from tpmil.model.model import Model
-from tpmil.pipeline.cohort_views import ViewJob
+from tpmil.pipeline.views.jobs import ViewJob
 from tpmil.progress import ProgressCallback
 from tpmil.store.results import load_sample, sample_rows
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from tpmil.phrases import amount, counted
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.store import cache
 from tpmil.store.keys import file_stamp
 

@@ -17,8 +17,8 @@ from tpmil.features.recipe import Recipe
 from tpmil.model.run import ROLES, SETTINGS, model_path, read_settings
 from tpmil.names import barcode_site
 from tpmil.phrases import counted, listed
-from tpmil.pipeline.train_options import TrainOptions, tidied
-from tpmil.pipeline.train_regions import ANNOTATIONS
+from tpmil.pipeline.training.options import TrainOptions, tidied
+from tpmil.pipeline.training.regions import ANNOTATIONS
 from tpmil.tables import read_table
 from tpmil.training.methods import METHODS
 from tpmil.training.plan import COHORT, cohort_digest

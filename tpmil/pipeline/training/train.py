@@ -21,12 +21,12 @@ from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import ROLES, SETTINGS, Run, load_model
 from tpmil.phrases import counted
 from tpmil.pipeline.batch import Paths
-from tpmil.pipeline.like import EarlierRun
 from tpmil.pipeline.provenance import command_line, provenance
 from tpmil.pipeline.teach import teach_from_files
-from tpmil.pipeline.train_options import TrainOptions, tidied
-from tpmil.pipeline.train_preview import cautions, count_by, design_run
-from tpmil.pipeline.train_regions import RunRegions, are_exhaustive, keep_regions, region_notes
+from tpmil.pipeline.training.like import EarlierRun
+from tpmil.pipeline.training.options import TrainOptions, tidied
+from tpmil.pipeline.training.preview import cautions, count_by, design_run
+from tpmil.pipeline.training.regions import RunRegions, are_exhaustive, keep_regions, region_notes
 from tpmil.progress import ProgressCallback, say
 from tpmil.progress_bar import progress_bar
 from tpmil.training.crossvalidation import train_run

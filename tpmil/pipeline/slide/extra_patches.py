@@ -10,8 +10,8 @@ import numpy as np
 
 from tpmil.features.bag import Bag
 from tpmil.features.extraction import Extraction
-from tpmil.pipeline.encoding import feature_store, load_encoder
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.encoding import feature_store, load_encoder
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import Progress, ProgressCallback, subtask
 from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import Slide

@@ -1,4 +1,4 @@
-"""Views of several slides at once. They are made from stored results, and never encode a slide."""
+"""The jobs that make a view of a cohort, and keep it in the cache."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -27,9 +27,9 @@ from tpmil.jobs.job import attempt
 from tpmil.memory import return_freed_memory
 from tpmil.model.model import Model
 from tpmil.phrases import counted, listed
-from tpmil.pipeline.analyse import AnalyseJob
-from tpmil.pipeline.extra_patches import stored_extra
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.pipeline.slide.extra_patches import stored_extra
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
 from tpmil.store import cache
 from tpmil.store.features import FeatureStore

@@ -17,7 +17,7 @@ from tpmil.features.precision import SERVING
 from tpmil.files import at_once
 from tpmil.model.model import Model
 from tpmil.model.run import Run, Scorer
-from tpmil.pipeline.encoding import EncoderOptions
+from tpmil.pipeline.slide.encoding import EncoderOptions
 from tpmil.slides.slide import Corrections, Slide, open_slide
 from tpmil.store.annotations import saved_annotations
 from tpmil.store.corrections import saved_corrections

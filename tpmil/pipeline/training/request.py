@@ -15,7 +15,7 @@ from tpmil.cohort.classes import classes_text, resolve_classes
 from tpmil.errors import BadOption, TPMILError, check_version
 from tpmil.files import write_json
 from tpmil.pipeline.provenance import command_line
-from tpmil.pipeline.train_options import TrainOptions
+from tpmil.pipeline.training.options import TrainOptions
 from tpmil.slides.finding import last_modified
 from tpmil.store.corrections import saved_corrections
 from tpmil.store.keys import file_stamp, key_of

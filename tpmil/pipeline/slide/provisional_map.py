@@ -12,8 +12,8 @@ from tpmil.analysis.scoring import Analysis, analyse_bag
 from tpmil.annotations.patches import ignored, without_ignored
 from tpmil.features.extraction import Extraction
 from tpmil.memory import return_freed_memory
-from tpmil.pipeline.first_look import look_in_passing
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.first_look import look_in_passing
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.store import cache
 from tpmil.store.npz_files import read_record, write_record
 

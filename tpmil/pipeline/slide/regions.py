@@ -7,8 +7,8 @@ from tpmil.annotations.patches import ignored, included, too_narrow, without_ign
 from tpmil.errors import NoTissue
 from tpmil.features.bag import Bag, joined
 from tpmil.phrases import counted
-from tpmil.pipeline.extra_patches import encode_extra
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.extra_patches import encode_extra
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import ProgressCallback
 from tpmil.slides.grid import patch_side
 from tpmil.slides.slide import Slide

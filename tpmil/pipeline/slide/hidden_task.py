@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.task import SlideTask
 
 HIDDEN = "This is hidden until you have saved your review of the slide."
 

@@ -26,11 +26,11 @@ from tpmil.features.extraction import Extraction
 from tpmil.features.files import read_bag
 from tpmil.features.foreign import likely_input_size
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
-from tpmil.pipeline.encoding import EncoderOptions, load_encoder
-from tpmil.pipeline.task import corrections_of, feature_folders
-from tpmil.pipeline.train_job import feature_file
-from tpmil.pipeline.train_preview import Preview
-from tpmil.pipeline.train_request import CPU_SAMPLE, TrainRequest
+from tpmil.pipeline.slide.encoding import EncoderOptions, load_encoder
+from tpmil.pipeline.slide.task import corrections_of, feature_folders
+from tpmil.pipeline.training.job import feature_file
+from tpmil.pipeline.training.preview import Preview
+from tpmil.pipeline.training.request import CPU_SAMPLE, TrainRequest
 from tpmil.progress import Progress, ProgressCallback
 from tpmil.slides.grid import PatchGrid, find_patches, patch_side
 from tpmil.slides.slide import Corrections, Slide, open_slide

@@ -11,16 +11,16 @@ from tpmil.errors import NoScale, NoTissue, TooCoarse, TPMILError
 from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
 from tpmil.features.matching import belongs
-from tpmil.pipeline.encoding import Preview, encode_slide
-from tpmil.pipeline.first_look import (
+from tpmil.pipeline.slide.encoding import Preview, encode_slide
+from tpmil.pipeline.slide.first_look import (
     discard_first_look,
     first_look_of,
     may_get_first_look,
     take_first_look,
 )
-from tpmil.pipeline.provisional import ProvisionalMap
-from tpmil.pipeline.regions import apply_regions, includes_tissue
-from tpmil.pipeline.task import SlideTask
+from tpmil.pipeline.slide.provisional_map import ProvisionalMap
+from tpmil.pipeline.slide.regions import apply_regions, includes_tissue
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import ProgressCallback, ignore_progress
 from tpmil.slides.grid import patch_side
 from tpmil.slides.scale import TOLERANCE

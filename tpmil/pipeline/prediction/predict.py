@@ -28,13 +28,18 @@ from tpmil.names import barcode_patient
 from tpmil.phrases import counted
 from tpmil.pipeline.annotations import annotations_of
 from tpmil.pipeline.batch import Paths, absolute_paths, run_batch, table_row
-from tpmil.pipeline.encoding import EncoderOptions
-from tpmil.pipeline.outlines import score_outlines
-from tpmil.pipeline.predict_slide import EXPORTS, PATCHES, RESULTS, PredictJob
+from tpmil.pipeline.cache_space import space_note
+from tpmil.pipeline.prediction.job import EXPORTS, PATCHES, RESULTS, PredictJob
+from tpmil.pipeline.prediction.outlines import score_outlines
+from tpmil.pipeline.prediction.validation import (
+    check_labels,
+    check_samples,
+    score_labels,
+    write_validation,
+)
 from tpmil.pipeline.provenance import command_line, provenance
-from tpmil.pipeline.space import space_note
-from tpmil.pipeline.task import SlideTask, plan_tasks
-from tpmil.pipeline.validation import check_labels, check_samples, score_labels, write_validation
+from tpmil.pipeline.slide.encoding import EncoderOptions
+from tpmil.pipeline.slide.task import SlideTask, plan_tasks
 from tpmil.progress import ProgressCallback, say
 from tpmil.progress_bar import progress_bar
 from tpmil.render.map_words import map_words

@@ -1,0 +1,1 @@
+"""`predict`, and its scores against labels and outlines."""

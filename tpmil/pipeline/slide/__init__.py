@@ -1,0 +1,1 @@
+"""One slide under one model: its task, its features, its result and its maps."""
