@@ -77,7 +77,7 @@ def tutorial(page: Page, folder: Path) -> None:
         expect(page.locator(".cost")).to_be_visible()
         shoot(page, "docs/pictures/choices", 810)
         page.locator(".st-key-train button").click()
-        expect(page.get_by_text("Model 4").first).to_be_visible(timeout=1_800_000)
+        expect(page.get_by_text("Fold 3").first).to_be_visible(timeout=1_800_000)
         shoot(page, "docs/pictures/training", 710)
         expect(page.locator(".account")).to_be_visible(timeout=1_800_000)
         shoot(page, "docs/pictures/account", 780)

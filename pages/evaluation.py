@@ -26,7 +26,7 @@ sections.classes(evaluations)
 
 plots = {"ROC": charts.roc_figure, "Calibration": charts.calibration_figure}
 if any(each.has_learning_curves for each in evaluations.values()):
-    plots["Learning, mean of the folds"] = charts.learning_figure
+    plots["Learning curves"] = charts.learning_figure
 for column, (title, plot) in zip(st.columns(len(plots)), plots.items(), strict=True):
     with column:
         st.subheader(title)
@@ -38,7 +38,7 @@ sections.maps(evaluations)
 
 left, right = st.columns([2, 3], gap="large")
 with left:
-    st.subheader("Confusion")
+    st.subheader("Confusion matrix")
     markup.show("evaluation/confusion.html", evaluations=evaluations)
 with right:
     st.subheader("Most confident mistakes")

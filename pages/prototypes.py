@@ -23,12 +23,12 @@ if not model.prototypes:
 marking.last_marking()
 tasks = toolbar.analysed(records)
 summary = view_of(PrototypeSummaryJob(tasks, model))
-count = f"Drawn from the analysed slides: {len(summary.slides):,} of {len(records):,}."
+count = f"These patches come from {len(summary.slides):,} of the {len(records):,} slides."
 row.caption(markup.plain(" ".join([count, *summary.notes, toolbar.not_analysed(records, tasks)])))
 if summary.unfamiliar == len(summary.slides):
     markup.notice("These slides are all unfamiliar, so their patches are poor examples.", "warning")
 elif summary.unfamiliar:
-    row.caption(f"Unfamiliar slides, which give no examples: {summary.unfamiliar:,}.")
+    row.caption(f"Unfamiliar slides left out: {summary.unfamiliar:,}.")
 titles = [wording.title(name) for name in model.prototypes]
 colours = model_colours(model)
 names, labels = [task.record.name for task in tasks], [task.record.label for task in tasks]
@@ -36,6 +36,7 @@ words = map_words(model.method)
 
 if model.gives_verdict:
     st.subheader("The patches nearest to each prototype")
+    st.caption("A prototype is what the model has learnt as the typical tissue of a class.")
 else:
     st.subheader(f"Typical patches of each {words.noun}")
     st.caption(f"{words.no_verdict} {words.caveat}")
@@ -64,7 +65,7 @@ left, *right = st.columns(2 if model.gives_verdict else 1, gap="large")
 with left:
     st.subheader(f"Distances between {words.noun}s")
     markup.show("prototypes/distances.html", names=titles, distances=prototype_distances(model))
-    st.caption("In the model's full space. The closer two lie, the more alike they look to it.")
+    st.caption("The smaller the distance, the more alike the two look to the model.")
 if right:
     with right[0]:
         st.subheader("Attention against distance")
@@ -75,5 +76,5 @@ if right:
         )
         markup.chart(charts.attention_figure(summary, model, index))
 
-st.subheader("What each slide is made of")
+st.subheader("Tissue composition of each slide")
 markup.chart(charts.composition_figure(summary, model, names, labels))

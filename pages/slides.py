@@ -21,8 +21,10 @@ records = toolbar.records()
 model = session.run().model
 labelled = any(record.label for record in records)
 if labelled and model.classes and not any(record.label in model.classes for record in records):
-    text = "None of the sheet's labels is a class of this model."
-    markup.notice(f"{text} To say what they mean, press the sheet's button above.", "warning")
+    text = "None of the sheet’s labels is a class of this model."
+    markup.notice(
+        f"{text} To match them to its classes, press the button with the sheet’s name.", "warning"
+    )
 
 slides, rows = [*records, *session.vanished(records)], row_cache(project, session.run())
 wanted = worklist.filters(model, labelled)

@@ -45,5 +45,5 @@ try:
             )
 except TPMILError as error:
     with right:
-        st.subheader("It cannot be trained yet")
+        st.subheader("The model cannot be trained yet")
         markup.notice(error.message, "error")

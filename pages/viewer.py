@@ -37,7 +37,7 @@ with columns.container(key="stage"):
     if slide:
         slide_viewer(task, slide, analysis, records)
     else:
-        markup.empty("No picture", "This slide is known only by its features.")
+        markup.empty("No picture", "This slide has a feature file, but no image.")
 
 names = ["Evidence", "Regions", "Review", "Export"]
 side = columns.container(key="side")

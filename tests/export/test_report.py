@@ -81,7 +81,7 @@ def test_a_report_says_what_is_not_ruled_out(make_result, listed, threshold, sai
     result = make_result(not_ruled_out=listed)
     calibration = Calibration((1, 1), (0, 0), (0.5, threshold), (83, 17), 90)
     text = Page(replace(result, model=replace(result.model, calibration=calibration))).text
-    assert said in text and "in these proportions: LUAD 83%, LUSC 17%" in text
+    assert said in text and "with this case mix: LUAD 83%, LUSC 17%" in text
     assert unsaid not in text and "ncalibrated" not in text
 
 

@@ -193,7 +193,7 @@ def test_one_patch_is_too_little_and_two_are_enough(folder):
 def test_damaged_patterns_are_found_again_and_no_command_takes_them_for_a_model(folder):
     write_kinds(folder / "a.pt", [0, 1] * 10)
     (task,) = found_in(folder)
-    with pytest.raises(TPMILError, match="tissue patterns, which give no verdict"):
+    with pytest.raises(TPMILError, match="tissue patterns, which give no prediction"):
         load_model(task.model_path)
     task.model_path.write_bytes(b"cut short")
     assert tasks_in(folder)[0].model.is_pending

@@ -79,7 +79,7 @@ def test_including_encodes_only_the_new_patches_once(slide, model, encoded, monk
     add_annotations(slide, [region(INCLUDE, 400, 0, 640, 64)])
     more = analysed(slide, model)
     assert sum(encoded) == more.included == len(more) - len(whole) >= 6
-    assert f"Taken back by Include regions: {more.included} patches." in more.warnings
+    assert f"Added by Include regions: {more.included} patches." in more.warnings
     add_annotations(slide, [region(IGNORE, 608, 0, 640, 256), region(IGNORE, 0, 0, 32, 32)])
     fewer = analysed(slide, model)
     assert (sum(encoded), fewer.included, fewer.ignored) == (more.included, more.included - 2, 1)

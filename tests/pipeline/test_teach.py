@@ -44,7 +44,9 @@ def test_regions_without_labels_make_a_checkpoint_for_predict_and_python(tmp_pat
     assert pd.isna(row.prediction) and NO_VERDICT in (out / "b/report.html").read_text("utf-8")
     assert "attention" not in pd.read_csv(out / "b/patches.csv")
     (tmp_path / "labels.csv").write_text("slide_id,label\nb,A\n")
-    assert "gives no verdict" in tpmil(*predict, "--labels", tmp_path / "labels.csv").complaints[0]
+    assert (
+        "gives no prediction" in tpmil(*predict, "--labels", tmp_path / "labels.csv").complaints[0]
+    )
 
     result = api.analyse(features=features / "b.h5", model=api.load_model(tmp_path / "taught"))
     assert (result.prediction, len(result.probabilities)) == (None, 0)

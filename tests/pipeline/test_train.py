@@ -210,7 +210,7 @@ def test_a_run_that_the_last_release_finished_is_kept(cohort, run, tmp_path):
 def test_a_run_says_how_far_its_maps_can_be_trusted(cohort, run):
     maps = load_model(run).metrics["maps"]
     assert (maps["main_is_label"], maps["no_tumour"]) == (1, 0)
-    assert "main subtype is the label on 100%" in run_train(cohort, run)
+    assert "main subtype matches the label on 100%" in run_train(cohort, run)
 
 
 def test_the_copies_of_large_slides_are_gone_after_a_run(tmp_path, monkeypatch):

@@ -17,11 +17,11 @@ def test_the_account_counts_the_runs_answers_and_owns_up_to_guessing(tmp_path):
         accounts[name] = account_of(read_evaluation(tmp_path / name), "")
 
     account, is_b, called_b = accounts["labels"], answers.label == "B", answers.prediction == "B"
-    assert account.headline == f"It called {(is_b == called_b).sum()} of 110 slides right"
+    assert account.headline == f"It classified {(is_b == called_b).sum()} of 110 slides correctly"
     assert "always answering “A” would get 70%" in account.text and not account.cautions
     rare = account.classes[1]
     assert (rare.slides, rare.found, rare.called) == (33, (is_b & called_b).sum(), called_b.sum())
     by_slide = account_of(read_evaluation(tmp_path / "labels"), "", knows_patients=False)
     assert "its patient" not in by_slide.text and "names no patients" in by_slide.cautions[0]
-    assert "no better than guessing" in accounts["shuffled"].headline
+    assert "not clearly better than guessing" in accounts["shuffled"].headline
     assert "missed most slides of “B”" in accounts["shuffled"].cautions[1]

@@ -38,6 +38,6 @@ def test_a_models_description_sets_its_accuracy_beside_a_constant_answers():
     facts = wording.provenance(replace(model, classes=("A", "B", "C"), description=about))
     assert facts["On held-out slides"] == "AUC 0.750, balanced accuracy 40.0%"
     assert facts["Sensitivity"] == "A 60%, B 60%, C 0%"
-    assert facts["Predictive value"] == "A 75%, B 50%, C not measured"
+    assert facts["Positive predictive value"] == "A 75%, B 50%, C not measured"
     assert facts["Accuracy"] == "54.0%, where always answering A scores 50.0%"
     assert "C is never ruled out" in facts["Ruling out"]

@@ -139,7 +139,7 @@ def test_an_analysis_fills_in_outlives_a_reload_and_can_be_cancelled(page, visit
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_text("Stopped.")).to_be_visible()
     page.reload()
-    page.get_by_role("button", name="Go on").click()
+    page.get_by_role("button", name="Continue").click()
     expect(page.get_by_text(re.compile(r"Analysing · \d+%"))).to_be_visible()
     page.reload()
     expect(page.locator(".spot").first).to_be_visible()
@@ -240,7 +240,7 @@ def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(a
     expect(page.locator(".difference")).to_contain_text("p = 1.000")
     expect(page.locator(".constant")).to_have_text(re.compile(r"Always answering A.*0\.542", re.S))
     expect(page.locator(".classes tbody tr")).to_have_count(4)
-    expect(page.get_by_text("The map's main subtype is the label")).to_have_count(2)
+    expect(page.get_by_text("The map’s main subtype matches the label")).to_have_count(2)
     wait_until(lambda: len(json.loads(address(page).get("runs", "[]"))) == 2)
     page.reload()
     expect(page.locator(".js-plotly-plot")).to_have_count(3)
@@ -249,7 +249,7 @@ def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(a
     page.locator(".mistakes button", has_text="s5").click()
 
     expect(page.get_by_role("combobox", name="Slide")).to_have_value("s5")
-    expect(page.get_by_text("known only by its features")).to_be_visible()
+    expect(page.get_by_text("a feature file, but no image")).to_be_visible()
     expect(page.get_by_text(f"cross-validation fold {mistake.fold}")).to_be_visible()
     if mistake.status == "unfamiliar":
         page.get_by_text("Show anyway").click()

@@ -74,7 +74,7 @@ def test_a_folder_opens_on_its_patterns_which_stay_and_give_no_verdict(
         assert [f"{row[f'share_{name}']:.0%}" for name in PATTERNS] == percents
         go_to(page, "Prototypes")
         expect(page.locator(".heading")).to_have_text(PATTERNS)
-        expect(page.get_by_text("What each slide is made of")).to_be_visible()
+        expect(page.get_by_text("Tissue composition of each slide")).to_be_visible()
         read_as(page, "Dr Ng")
         page.get_by_role("button", name="Give a pattern a class").click()
         pick(page, "Pattern", counts.index[0])
@@ -100,9 +100,9 @@ def test_a_folder_opens_on_its_patterns_which_stay_and_give_no_verdict(
         app.restart()
         page.goto(app.url)
         assert shares(page) == first
-        page.get_by_text("Patterns found in 2 slides of 4").click()
+        page.get_by_text("Patterns found in 2 of 4 slides").click()
         page.get_by_role("button", name="Find them again").click()
-        expect(page.get_by_text("Patterns found in 3 slides of 4")).to_be_visible()
+        expect(page.get_by_text("Patterns found in 3 of 4 slides")).to_be_visible()
         other = new_page(browser)
         other.goto(href(page))
         assert shares(other) == shares(page)
@@ -115,7 +115,7 @@ def test_a_folder_opens_on_its_patterns_which_stay_and_give_no_verdict(
         page.get_by_role("button", name="Show tissue patterns").click()
         expect(page.locator(".composition")).to_be_visible()
         open_folder(page, write_features(tmp_path / "bare" / "d.pt").parent)
-        expect(page.get_by_text("Patterns found in 1 slide of 1")).to_be_visible()
+        expect(page.get_by_text("Patterns found in 1 of 1 slide")).to_be_visible()
         assert "Traceback" not in app.log
 
 

@@ -18,11 +18,11 @@ from tpmil.phrases import counted
 from tpmil.slides.grid import PatchGrid
 
 UNFAMILIAR = (
-    "This slide is unlike those that the model was trained on, so its answer cannot be trusted."
+    "This slide is unlike those that the model was trained on, so its prediction cannot be trusted."
 )
 UNCHECKED = (
-    "This model cannot tell when a slide is unlike those that it was trained on, so it gives an "
-    "answer for any organ or stain."
+    "This model cannot tell when a slide is unlike those that it was trained on, so it gives a "
+    "prediction for any organ or stain."
 )
 UNCALIBRATED = (
     "This model is uncalibrated: its probabilities may be too high or too low, and it rules no "
@@ -144,7 +144,7 @@ class Analysis:
             "The whole slide may give another answer."
         )
         ignored = f"Left out by Ignore regions: {counted(self.ignored, 'patch')}."
-        included = f"Taken back by Include regions: {counted(self.included, 'patch')}."
+        included = f"Added by Include regions: {counted(self.included, 'patch')}."
         found = (
             self.verdict_warning,
             sample * bool(self.sampled_from),

@@ -11,8 +11,8 @@ from tpmil.model.model import NEGATIVE
 
 _AREA = "area_"
 _SENTENCES = {
-    "main_is_label": "The map's main subtype is the label on {:.0%} of tumour slides.",
-    "main_is_prediction": "It is the predicted subtype on {:.0%} of the slides called tumour.",
+    "main_is_label": "The map’s main subtype matches the label on {:.0%} of tumour slides.",
+    "main_is_prediction": "It matches the prediction on {:.0%} of the slides called tumour.",
     "no_tumour": "The map shows no tumour at all on {:.1%} of tumour slides.",
     "wrong_subtype_area": "On average, {:.0%} of a map's tumour area is given to a wrong subtype.",
     "tumour_on_normal": "On normal slides, {:.1%} of the area is shown as tumour.",

@@ -91,8 +91,9 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         found.append(f"On {alone:.0%} of {slides}, every class but the prediction was ruled out.")
     elif alone is not None:
         found.append(
-            f"No slide was left with one class. Ruling a class out takes {PATIENTS_TO_RULE_OUT} "
-            "held-out patients of it, and a model that can tell it from the others."
+            "On no slide were all other classes ruled out. Ruling a class out takes "
+            f"{PATIENTS_TO_RULE_OUT} held-out patients of it, and a model that can tell it from "
+            "the others."
         )
     elif metrics["slides"] > metrics["unfamiliar"]:  # Only a calibrated model makes lists.
         found.append("The model is uncalibrated.")

@@ -135,8 +135,8 @@ def load_model(path: Path | str) -> Run:
     model = read_checkpoint(checkpoint)
     if model.is_patterns:
         raise TPMILError(
-            f"{checkpoint.name} holds a folder's tissue patterns, which give no verdict. Choose a "
-            "trained model."
+            f"{checkpoint.name} holds a folder's tissue patterns, which give no prediction. Choose "
+            "a trained model."
         )
     model = replace(model, name=checkpoint.parent.name) if checkpoint.name == FINAL_MODEL else model
     if not folder:

@@ -1,4 +1,4 @@
-"""How good a model is, told to a pathologist: in counts of slides, and without the acronyms."""
+"""How good a model is, told to a pathologist: in counts of slides."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ def account_of(run: Evaluation, remedy_for_sites: str, knows_patients: bool = Tr
     classes, scores = _by_class(run), run.metrics["by_slide"]
     right, slides = sum(each.found for each in classes), len(run.slides)
     balanced, constant = scores["balanced_accuracy"], scores["commonest"]
-    headline = f"It called {right:,} of {counted(slides, 'slide')} right"
+    headline = f"It classified {right:,} of {counted(slides, 'slide')} correctly"
     text = [
         f"That is {percent(right / slides)}, where always answering “{constant['class']}” would "
         f"get {percent(constant['accuracy'])}. Each slide was tested by a model that had not seen "
@@ -45,7 +45,7 @@ def account_of(run: Evaluation, remedy_for_sites: str, knows_patients: bool = Tr
     # With uneven classes, a count that sounds good can come from always giving one answer.
     least = balanced["value"] if balanced["low"] is None else balanced["low"]
     if least <= constant["balanced_accuracy"]:
-        headline, text = "It did no better than guessing could", [f"{headline}.", *text]
+        headline, text = "It was not clearly better than guessing", [f"{headline}.", *text]
         cautions.append("Check the labels, or try more patients or another encoder.")
     if missed := [f"“{each.name}”" for each in classes if 2 * each.found < each.slides]:
         cautions.append(

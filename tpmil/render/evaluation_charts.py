@@ -26,7 +26,7 @@ def roc_figure(evaluations: Named) -> go.Figure:
 
 def calibration_figure(evaluations: Named) -> go.Figure:
     """A point's area follows its count of slides, so that a bin of three does not draw the eye."""
-    figure = _square("Probability given for the class", "Share of slides that are of it")
+    figure = _square("Predicted probability", "Share of slides in the class")
     for evaluation, label, style in _by_class(evaluations, both_of_two=len(evaluations) == 1):
         bins = evaluation.calibration(label)
         interval = {"array": bins.high - bins.share, "arrayminus": bins.share - bins.low}
@@ -37,7 +37,7 @@ def calibration_figure(evaluations: Named) -> go.Figure:
             customdata=bins.slides,
             mode="lines+markers",
             marker={"size": 4 + 14 * (bins.slides / len(evaluation.slides)) ** 0.5, "opacity": 1},
-            hovertemplate="%{customdata} slides: %{x:.0%} given, %{y:.0%} found",
+            hovertemplate="%{customdata} slides: %{x:.0%} predicted, %{y:.0%} observed",
             **style,
         )
     return figure
@@ -65,13 +65,13 @@ def learning_figure(evaluations: Named) -> go.Figure:
 
 def fold_figure(history: pd.DataFrame, column: str, title: str) -> go.Figure:
     """A line for each fold of one run, from rows of its history."""
-    figure = blank_figure("Pass over the slides", title)
+    figure = blank_figure("Epoch (pass over the slides)", title)
     for (fold, points), colour in zip(history.groupby("fold"), cycle(RUN_COLOURS)):
         line = {"color": colour, "width": 1.5}
         figure.add_scatter(
             x=points.epoch,
             y=points[column],
-            name=f"Model {fold + 1}",
+            name=f"Fold {fold}",
             line=line,
             mode="lines+markers",
         )

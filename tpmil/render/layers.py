@@ -70,7 +70,8 @@ def attention_layer(values: PatchValues, scale: PatchValues | None = None) -> La
     return Layer(
         "attention",
         "Attention",
-        f"How much a patch weighed in the answer. High is {top:.1f} times the average or more.",
+        f"How much each patch counted towards the prediction. High is {top:.1f} times the average "
+        "or more.",
         to_levels(np.sqrt(relative / top)),
         ramp(),
         ticks=((0, "low"), *average, (1, "high")),
@@ -87,7 +88,7 @@ def evidence_layers(values: PatchValues, scale: PatchValues | None = None) -> di
             f"evidence-{index}",
             evidence_title(name),
             f"Orange patches made {name} more likely than the other classes, and blue ones less. "
-            "Clear ones hardly counted.",
+            "Uncoloured ones hardly counted.",
             to_levels((1 + evidence[:, index] / top) / 2),
             signed_ramp(),
             ticks=((0, "against"), (0.5, "none"), (1, "for")),
@@ -134,7 +135,7 @@ def closeness_layer(values: PatchValues, index: int, scale: PatchValues | None =
     return Layer(
         f"closeness-{index}",
         f"Closeness to {name}",
-        f"A patch's distance from the prototype of {name}. Brighter is more alike.",
+        f"Brighter patches look more like the typical patch (prototype) of {name}.",
         to_levels(1 - distances[:, index] / far),
         ramp(),
         ticks=((0, f"far ({far:.1f})"), (1, "near (0)")),

@@ -13,9 +13,9 @@ class MapWords:
     """
 
     title: str = "Nearest prototype"
-    caption: str = "Which of the patterns that the model learnt a patch most resembles."
+    caption: str = "Each patch is coloured by the class that it most resembles."
     caveat: str = (
-        "Each patch counts towards the pattern that it most resembles. This is not a measure of "
+        "Each patch counts towards the class that it most resembles. This is not a measure of "
         "tumour content."
     )
     noun: str = "prototype"
@@ -28,19 +28,19 @@ _WITHOUT_VERDICT = {
     PATTERNS: MapWords(
         METHOD_TITLES[PATTERNS],
         "Patches of one colour look alike. The colours are not a diagnosis.",
-        "A pattern can also be a stain, a fold or a blur, so look at its patches.",
+        "A pattern can also be an artefact, such as a tissue fold, blur or uneven staining, so "
+        "look at its patches.",
         "pattern",
-        "The folder’s sample",
-        "Tissue patterns give no verdict. They group the patches that look alike, and do not know "
-        "what any of them are.",
+        "Patches sampled from the folder",
+        "Tissue patterns are groups of patches that look alike. They have no names and give no "
+        "prediction.",
         "k-means clustering of the encoder’s features, without labels",
     ),
     TAUGHT: MapWords(
-        caption="Which of the classes that the model was taught a patch most resembles.",
         caveat="Every patch gets the nearest of these classes, even if it is none of them.",
         no_verdict=(
-            "This model was taught by drawing, so it maps tissue and gives no verdict. Its map has "
-            "not been tested on other patients."
+            "This model was taught from drawn regions, so it maps the tissue but gives no "
+            "prediction. Its map has not been tested on other patients."
         ),
         method="Prototypes fitted to marked patches",
     ),

@@ -21,18 +21,18 @@ DISCLAIMER = "For research only. Not for diagnosis."
 SYNTHETIC = "Synthetic slide: drawn by a program, not taken from a patient."
 NO_COORDINATES = "This slide’s features do not say where its patches lie."
 FIRST_LOOK = (
-    "A first look comes from a sample of the patches, and is not the result. The whole slide may "
-    "give another answer."
+    "A first look is a preliminary result from a sample of the patches. The whole slide may give a "
+    "different one."
 )
 NO_AREAS = "Areas are not given, since only a sample of the tissue was analysed."
 NO_PROTOTYPES = (
     "This model was trained without prototypes, so it shows where it looked but not what each "
     "patch resembles."
 )
-NO_ATTENTION = "This model gives no verdict, so no patch has more attention than another."
-NO_EVIDENCE = "There is no verdict on this slide, so there is no evidence for or against one."
-UNCHECKED_BRIEFLY = "The model cannot tell unfamiliar slides"
-DEMO_ELSEWHERE = "The demo model has seen only drawn slides, and can say nothing of real tissue."
+NO_ATTENTION = "This model makes no prediction, so it has no attention map."
+NO_EVIDENCE = "There is no prediction for this slide, so there is no evidence for or against one."
+UNCHECKED_BRIEFLY = "The model cannot detect unfamiliar slides"
+DEMO_ELSEWHERE = "The demo model was trained on synthetic slides, and does not work on real tissue."
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def area_note(analysis: Analysis) -> str:
 
 
 def areas_heading(model: Model) -> str:
-    return "What the tissue resembles" if model.gives_verdict else "What this slide is made of"
+    return "What the tissue resembles" if model.gives_verdict else "Tissue composition"
 
 
 def sole_slide_note(name: str) -> str:
@@ -118,7 +118,7 @@ def scope(model: Model) -> str:
         choices = f"its {len(model.classes)} classes"
     if model.normal_class is None:
         return f"This model assumes tumour is present and chooses only between {choices}."
-    return f"This model chooses only between {choices}. It can name nothing else."
+    return f"This model chooses only between {choices}. It cannot recognise any other diagnosis."
 
 
 def rivals(not_ruled_out: Sequence[str], model: Model) -> list[str]:
@@ -149,7 +149,7 @@ def probability_note(analysis: Analysis, model: Model) -> str:
         return UNCALIBRATED
     if analysis.unfamiliar:
         return "The probabilities were calibrated on slides unlike this one."
-    note = "Its probabilities are calibrated for slides like its cohort’s, in the same proportions."
+    note = "Its probabilities are calibrated for a case mix like that of its training slides."
     if few := [name for name in analysis.not_ruled_out[1:] if name in never_ruled_out(model)]:
         note += f" It learnt from too few patients to rule out {_series(few, 'or')}."
     return note
@@ -186,15 +186,18 @@ def export_notes(analysis: Analysis) -> list[str]:
 
 
 def finer_note(overlap: float) -> str:
-    return f"A refined cell is the mean of the patches that cover it, at {overlap:.0%} overlap."
+    return (
+        "This is a finer map: each square is the mean of the patches that cover it, at "
+        f"{overlap:.0%} overlap."
+    )
 
 
 def dispute(opinions: Opinions) -> str:
     if not opinions.is_disputed:
         return ""
     return (
-        f"The readers disagree on this slide, between {_series(opinions.labels, 'and')}. The "
-        "reviews give it no label until one of them saves a new answer that ends the disagreement."
+        f"The readers disagree on this slide, between {_series(opinions.labels, 'and')}. It gets "
+        "no label from the reviews until a reader changes their answer."
     )
 
 
@@ -243,8 +246,9 @@ def encoder_note(recipe: Recipe) -> str:
     """What it takes for a model with this recipe to analyse slides on this machine."""
     if recipe.gaps:
         return (
-            f"Its training features did not record their {', '.join(recipe.gaps)}, so it cannot "
-            "analyse raw slides. Choose a folder of features for them on the Slides page."
+            "This model cannot analyse slide images, because the feature files that it was trained "
+            f"on did not record their {', '.join(recipe.gaps)}. Press “Add features” on the Slides "
+            "page to give it feature files."
         )
     spec = CATALOGUE.get(recipe.encoder or "")
     needs = f"It needs the encoder {recipe.encoder}"
@@ -252,8 +256,8 @@ def encoder_note(recipe: Recipe) -> str:
         return f"{needs}, which is on this machine."
     if spec and spec.gated:
         return (
-            f"{needs}, whose download is gated: ask for access at huggingface.co/"
-            f"{spec.repository}, then sign in on this machine with `hf auth login`."
+            f"{needs}, which can be downloaded only with permission: ask for access at "
+            f"huggingface.co/{spec.repository}, then sign in on this machine with `hf auth login`."
         )
     if spec and "/" not in spec.repository:
         return f"{needs}. Save its weights as {supplied_path(spec.repository, spec.file)}."
@@ -271,7 +275,7 @@ def _held_out_scores(model: Model) -> dict[str, str]:
         facts["On held-out slides"] = ", ".join(scores)
     for key, shares in (
         ("Sensitivity", about.sensitivities),
-        ("Predictive value", about.predictive_values),
+        ("Positive predictive value", about.predictive_values),
     ):
         if shares:
             facts[key] = _by_class(model.classes, shares)
@@ -299,7 +303,7 @@ def _calibration_facts(model: Model) -> dict[str, str]:
     return {
         "Probabilities": (
             f"Calibrated on {counted(calibration.patients, 'held-out patient')}. They hold for "
-            f"slides like theirs, in these proportions: {_by_class(model.classes, shares)}"
+            f"similar slides with this case mix: {_by_class(model.classes, shares)}"
         ),
         "Ruling out": ". ".join(ruling),
     }

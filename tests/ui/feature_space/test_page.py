@@ -214,7 +214,7 @@ def test_feature_files_of_one_patch_or_five_in_two_tabs_and_by_site(browser, pag
     page.get_by_text("All slides").click()
     expect(page.get_by_text("All 166 patches of 6 of 6 slides")).to_be_visible()
     pick(page, "Colour by", "site")
-    pick(page, "Beside it", "encoder")
+    pick(page, "Show beside", "encoder")
     expect(page.locator(".scatter header .small")).to_contain_text(["same site: 100%"] * 2)
     wait_until(lambda: "beside" in address(page))
     page.reload()

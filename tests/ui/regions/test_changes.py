@@ -153,7 +153,7 @@ def test_a_card_weighs_patches_by_overlap_and_foretells_what_ignoring_gives(task
 
     send(task, "add", 0, 0, 200, 256, name="")
     own, resembles, without = card_of(task, 2)
-    assert (own["Of it analysed"], resembles) == ("50%", {"Tumour": "96%", "Other tissue": "4%"})
+    assert (own["Share analysed"], resembles) == ("50%", {"Tumour": "96%", "Other tissue": "4%"})
     send(task, "edit", number=2, name=IGNORE)
     after = analysed(*files)
     assert (before.prediction, after.prediction) == ("Tumour", "Normal")
@@ -168,7 +168,7 @@ def test_a_card_offers_include_only_where_it_would_help(task, files):
     analysed(*files)
     regions, task = visible_regions(task), task_for(*files)
     notes = [figures.card(task, each, regions, 0.5)[0]["note"] for each in regions[1:]]
-    assert "Ignore region lies on it" in notes[0] and "covers over half" in notes[1]
+    assert "overlaps an Ignore region" in notes[0] and "cover over half" in notes[1]
     assert ["Include" in note for note in notes] == [False, False, True]
 
 

@@ -133,7 +133,7 @@ def test_regions_are_drawn_changed_and_undone_and_never_lost(browser, page, open
         page.mouse.click(*at(*corner))
     page.route("**/regions", lambda route: route.abort())
     page.keyboard.press("n")
-    expect(page.get_by_text("No region is marked")).to_be_visible()
+    expect(page.get_by_text("This slide has no regions")).to_be_visible()
     expect(page.locator(".toast")).to_contain_text("kept in this tab")
     with page.expect_response(lambda answer: '"add"' in (answer.request.post_data or "")):
         page.unroute("**/regions")  # It is sent again, though its slide is no longer open.

@@ -74,9 +74,9 @@ def test_a_map_is_corrected_and_taught_and_the_old_model_is_a_click_away(
 
         expect(in_use).to_contain_text("colour, corrected")
         expect(page.locator(legend)).to_have_text(["Tumour", "<b>Crease", "Other tissue"])
-        expect(page.locator(".viewer .caption")).to_contain_text("with no verdict")
+        expect(page.locator(".viewer .caption")).to_contain_text("with no prediction")
         expect(panel.locator(".changed")).to_contain_text(
-            re.compile("2[3-5]% of the tissue of 1 slide")
+            re.compile("2[3-5]% of the tissue on 1 slide")
         )
         expect(panel.locator(".teach-move")).to_have_text(
             [re.compile("Tumour → <b>Crease: 2[3-5]%")]

@@ -131,7 +131,9 @@ def test_slides_and_a_sheet_become_a_model_through_a_kill(browser, page, study, 
         expect(page.locator(".account h3")).to_be_visible()
         answers = read_table(run / "predictions.csv")
         right = (answers.label == answers.prediction).sum()
-        expect(page.locator(".account h3")).to_have_text(f"It called {right} of 10 slides right")
+        expect(page.locator(".account h3")).to_have_text(
+            f"It classified {right} of 10 slides correctly"
+        )
         expect(page.locator(".failures")).to_contain_text("torn.tiff")
         saved = downloaded(page, "Save it for a colleague")
         assert saved.read_bytes() == (run / "model.safetensors").read_bytes()

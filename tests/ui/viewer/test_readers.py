@@ -73,7 +73,7 @@ def test_a_patients_slides_are_combined_and_two_readers_must_agree(browser, list
     page = listed
     page.locator(".worklist button").first.click()
     expect(page.locator(".case button .small")).to_have_text(["Normal", "Not analysed"])
-    expect(page.locator(".together")).to_contain_text("Together so far: Normal")
+    expect(page.locator(".together")).to_contain_text("Combined so far: Normal")
     expect(page.locator(".case-notes")).to_contain_text("Not analysed yet: 1 slide")
     settle(page)
     page.get_by_role("button", name="Analyse the other slide").click()
@@ -191,7 +191,7 @@ def test_a_blind_reader_is_sent_nothing_that_is_hidden(app, browser, listed, tmp
         "verdict": r"(Normal|Tumour)(, |</h2>|</span>)|\"prediction\": ?\"\w",
         "map and hotspots": r'"(corners|strips|attention)": ',
         "address of a map": "|".join(keys),
-        "result of the case": "Together",
+        "result of the case": "Combined",
         "label": "Label-of-",
         "other reader": "Dr Elsewhere",
         "their class": "Their-class",

@@ -97,7 +97,7 @@ def predict(
     if classes and not sheets:
         raise BadOption("--classes chooses among the labels of a sheet. Give it with --labels.")
     if sheets and not run.model.gives_verdict:
-        raise BadOption(f"{run.model.name} gives no verdict to check. Leave out --labels.")
+        raise BadOption(f"{run.model.name} gives no prediction to check. Leave out --labels.")
     outlines = Path(annotations).absolute() if annotations else None
     check_option("rule for unmarked patches", unmarked, UNMARKED_CHOICES)
     if not outlines and (region_classes or unmarked != "auto"):

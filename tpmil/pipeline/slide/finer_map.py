@@ -46,7 +46,7 @@ class FinerJob:
 def obstacle(task: SlideTask, analysis: Analysis) -> str:
     """Why this slide cannot have a finer map, if it cannot."""
     if task.record.slide is None:
-        return "This slide is known only by its features, and shifted patches need its pixels."
+        return "This slide has a feature file, but a finer map needs its image."
     if gaps := task.model.recipe.gaps:
         return (
             f"The model’s training features did not record their {', '.join(gaps)}, so shifted "

@@ -18,8 +18,7 @@ _NO_PLACES = (
     "patches lie."
 )
 _NO_PIXELS = (
-    "The Include regions are not applied: that takes the slide itself, and features that TPMIL "
-    "made of it."
+    "The Include regions are not applied: they need the slide’s image, and features made by TPMIL."
 )
 _TOO_NARROW = (
     "Nothing is left out by {}. To leave a patch out, draw wide enough to cover over half of it."

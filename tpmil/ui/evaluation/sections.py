@@ -188,7 +188,7 @@ def mistakes(evaluations: Named) -> None:
     evaluation = evaluations[_one_of(evaluations, "mistakes", len(evaluations) > 1)]
     wrong = evaluation.mistakes()
     if wrong.empty:
-        markup.notice("Every slide was called right.")
+        markup.notice("Every slide was classified correctly.")
         return
     template = markup.macros("evaluation/mistakes.html")
     items = [

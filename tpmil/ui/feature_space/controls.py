@@ -120,7 +120,13 @@ def jobs(row: DeltaGenerator, run: Run, tasks: tuple[SlideTask, ...]) -> dict[st
     titles |= {key: model_name(path) for key, path in rivals.items()}
     kept = address.widget("beside", "slide", titles)
     beside = row.selectbox(
-        "Beside it", titles, 0, lambda key: f"Beside it: {titles[key]}", width=270, **kept, **_BARE
+        "Show beside",
+        titles,
+        0,
+        lambda key: f"Show beside: {titles[key]}",
+        width=270,
+        **kept,
+        **_BARE,
     )
     with row.popover("UMAP", icon=":material/tune:"):
         usual, gaps = DEFAULT_UMAP, [step / 20 for step in range(21)]
@@ -144,12 +150,12 @@ def jobs(row: DeltaGenerator, run: Run, tasks: tuple[SlideTask, ...]) -> dict[st
             "Patches at most", sizes, 0, "{:,}".format, **address.widget("limit", 20_000, sizes)
         )
     job = EmbeddingJob(tasks, _space_of(run, tasks), limit, settings)
-    own = f"Refined by {model_name(run.path)}"
-    found = {"The space of the tissue patterns" if run.model.is_patterns else own: job}
+    own = f"As seen by {model_name(run.path)}"
+    found = {"As grouped into tissue patterns" if run.model.is_patterns else own: job}
     if beside == "encoder":
         found[_ENCODER] = replace(job, refined=False)
     elif other := rivals.get(beside):
-        title = f"Refined by {model_name(other)}"
+        title = f"As seen by {model_name(other)}"
         found[f"{other if title in found else title}, in the first one's colours"] = replace(
             job, model=_space_of(library().run(other), tasks)
         )
@@ -170,7 +176,8 @@ def plots(wanted: dict[str, EmbeddingJob]) -> list[Plot]:
     for other in rest:
         if not np.array_equal(first.embedding.patches, other.embedding.patches):
             raise TPMILError(
-                "The cache lost features between these two plots. Choose another seed."
+                "Some features left the cache while these two plots were made. Change the seed "
+                "under “UMAP” to make both again."
             )
     return found
 
@@ -239,8 +246,8 @@ def caption(plot: Plot, wanted: int) -> str:
         parts.append(tasks[0].scorer.note)
     elif seen := sum(bool(task.scorer.note) for task in tasks):
         parts.append(
-            f"The layout is the final model's, which was trained on {seen:,} of them and so "
-            "separates them better than new slides."
+            f"The model was trained on {seen:,} of them, so it separates these better than it "
+            "would new slides."
         )
     return " ".join(
         [*parts, *embedding.notes, *[wording.NO_PROTOTYPES] * (not embedding.prototypes)]

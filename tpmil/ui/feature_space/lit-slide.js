@@ -51,7 +51,7 @@ export class LitSlide {
     const response = url && (await fetch(`${url}/map`));
     const payload = response?.status === 200 && (await response.json());
     if (url !== this.url) return;
-    this.message.textContent = payload ? "" : "This slide is known only by its features.";
+    this.message.textContent = payload ? "" : "This slide has a feature file, but no image.";
     if (!payload) return;
     await this.pane.open({ ...payload.slide, url });
     this.map = PatchMap.from(payload);

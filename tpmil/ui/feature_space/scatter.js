@@ -41,7 +41,7 @@ export class Scatter {
       element("span", { className: "small" }, note),
     );
     this.heading.title =
-      note && "Of each patch's ten nearest patches from other patients, in the full space.";
+      note && "Counted among each patch’s ten most similar patches from other patients.";
     const type = dots(numbers(figure.data[PATCHES].x).length);
     const traces = figure.data.map((trace) => ({
       ...trace,

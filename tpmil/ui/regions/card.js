@@ -42,7 +42,7 @@ export class RegionCard {
     const response = await fetch(url).catch(() => null);
     const sections = response?.ok
       ? await response.json()
-      : [{ note: "Its figures are not at hand." }];
+      : [{ note: "Its figures could not be loaded." }];
     if (asked !== this.#asked) return;
     const parts = sections.flatMap(({ heading, rows = [], note }) => [
       ...(heading ? [element("h4", {}, heading)] : []),

@@ -106,7 +106,7 @@ def _imported(task: SlideTask, key: str, names: dict[str, Any], author: str) -> 
     with _lock:
         slide, regions = _uploads.get(key, (None, []))
     if slide != task.record.key:
-        raise TPMILError("The file is no longer at hand. Choose it again.")
+        raise TPMILError("The import has timed out. Choose the file again.")
     return [
         # One that TPMIL exported has a time, and stays nobody's if it has no author.
         replace(each, name=name, author=each.author or ("" if each.time else author))

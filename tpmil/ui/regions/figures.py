@@ -13,7 +13,7 @@ from tpmil.render.colours import model_colours
 from tpmil.render.wording import percent, probability, title
 
 _MOST_ROWS = 6
-_IGNORED = "The patches of which it covers over half are left out of the result and of training."
+_IGNORED = "Patches that lie mostly inside this region are left out of the result and of training."
 
 
 def area_text(region: Annotation, mpp: float | None) -> str:
@@ -32,7 +32,7 @@ def card(
     figures = region_figures(region, regions, analysis, task.model, mpp)
     if not figures.analysed:
         return [{"rows": rows, "note": f"None of it was analysed. {_remedy(region, regions)}"}]
-    rows.append(_row("Of it analysed", percent(round(figures.analysed, 4))))
+    rows.append(_row("Share analysed", percent(round(figures.analysed, 4))))
     if analysis.gives_verdict:
         rows.append(_row("Share of attention", percent(round(figures.attention, 9))))
     colours = model_colours(task.model)
@@ -47,10 +47,10 @@ def card(
 
 def _remedy(region: Annotation, regions: Sequence[Annotation]) -> str:
     if any(each.name == IGNORE and each.shape.intersects(region.shape) for each in regions):
-        return "An Ignore region lies on it."
+        return "It overlaps an Ignore region."
     if region.name == INCLUDE:
-        return "It takes in only patches of which it covers over half."
-    return "The class Include takes it in."
+        return "Draw it wide enough to cover over half of a patch."
+    return "To have it analysed, give it the class Include."
 
 
 def _without(figures: RegionFigures, analysis: Analysis, colours: dict[str, str]) -> dict[str, Any]:

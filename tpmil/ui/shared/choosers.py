@@ -69,7 +69,7 @@ def choose_model(browsing: bool = False) -> None:
         path = browse("model-path", _start(project), [".safetensors", clam_form.SUFFIX])
     if not path or (path.is_dir() and not is_run(path)):
         st.caption(
-            "Choose a .safetensors checkpoint or a .pt one from CLAM, or open the folder of a "
+            "Choose a model file (.safetensors, or .pt from CLAM), or open the folder of a "
             "training run."
         )
         return
@@ -173,7 +173,7 @@ def _with_sheet(project: Project) -> Project:
     others, earlier = sorted(set(labels) - set(classes), key=natural_order), dict(project.label_map)
     others = others if classes else []
     if others:
-        st.caption("These labels are not among the model's classes. Say which class each means.")
+        st.caption("These labels are not among the model’s classes. Match each to a class.")
     row, pairs = st.container(horizontal=True), []
     for label in others[:MOST_CLASSES]:
         index = classes.index(earlier[label]) if earlier.get(label) in classes else None
@@ -187,8 +187,8 @@ def _with_sheet(project: Project) -> Project:
 def choose_features() -> None:
     project = session.project()
     st.caption(
-        "A slide with a feature file of its name, from TPMIL, CLAM, TRIDENT or STAMP, is not "
-        "encoded again."
+        "This is optional. If TPMIL, CLAM, TRIDENT or STAMP has already turned these slides into "
+        "feature files, using those saves encoding them again."
     )
     folder = browse("features-path", project.features or _start(project))
     st.caption(f"{_contents(folder)} Its subfolders are searched too.")

@@ -52,5 +52,7 @@ def _recipe(path: Path, width: int) -> Recipe:
         encoder if known else None, parse_scale(mpp), patch, side if known else None
     )
     advice = "Older releases of CLAM did not resize, and need 256 in both fields."
-    st.caption(markup.plain(f"It takes {width:,} numbers a patch. {advice} {encoder_note(recipe)}"))
+    st.caption(
+        markup.plain(f"It takes {width:,} features per patch. {advice} {encoder_note(recipe)}")
+    )
     return recipe

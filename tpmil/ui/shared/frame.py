@@ -37,7 +37,10 @@ def _show(page: st.Page) -> None:
         reading_list.show()
     else:
         toolbar.folder_and_model()
-        text = "This page tells of slides that you may not have read. Switch Blind off to see it."
+        text = (
+            "This page could reveal results for slides that you have not read. Switch Blind off to "
+            "see it."
+        )
         markup.empty("Hidden while you read blind", text)
 
 

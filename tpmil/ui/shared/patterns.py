@@ -46,20 +46,22 @@ def show() -> None:
 def origin(records: list[SlideRecord]) -> None:
     """Say how much of the folder the patterns come from, and offer to find them in more of it."""
     run, queue = session.run(), queues().analyses
-    found = f"Patterns found in {counted(run.model.description.slides or 0, 'slide')}"
+    sampled = run.model.description.slides or 0
     # Only its key is needed until it is asked for, and a folder may have a thousand slides.
     state = queue.state(FindPatternsJob(tuple(session.tasks(records[:1])), again=True).key)
     if state and state.phase != "cancelled":
         wait_for(queue, _again(records), cancellable=True)
         return
-    with st.expander(f"{found} of {len(records):,}", type="compact"):
-        st.caption("All the folder’s slides share them, and they stay when a slide is added.")
+    with st.expander(
+        f"Patterns found in {sampled:,} of {counted(len(records), 'slide')}", type="compact"
+    ):
+        st.caption("The same patterns are used for every slide of the folder, including new ones.")
         if library().is_shared:  # One visitor must not change the maps of another.
             return
         slides = counted(min(WIDE.slides, len(records)), "slide")
         st.caption(
-            f"Finding them again takes up to {WIDE.patches:,} patches from {slides}, and changes "
-            "their numbers and colours. No patch is encoded twice."
+            "If they miss some kinds of tissue, find them again in a larger sample: up to "
+            f"{WIDE.patches:,} patches from {slides}. Their numbers and colours will change."
         )
         if st.button("Find them again"):
             queue.submit([_again(records)], first=True)

@@ -70,7 +70,7 @@ export default class Controls {
     this.who = element("button", { className: "who", onclick: askName }, element("span"));
     this.blind = element("button", { role: "switch", onclick }, element("i"));
     this.blind.append(element("span", {}, "Blind"));
-    this.blind.title = "Hide the model’s answer, the label and others’ reviews until you have saved";
+    this.blind.title = "Hide the prediction, the label and others’ reviews until you save yours";
     root.className = "reader";
     root.append(this.who, this.blind);
     addEventListener("reader", () => this.#report(), { signal: this.#ending.signal });

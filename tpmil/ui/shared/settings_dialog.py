@@ -26,9 +26,9 @@ def _fast_switch() -> None:
         "Fast", key="fast", on_change=lambda: setattr(queues(), "fast", st.session_state.fast)
     )
     st.caption(
-        "Saves a third of the time or more on most CPUs, and can move a probability by a point or "
-        "two. It checks itself on each slide, and uses full precision where it would differ by "
-        "more. A slide that has a result at full precision keeps it."
+        "Saves a third of the time or more on most CPUs, and can move a probability by a "
+        "percentage point or two. It checks itself on each slide, and uses full precision where it "
+        "would differ by more. A slide that has a result at full precision keeps it."
     )
 
 

@@ -45,7 +45,7 @@ def records() -> list[SlideRecord]:
         names = listed(record.name for record in gone)
         markup.notice(f"No longer in the folder: {names}.", "warning")
     if not listing.records and drawing:
-        markup.empty("Drawing the demo slides", "This takes a few seconds, the first time only.")
+        markup.empty("Preparing the demo slides", "This takes a few seconds, the first time only.")
         with st.container(key="waiting"):
             wait_for(queues().demo, FIRST_SLIDE)
         raise markup.PageEnd
@@ -74,7 +74,7 @@ def not_analysed(records: list[SlideRecord], tasks: tuple[SlideTask, ...]) -> st
     """Names the slides that a view of all cannot show."""
     shown = {task.record.key for task in tasks}
     names = [record.name for record in records if record.key not in shown]
-    return f"Without a result: {listed(names, 3)}." if names else ""
+    return f"Not analysed: {listed(names, 3)}." if names else ""
 
 
 def slide_picker(row: DeltaGenerator, records: list[SlideRecord]) -> SlideRecord:

@@ -46,10 +46,8 @@ def wait_for(
     state = queue.state(job.key)
     if state and not state.active:
         stopped = state.phase == "cancelled"
-        markup.notice(
-            state.text or "This was taken out of the queue.", "note" if stopped else "error"
-        )
-        label = "Go on" if stopped else "Try again"
+        markup.notice(state.text or "This was cancelled.", "note" if stopped else "error")
+        label = "Continue" if stopped else "Try again"
         st.button(label, f"again-{job.key}", on_click=lambda: queue.submit([job], first=True))
         return
     progress(f"progress-{job.key}", url=f"api/jobs/{job.key}", every=every)

@@ -27,7 +27,10 @@ def show() -> None:
         **address.widget("search", "", private=True),
     )
     unread = line.checkbox("Not read yet", **address.widget("unread", False))
-    line.caption(f"You have read {len(answered):,} of {len(records):,}. The others are hidden.")
+    line.caption(
+        f"You have read {len(answered):,} of {len(records):,}. The results of the others are "
+        "hidden."
+    )
 
     def passes(record: SlideRecord) -> bool:
         words = f"{record.name}\n{patient_of(record)}".casefold()

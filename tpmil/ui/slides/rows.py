@@ -32,9 +32,9 @@ STATUSES = {
     "unfamiliar": "Unfamiliar",
     "no_tissue": "No tissue",
     "no_scale": "Needs a scale",
-    "too_coarse": "Too coarse",
+    "too_coarse": "Resolution too low",
     "failed": "Failed",
-    "missing": "File is gone",
+    "missing": "File missing",
 }
 REVIEWS = {
     "none": "Not reviewed",

@@ -166,7 +166,7 @@ def _work_left(queue: JobQueue[QueuedJob]) -> str:
     left = queue.seconds_left(FirstLookJob if looks else AnalyseJob)
     text = f"{len(queue):,} in the queue"
     if looks:
-        text += f" · first pass: {looks:,} to go"
+        text += f" · first looks: {looks:,} to go"
         return text if left is None else f"{text}, about {markup.duration(left)}"
     return text if left is None else f"{text} · about {markup.duration(left)} left"
 

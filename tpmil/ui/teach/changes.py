@@ -30,7 +30,9 @@ _SLIDES, _LISTED, _MOVES, _PATCHES = 24, 6, 3, 3
 def show(lineage: Lineage, unmarked: list[SlideRecord]) -> None:
     model, tasks = session.run().model, _with_results(lineage, unmarked)
     if not tasks:
-        st.caption("None has been analysed yet. Analyse some to see how the map does on them.")
+        st.caption(
+            "None of them has been analysed yet. Analyse some to see how the map does there."
+        )
         return
     job = ChangesJob(tasks, model, named_map(lineage.earlier))
     if not (changes := job.result_now()):
@@ -45,7 +47,7 @@ def show(lineage: Lineage, unmarked: list[SlideRecord]) -> None:
             chosen = changes.after == place
             _examples(job, changes, chosen, f"{title(name)}: {percent(chosen.mean())}", name)
     _slides(changes, job)
-    basis = f"This is from {slides} of {len(unmarked):,}, and up to {SAMPLE} patches of each."
+    basis = f"Based on {slides} of {len(unmarked):,}, with up to {SAMPLE} patches from each."
     st.caption(markup.plain(" ".join([basis, *changes.notes])))
 
 
@@ -72,7 +74,7 @@ def _spread[T](items: list[T], most: int) -> list[T]:
 def _moves(changes: Changes, job: ChangesJob, slides: str) -> None:
     assert job.earlier
     share = percent(changes.changed.mean())
-    text = f"Against {job.earlier.name}, {share} of the tissue of {slides} has another class."
+    text = f"Compared with {job.earlier.name}, {share} of the tissue on {slides} changed class."
     markup.show("teach/summary.html", text=text)
     for (before, after), part in list(changes.moves().items())[:_MOVES]:
         old, new = job.earlier.prototypes[before], job.model.prototypes[after]

@@ -51,7 +51,7 @@ def teach_panel(record: SlideRecord, records: list[SlideRecord]) -> None:
                 icon=":material/download:",
             )
             used = {task.record.key for task in marked}
-            with st.expander("On slides without marks", True, type="compact"):
+            with st.expander("On slides without regions", True, type="compact"):
                 changes.show(lineage, [each for each in records if each.key not in used])
 
 
@@ -68,7 +68,7 @@ def _offer(marked: Marked, record: SlideRecord, lineage: Lineage) -> None:
         usual = lineage.corrects or not lineage.regions
         corrects = st.checkbox(
             markup.plain(f"Start from the map of {base.name}"),
-            help="Otherwise the regions alone make the map, and it has only their classes.",
+            help="Untick this to make a new map from the regions alone, with only their classes.",
             **address.widget("correct", usual),
         )
     names = class_names(marked.values(), base if corrects else None)
@@ -84,9 +84,12 @@ def _offer(marked: Marked, record: SlideRecord, lineage: Lineage) -> None:
     elif base and (corrects or not marked):
         text = "Draw a region where the map is wrong, and give it the right class."
         if base.gives_verdict:
-            text += " The corrected map has no verdict: for that, train again with the regions."
+            text += " To correct the prediction too, train a new model with the regions."
     else:
-        text = "Draw regions of two or more classes, and every patch gets the one it is most like."
+        text = (
+            "Draw regions of two or more classes. The map then gives every patch the class that it "
+            "most resembles."
+        )
     colours = region_colours(list(counts), session.run().model)
     with place:
         markup.show(

@@ -127,8 +127,8 @@ def with_regions(slides: Slides, labelled: Labelled) -> TrainRequest:
     count = counted(sum(each.is_mark for own in marked for each in own), "region")
     learns = bool(marked) and st.checkbox(
         f"Learn from the {count} drawn on {counted(len(marked), 'slide')}",
-        help="Those of one of the classes, or of Other tissue, teach the map. A patient's regions "
-        "are hidden from the model that tests them. Ignore regions always count.",
+        help="Regions of one of the classes, or of Other tissue, improve the map. They are hidden "
+        "from the model that is tested on their patient. Ignore regions always apply.",
         **address.widget("marks", True),
     )
     regions = {
@@ -200,7 +200,10 @@ def _sheets(folder: Path) -> tuple[tuple[Path, ...], str | None]:
     found = library().label_columns(paths)
     columns, usual = found.labels, found.usual
     if not columns:
-        raise TPMILError(f"No column of {listed(path.name for path in paths)} can hold classes.")
+        raise TPMILError(
+            f"No column of {listed(path.name for path in paths)} looks like labels. It needs one "
+            f"with 2 to {MOST_CLASSES} different values, such as diagnoses."
+        )
     usual = project.label_column if project.label_column in columns else usual
     kept = address.widget("column", usual, columns, private=True)
     index = 0 if usual else None
@@ -280,7 +283,7 @@ def _classes(counts: dict[str, int], column: str) -> dict[str, str]:
             accept_new_options=True,
         )
     if class_of:
-        st.caption("To merge labels, give them one class. You can also type a name for it.")
+        st.caption("To merge labels, choose the same class for them, or type a new name.")
     return class_of
 
 

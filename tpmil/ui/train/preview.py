@@ -53,7 +53,7 @@ def show(
     request, cost = options[chosen], estimates.get(chosen)
 
     _cohort(preview, measured)
-    st.subheader("What it will take")
+    st.subheader("Time and disk space")
     if cost:
         _cost(cost, request)
     is_ready = bool(cost) or _measuring(job)
@@ -78,7 +78,7 @@ def _patches(slides: Slides, request: TrainRequest, estimates: dict[str, Estimat
     titles = {"sample": f"{CPU_SAMPLE:,} patches a slide", "whole": "Whole slides"}
     captions = {
         "sample": "Spread evenly over the tissue. A small deposit can be missed.",
-        "whole": "Every patch of tissue. It adds to any earlier sample.",
+        "whole": "Every patch of tissue. Patches that are already encoded are reused.",
     }
     for key, cost in estimates.items():
         captions[key] = f"About {markup.duration(cost.seconds)}. {captions[key]}"
@@ -102,7 +102,7 @@ def _patches(slides: Slides, request: TrainRequest, estimates: dict[str, Estimat
 
 def _cohort(preview: Preview, measured: Measurements | None) -> None:
     roster, design, by_slide = preview.roster, preview.design, NO_PATIENTS in preview.notes
-    st.subheader("What it will learn from")
+    st.subheader("What the model will learn from")
     markup.show(
         "train/cohort.html",
         classes=preview.by_class(),
@@ -112,7 +112,7 @@ def _cohort(preview: Preview, measured: Measurements | None) -> None:
         patients=roster.rows.case_id.nunique(),
         notes=[note for note in preview.notes if note != NO_PATIENTS],
         folds=len(design.splits),
-        dealt="hospitals" if design.sites_held_out else "slides" if by_slide else "patients",
+        unit="hospitals" if design.sites_held_out else "slides" if by_slide else "patients",
     )
     if measured and measured.unusable:
         status.failures(measured.unusable, "{} cannot be encoded, and will be left out:")
@@ -137,7 +137,7 @@ def _cost(cost: Estimate, request: TrainRequest) -> None:
     if cost.missing_bytes:
         smaller = ", or take a sample of each slide" * bool(request.slides and not request.sample)
         markup.notice(
-            f"The disk will not hold it: {library().workspace} needs about "
+            f"There is not enough disk space: {library().workspace} needs about "
             f"{amount(cost.missing_bytes)} more. Free some space{smaller}.",
             "error",
         )
@@ -165,7 +165,7 @@ def _measuring(job: MeasureJob) -> bool:
     # A foundation model is gigabytes, which choosing it from a list must not download.
     if not (is_at_hand or queue.state(job.key)):
         markup.notice(encoder_note(replace(DEFAULT_RECIPE, encoder=job.encoder)))
-        if not st.button("Get the encoder, and time it", icon=":material/download:"):
+        if not st.button("Download the encoder", icon=":material/download:"):
             return False
     waiting.start(queue, job)
     waiting.wait_for(queue, job)
@@ -178,7 +178,7 @@ def _start(request: TrainRequest, name: str, cost: Estimate | None, is_ready: bo
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", key="start"):
         kept = address.widget("name", "", private=True)
         st.text_input("Name of the model", placeholder=name, disabled=bool(earlier), **kept)
-        title, icon = ("Show it", "visibility") if earlier else ("Train", "play_arrow")
+        title, icon = ("Show that model", "visibility") if earlier else ("Train", "play_arrow")
         pressed = st.button(
             title,
             "train",
@@ -187,7 +187,7 @@ def _start(request: TrainRequest, name: str, cost: Estimate | None, is_ready: bo
             disabled=not (is_ready or earlier),
         )
     if earlier:
-        markup.notice(f"“{earlier.name}” was started with these very slides, labels and settings.")
+        markup.notice(f"“{earlier.name}” was started with the same slides, labels and settings.")
     if pressed:
         status.choose(trainings().start(request, cost.training_seconds if cost else None))
         address.put("name", None)

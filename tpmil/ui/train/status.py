@@ -96,7 +96,8 @@ def commands(request: TrainRequest) -> None:
     with st.expander("The same in a terminal"):
         st.code("\n\n".join(request.commands), None, wrap_lines=True)
         st.caption(
-            "They go on with whatever is unfinished. With another `--out`, `train` starts anew."
+            "These commands resume any unfinished work. With another `--out`, `train` starts "
+            "afresh."
             + " `extract` also encodes the slides that are left out, which changes no model."
             * bool(request.slides)
         )
@@ -113,8 +114,8 @@ def _unfinished(training: Training, state: JobState) -> None:
                 cancel = partial(trainings().cancel, training)
                 st.button("Cancel", "cancel-training", icon=":material/stop:", on_click=cancel)
         st.caption(
-            "You can read slides meanwhile, or close this tab. If the app is closed, it goes on at "
-            "the next start."
+            "You can read slides meanwhile, or close this tab. If the app is closed, training "
+            "resumes when it is next started."
         )
         return
     if state.phase == "failed":
@@ -151,7 +152,7 @@ def _curves(training: Training) -> None:
             markup.empty("No learning curves yet", "They are drawn here once training has begun.")
         return
     plots = {
-        "val_accuracy": ("Slides called right", "Validation accuracy"),
+        "val_accuracy": ("Slides classified correctly", "Validation accuracy"),
         "val_loss": ("Error (lower is better)", "Validation loss"),
     }
     for place, (column, (title, axis)) in zip(st.columns(2), plots.items(), strict=True):
@@ -160,8 +161,9 @@ def _curves(training: Training) -> None:
             figure = fold_figure(curves, column, axis).update_layout(height=300)
             st.plotly_chart(figure, theme=None, config={"displayModeBar": False}, key=column)
     st.caption(
-        "Each line is a model that learns from most of the patients, and is checked on some others "
-        "after each pass. A last one then learns from them all."
+        "Each line is one cross-validation fold: a model that learns from most of the patients, "
+        "and is checked on others after each pass. The final model then learns from all the "
+        "patients."
     )
 
 

@@ -50,12 +50,12 @@ export function patchCard(map, i, cell) {
   return [
     element("img", { src: `${map.url}/patches/${i}.jpg`, alt: "The chosen patch" }),
     ...(cell
-      ? [element("h4", {}, "This cell"), ...cell, element("h4", {}, "The whole patch")]
+      ? [element("h4", {}, "This square"), ...cell, element("h4", {}, "The whole patch")]
       : []),
     ...(map.attention ? [fact("Attention", element("b", {}, times(map.attention[i])))] : []),
     ...(count ? [element("h4", {}, `Distance to each ${kind}`)] : []),
     ...(count > MOST_ROWS ? closest.map((p) => distances[p]) : distances),
-    ...(map.final ? [] : [small("Provisional: these may be a neighbour's values.")]),
+    ...(map.final ? [] : [small("Provisional: these values may be from a neighbouring patch.")]),
   ];
 }
 

@@ -31,7 +31,7 @@ def panel(record: SlideRecord, records: list[SlideRecord]) -> None:
     template = markup.macros("viewer/case.html")
     head = template.head(patient_of(record), len(own))
     if len(own) > _MOST_SLIDES:
-        st.html(head + template.notes(["That is too many to combine. Check the sheet’s patients."]))
+        st.html(head + template.notes(["That is too many to combine. Check the patient column."]))
         return
     tasks, model = session.tasks(own), session.run().model
     outcomes = [task.outcome() for task in tasks]
@@ -52,7 +52,7 @@ def panel(record: SlideRecord, records: list[SlideRecord]) -> None:
     if not model.gives_verdict:
         return
     if hidden := sum(map(blind.is_hidden, tasks)):
-        text = f"Their combined result is hidden until you have read all. {hidden} to go."
+        text = f"The combined result is hidden until you have read all of them ({hidden} to go)."
         st.html(template.notes([text]))
         return
     result = case_result(outcomes, model)
@@ -96,7 +96,7 @@ def _notes(result: CaseResult | None, outcomes: list[Outcome | None], model: Mod
         notes.append(f"Not analysed yet: {counted(due, 'slide')}, which may change the answer.")
     finished = [outcome for outcome in outcomes if outcome]
     if without := sum(not outcome.prediction for outcome in finished):
-        notes.append(f"Left out for want of a verdict: {counted(without, 'slide')}.")
+        notes.append(f"Left out: {counted(without, 'slide')} with no prediction.")
     if partly := sum(outcome.status in ("partial", "sample") for outcome in finished):
         notes.append(f"Analysed only in part: {counted(partly, 'slide')}.")
     return list(filter(None, notes))

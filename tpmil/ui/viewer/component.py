@@ -43,7 +43,7 @@ def slide_viewer(
         if task.model.is_unchecked:
             verdict += f" · {UNCHECKED_BRIEFLY}"
     elif analysis and not analysis.gives_verdict:
-        verdict = f"{METHOD_TITLES[analysis.method]}, with no verdict"
+        verdict = f"{METHOD_TITLES[analysis.method]}, with no prediction"
     elif blind.is_hidden(task):
         verdict = "Reading blind"
     data: dict[str, Any] = {

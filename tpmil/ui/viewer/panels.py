@@ -93,7 +93,7 @@ def _is_demo_elsewhere(task: SlideTask) -> bool:
 def _cause(task: SlideTask) -> str:
     if _is_demo_elsewhere(task):
         return wording.DEMO_ELSEWHERE
-    return "Another organ, stain or scanner can be the cause. The maps still show where it looked."
+    return "Another organ, stain or scanner can be the cause. You can still view the maps."
 
 
 def waiting(job: QueuedJob, task: SlideTask, slide: Slide | None) -> None:
