@@ -87,7 +87,7 @@ def test_the_real_cohort_reads_alike_by_slide_and_by_patient(read, real_data):
         ((SLIDES, SLIDES), "both have a row for each slide"),
         ((CLINICAL, CLINICAL), "both have a row for each patient"),
         ((SLIDES, CLINICAL, CLINICAL), "Labels are one sheet"),
-        ((SLIDES, "PATIENT,age\np1,3\n"), "label column from: PATIENT, FILENAME, age"),
+        ((SLIDES, "PATIENT,age\np1,3\n"), "are PATIENT, FILENAME, age. .* --label-column"),
         ((SLIDES, CLINICAL + "p1,no,North\n"), r"p1 in rows 2 \(yes\) and 4 \(no\)"),
         ((SLIDES, "PATIENT,isMSIH\nq,yes\n"), r"none of its patients \(p1, 007\) is in table1"),
         (("FILENAME\na.h5\n", CLINICAL), "it names none"),
@@ -148,7 +148,7 @@ def test_a_site_comes_from_its_column_the_patient_or_else_the_barcode(read):
     assert sheet.sites == sheet.groups == dict.fromkeys("abc", "North")
     assert read(text, group_by="scanner").groups == {"a": "1", "b": "2", "c": "1"}
     assert read(f"slide_id,label\n{TUMOUR},X\nb,Y\n", group_by="site").groups == {TUMOUR: "05"}
-    with pytest.raises(TPMILError, match=r"no column “stain”\. Choose the --group-by column"):
+    with pytest.raises(TPMILError, match=r"no column “stain”\. The columns .* --group-by"):
         read(text, group_by="stain")
     with pytest.raises(TPMILError, match="rows of a disagree in “scanner”"):
         read(text + "a,p,X,North,2\n", group_by="scanner")
@@ -157,7 +157,29 @@ def test_a_site_comes_from_its_column_the_patient_or_else_the_barcode(read):
 def test_a_column_of_hospitals_outranks_an_anatomical_site(tmp_path):
     (path := tmp_path / "labels.csv").write_text("slide,label,site,hospital\na,A,lung,North\n")
     assert read_sheet(path).sites == {"a": "North"}
-    assert read_sheet(path, group_by="site").sites == {"a": "lung"}
+    assert read_sheet(path, group_by="site").groups == {"a": "North"}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "are_hospitals"),
+    [
+        ("Left lung", "Lymph node, station 7", False),
+        ("caecum", "NA", False),
+        ("Liverpool", "Bonn", True),
+        ("Breast Unit North", "Heart and Lung Institute", True),
+        ("5", "22", True),
+    ],
+)
+def test_a_lone_site_column_of_organs_is_not_taken_for_hospitals(read, one, other, are_hospitals):
+    sheet = read(f'slide,label,Site\n{TUMOUR},A,"{one}"\nb,B,"{other}"\n', group_by="site")
+    expected = {TUMOUR: one, "b": other} if are_hospitals else {TUMOUR: "05"}
+    assert sheet.sites == sheet.groups == expected
+
+
+@pytest.mark.parametrize("name", ["MRN", "Patient no.", "Patient number", "Case number"])
+def test_a_laboratorys_names_for_the_patient_are_known_and_a_pseudonym_is_preferred(read, name):
+    assert read(f"slide,label,{name}\na,A,007\nb,A,007\n").patients == {"a": "007", "b": "007"}
+    assert read(f"slide,label,{name},Patient ID\na,A,007,p\n").patients == {"a": "p"}
 
 
 def test_the_columns_that_could_hold_classes_are_offered_with_the_usual_one(tmp_path):

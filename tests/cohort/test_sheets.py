@@ -187,7 +187,7 @@ def test_normal_tissue_is_not_passed_off_as_its_patients_tumour(read):
     [
         ("slide_id,label\na,X\nb,X\na,Y\n", r"a in rows 2 \(a, X\) and 4 \(a, Y\)"),
         ("slide_id,case_id,label\na,p,X\na,q,X\n", "repeated slides disagree"),
-        ("slide_id,grade\na,1\n", "Choose the label column from: slide_id, grade"),
+        ("slide_id,grade\na,1\n", "The columns are slide_id, grade"),
         ("slide_id,label,Label\na,X,Y\n", "label, Label disagree"),
         ("name,label\na,X\n", "no header row with a slide_id column"),
         ("slide_id,label\na,Lung, left\n", "Row 2 of labels.csv has more cells"),

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from tpmil.cohort.label_tables import SITE
 from tpmil.cohort.splits import FOLDS, VALIDATION_SHARE, Split, check_splits, with_validation
+from tpmil.cohort.spreadsheet import column_key
 from tpmil.errors import TPMILError
 from tpmil.phrases import counted, listed
 
@@ -20,9 +22,11 @@ def with_groups(rows: pd.DataFrame, groups: dict[str, str], name: str) -> pd.Dat
     """The cohort's rows with their `group`. `name` is the column that it came from."""
     rows = rows.assign(group=rows.slide_id.map(groups))
     if len(unknown := rows.slide_id[rows.group.isna()]):
+        missing = "hospital" if column_key(name) == SITE else name
         raise TPMILError(
-            f"Holding out by “{name}” needs every slide's, and the sheet gives none for "
-            f"{counted(len(unknown), 'slide')}: {listed(unknown)}. Fill in a column of that name."
+            f"To hold out by “{name}”, the sheet must give every slide's {missing}. It gives none "
+            f"for {counted(len(unknown), 'slide')}: {listed(unknown)}. Fill in the empty cells, or "
+            f"add a column “{missing}”."
         )
     return rows
 

@@ -1,5 +1,6 @@
 """The columns that matter in a table of slides or of patients, by their usual names."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,12 +20,21 @@ SITE = "site"
 SLIDE_COLUMNS = "slideid", "filename", "slide", "slidename", "imageid", "wsi"
 _CASE_COLUMNS = (
     *("caseid", "patientid", "patient", "case", "casesubmitterid", "subjectid"),
-    *("casessubmitterid", "bcrpatientbarcode"),
+    *("casessubmitterid", "bcrpatientbarcode", "patientno", "patientnumber", "participantid"),
+    # These identify a patient outside the study, so a pseudonym above is taken in preference.
+    *("mrn", "medicalrecordnumber", "caseno", "casenumber"),
 )
 _LABEL_COLUMNS = "label", "class", "diagnosis", "subtype"
 _SAMPLE_COLUMNS = "sampletype", "tissuetype"
 # Beside a column of hospitals, one called "site" is likely to be the anatomical site.
 _SITE_COLUMNS = "hospital", "centre", "center", "institution", "tissuesourcesite", "siteid", SITE
+_ANATOMY = re.compile(
+    r"\b(left|right|upper|lower|lobe|primary|metasta\w+|lymph|nodes?|brain|head|neck|oral|tongue|"
+    r"thyroid|lung|bronchus|breast|o?esophagus|stomach|colon|ca?ecum|sigmoid|rectum|liver|pancreas|"
+    r"kidney|bladder|prostate|ovary|uterus|cervix|skin|bone|trunk|arm|leg)\b",
+    re.IGNORECASE,
+)
+_INSTITUTION = re.compile(r"hospital|clinic|cent(re|er)|institut|universit|\bunit\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -65,11 +75,9 @@ def read_label_tables(
             f"{names} both have a row for each {'slide' if by_slide[0] else 'patient'}. Of two "
             "tables, one has the patients and their labels, and the other each slide's patient."
         )
-    _require(
-        tables, label_keys, f"{names}: there is no column “{label_column or 'label'}”.", "label"
-    )
+    _require(tables, label_keys, names, label_column or "label", "--label-column")
     if group_by and column_key(group_by) != SITE:
-        _require(tables, (column_key(group_by),), f"{names}: there is no column “{group_by}”.")
+        _require(tables, (column_key(group_by),), names, group_by, "--group-by")
     found: dict[bool, LabelTable] = {}
     site = _site_key(tables, group_by)
     # The slides first, since their patients say which of the other's columns has the same IDs.
@@ -93,7 +101,7 @@ def label_columns(paths: Sequence[Path]) -> Columns:
             ):
                 names.append(name)
     usual = (name for key in _LABEL_COLUMNS for name in names if column_key(name) == key)
-    return Columns(list(dict.fromkeys(names)), next(usual, None), _site_key(tables, None))
+    return Columns(list(dict.fromkeys(names)), next(usual, None), _site_key(tables, None) or SITE)
 
 
 def column(table: pd.DataFrame, keys: tuple[str, ...]) -> pd.Series:
@@ -147,15 +155,29 @@ def _read(path: Path, label_keys: tuple[str, ...]) -> pd.DataFrame:
     return read_cells(path, rank, "a slide_id column or a patient column")
 
 
-def _site_key(tables: list[pd.DataFrame], group_by: str | None) -> str:
+def _site_key(tables: list[pd.DataFrame], group_by: str | None) -> str | None:
     """One column for both tables, or one table's hospitals would mix with the other's organs."""
     held_out = column_key(group_by or "")
-    keys = (held_out, *_SITE_COLUMNS) if held_out in _SITE_COLUMNS else _SITE_COLUMNS
-    return next((key for key in keys if any(_has(table, (key,)) for table in tables)), SITE)
+    keys = sorted(_SITE_COLUMNS, key=lambda key: key != held_out)
+    if any(_names_organs(table) for table in tables):
+        keys.remove(SITE)
+    return next((key for key in keys if any(_has(table, (key,)) for table in tables)), None)
+
+
+def _names_organs(table: pd.DataFrame) -> bool:
+    """To a pathologist, a column called "site" says where in the body the tissue is from."""
+    cells = table.loc[:, [column_key(name) == SITE for name in table.columns]]
+    sites = {site for site in cells.to_numpy().ravel() if not is_missing(site)}
+    organs = [site for site in sites if _ANATOMY.search(site) and not _INSTITUTION.search(site)]
+    return len(organs) > len(sites) / 2
 
 
 def _rows(
-    table: pd.DataFrame, cases: pd.Series, label_column: str | None, group_by: str | None, site: str
+    table: pd.DataFrame,
+    cases: pd.Series,
+    label_column: str | None,
+    group_by: str | None,
+    site: str | None,
 ) -> pd.DataFrame:
     def named(name: str) -> pd.Series:
         is_exact = list(table.columns).count(name) == 1
@@ -169,7 +191,7 @@ def _rows(
         "case_id": cases,
         "label": named(label_column) if label_column else column(table, _LABEL_COLUMNS),
         "sample": column(table, _SAMPLE_COLUMNS),
-        "site": known(column(table, (site,))),
+        "site": known(column(table, (site,))) if site else "",
         "group": known(named(group_by)) if group_by else "",
     }
     frame = pd.DataFrame(rows, dtype=str)
@@ -196,8 +218,11 @@ def _has(table: pd.DataFrame, keys: tuple[str, ...]) -> bool:
 
 
 def _require(
-    tables: list[pd.DataFrame], keys: tuple[str, ...], problem: str, kind: str = "--group-by"
+    tables: list[pd.DataFrame], keys: tuple[str, ...], files: str, wanted: str, option: str
 ) -> None:
     if not any(_has(table, keys) for table in tables):
         names = dict.fromkeys(name for table in tables for name in table.columns if name)
-        raise TPMILError(f"{problem} Choose the {kind} column from: {listed(names, 12)}.")
+        raise TPMILError(
+            f"{files}: there is no column “{wanted}”. The columns are {listed(names, 12)}.",
+            f"Name one of them with {option}.",
+        )
