@@ -143,11 +143,21 @@ def test_other_options_override_and_the_folds_stay_until_others_are_asked_for(co
 
 def test_other_classes_keep_the_folds_only_if_they_add_no_slide(cohort, tmp_path):
     before = read_table(cohort / "run/predictions.csv").set_index("slide_id").fold
-    fewer = like(cohort / "run", tmp_path / "a", classes="A,B", normal_class="")
+    fewer = like(cohort / "run", tmp_path / "a", classes="A,B")
     after = read_table(fewer / "predictions.csv").set_index("slide_id").fold
     assert len(after) == 13 and after.equals(before[after.index])
     notes = " ".join(settings(like(cohort / "run", tmp_path / "b", classes="C,normal"))["notes"])
     assert "7 slides more (C0" in notes and "do not fit this cohort" in notes
+
+
+def test_another_label_column_inherits_neither_the_classes_nor_the_normal_class(cohort, tmp_path):
+    clinical = pd.read_excel(cohort / "clinical.xlsx")
+    clinical.assign(grade=clinical.scanner % 2).to_csv(tmp_path / "grades.csv")
+    tables = [tmp_path / "grades.csv", cohort / "slides.csv"]
+    run = settings(like(cohort / "run", tmp_path / "a", labels=tables, label_column="grade"))
+    assert (run["classes"], run["normal_class"]) == (["0", "1"], None)
+    with pytest.raises(TPMILError, match="normal class “normal” is none of"):
+        like(cohort / "run", tmp_path / "b", classes="A,B", normal_class="normal")
 
 
 def test_features_that_have_changed_are_not_passed_off_as_a_repeat(tmp_path):

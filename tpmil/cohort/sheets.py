@@ -56,6 +56,10 @@ class Sheet:
     left_out: dict[str, str] = field(default_factory=dict)
     labels: dict[str, list[str]] = field(default_factory=dict)
 
+    @property
+    def classes(self) -> set[str]:
+        return set(self.rows.label)
+
     def matched_to(self, slide_ids: Iterable[str]) -> "Sheet":
         """The sheet with its IDs spelt like these, wherever only one of them can be meant."""
         own = list(dict.fromkeys([*self.rows.slide_id, *self.patients, *self.left_out]))
@@ -85,6 +89,10 @@ class PatientSheet(Sheet):
 
     table: LabelTable
     joined_to: Callable[[LabelTable], Sheet]
+
+    @property
+    def classes(self) -> set[str]:
+        return set(self.labels or self.table.rows.label) - {""}
 
     def matched_to(self, slide_ids: Iterable[str]) -> Sheet:
         names = list(slide_ids)
@@ -134,9 +142,8 @@ def read_sheet(
     if slides:
         return finish(slides)
     assert patients
-    return PatientSheet(
-        pd.DataFrame(columns=_COLUMNS, dtype=str), {}, table=patients, joined_to=finish
-    )
+    no_rows = pd.DataFrame(columns=_COLUMNS, dtype=str)
+    return PatientSheet(no_rows, {}, labels=chosen, table=patients, joined_to=finish)
 
 
 def read_columns(path: Path) -> pd.DataFrame:

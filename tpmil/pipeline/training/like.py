@@ -15,7 +15,7 @@ from tpmil.cohort.spreadsheet import column_key
 from tpmil.errors import TPMILError
 from tpmil.features.recipe import Recipe
 from tpmil.model.run import ROLES, SETTINGS, model_path, read_settings
-from tpmil.names import barcode_site
+from tpmil.names import barcode_site, name_key
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.training.options import TrainOptions, tidied
 from tpmil.pipeline.training.regions import ANNOTATIONS
@@ -69,6 +69,9 @@ class EarlierRun:
             void.add("region_classes")
         if "features" in self.given:
             void.update(_OF_RECIPE)
+        column = options.get("label_column")
+        if self.given.get("label_column", column) != column:
+            void.add("classes")
         if "folds" in self.given or self._regroups:
             void.add("splits")
         known = {field.name for field in fields(TrainOptions)} - void
@@ -113,6 +116,13 @@ class EarlierRun:
             },
             labels=self.settings.get("labels", {}),
         )
+
+    def normal_class(self, options: TrainOptions, sheet: Sheet) -> str | None:
+        """Its own is not handed on to labels or classes that lack it."""
+        classes = set(map(name_key, sheet.classes))
+        if "normal_class" in self.given or name_key(options.normal_class or "") in classes:
+            return options.normal_class
+        return None
 
     def matched(self, cohort: Cohort) -> Cohort:
         """The cohort with the run's recipe if it is the run's, and else with how it differs."""

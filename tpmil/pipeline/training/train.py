@@ -80,6 +80,8 @@ def train(
     if not sheet:
         sheet = read_sheet(options.labels, options.label_column, options.classes, options.group_by)
         sources += options.labels
+    if earlier:
+        options = replace(options, normal_class=earlier.normal_class(options, sheet))
     with (
         progress_bar(progress, logged_stage="Training") as report,
         output_folder(folder),
