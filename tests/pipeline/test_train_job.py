@@ -19,8 +19,9 @@ from tpmil.features.recipe import DEFAULT_ENCODER
 from tpmil.jobs.job import attempt
 from tpmil.model.run import read_settings
 from tpmil.pipeline.slide.encoding import EncoderOptions
-from tpmil.pipeline.training.estimate import MeasureJob, Measurements, estimate
+from tpmil.pipeline.training.estimate import estimate
 from tpmil.pipeline.training.job import TrainJob, damaged_slides, failed_slides
+from tpmil.pipeline.training.measure import MeasureJob, Measurements
 from tpmil.pipeline.training.preview import preview_run
 from tpmil.pipeline.training.request import (
     REQUEST,

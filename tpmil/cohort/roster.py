@@ -33,12 +33,16 @@ def match_slides(
     folder: Path,
     normal_class: str | None = None,
     kind: str = "feature file",
+    unusable: Collection[str] = (),
 ) -> Roster:
-    """Match a sheet to the IDs of a folder's files, which messages call by their `kind`."""
+    """Match a sheet to the IDs of a folder's files, which messages call by their `kind`.
+
+    The `unusable` files are left out without a note, since the caller knows why.
+    """
     if not names:
         raise TPMILError(f"There are no {kind}s in {folder}.")
     sheet = sheet.matched_to(names)
-    rows = sheet.rows
+    rows = sheet.rows[~sheet.rows.slide_id.isin(unusable)]
     if rows.empty:
         raise TPMILError(
             " ".join(["No row of the sheet has both a slide and a label.", *sheet.notes])
@@ -49,12 +53,12 @@ def match_slides(
             f"No slide of the sheet ({listed(rows.slide_id, 2)}) has a {kind} in {folder}, "
             f"which holds {listed(names, 2)}."
         )
-    in_sheet = {*rows.slide_id, *sheet.left_out}  # The sheet's own notes account for the second.
+    explained = {*rows.slide_id, *sheet.left_out, *unusable}
     notes = [
         f"Left out {counted(len(slides), noun)} {reason}: {listed(slides)}."
         for slides, noun, reason in (
             (rows.slide_id[~found], "labelled slide", f"with no {kind}"),
-            (sorted(set(names) - in_sheet), kind, "that the sheet does not list"),
+            (sorted(set(names) - explained), kind, "that the sheet does not list"),
         )
         if len(slides)
     ]

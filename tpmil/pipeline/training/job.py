@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from collections.abc import Collection
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,21 +60,22 @@ class TrainJob:
 
         On a GPU several slides are under way at once, so after a crash each of those goes alone.
         """
-        request, suspects, crashes = self.request, 0, Counter[int]()
-        done = {name: "" for name, problem in _problems(request.out).items() if not problem}
-        failed_before = failed_slides(request.out)
-        write_json(done, request.out / _SLIDES)  # Those that failed are tried again.
-        while due := _due(request):
-            job = _EncodeJob(request, due[:1] if suspects else due)
+        request, before = self.request, _problems(self.request.out)
+        encoded = {name: problem for name, problem in before.items() if not problem}
+        write_json(encoded, request.out / _SLIDES)  # Those that failed are tried again.
+        suspects, crashes = 0, Counter[int]()
+        while due := _due(request, tried := _problems(request.out)):
+            job = _EncodeJob(request, due[:1] if suspects else due, len(tried))
             try:
                 with closing(Worker()) as worker:
                     outcome = worker.run(job, progress, Event())
             except TPMILError as crash:
                 if suspects:
-                    encoded = len(_problems(request.out)) - len(failed_slides(request.out))
-                    # One that failed before does not count, or three such would stop every try.
-                    crashes[encoded] += slide_id(due[0]) not in failed_before
-                    if crashes[encoded] == _MOST_CRASHES:
+                    # Crashes are in a row if no slide was encoded between them. A slide that
+                    # failed before does not count, or three such would stop every try.
+                    successes = list(tried.values()).count("")
+                    crashes[successes] += not before.get(slide_id(due[0]))
+                    if crashes[successes] == _MOST_CRASHES:
                         raise
                     _record(request, due[0], crash.message)
                 suspects = 0 if suspects else AT_ONCE
@@ -102,12 +104,14 @@ def feature_file(request: TrainRequest, slide: Path) -> Path:
 
 @dataclass(frozen=True)
 class _EncodeJob:
+    """Encodes these `slides` of a request, after a number of others have been `tried`."""
+
     request: TrainRequest
     slides: list[Path]
+    tried: int
 
     def run(self, progress: ProgressCallback) -> None:
         request, total = self.request, len(self.request.slides)
-        tried = len(_problems(request.out))
         for slide in self.slides:
             with suppress(FileNotFoundError):
                 _set_aside(request, slide).rename(feature_file(request, slide))
@@ -117,7 +121,7 @@ class _EncodeJob:
             # The time left is judged within a stage, so what goes at another pace has its own.
             if step.done:
                 stage = CHECKING if step.done < stored else ENCODING
-                progress(Progress(stage, tried + step.done, total))
+                progress(Progress(stage, self.tried + step.done, total))
             elif not step.message:
                 progress(Progress("Starting"))
 
@@ -138,9 +142,8 @@ class _EncodeJob:
         _record(request, record.source, "" if outcome.patches else outcome.message)
 
 
-def _due(request: TrainRequest) -> list[Path]:
+def _due(request: TrainRequest, tried: Collection[str]) -> list[Path]:
     """The slides that have not been tried, with those that have a feature file first."""
-    tried = _problems(request.out)
     due = [slide for slide in request.slides if slide_id(slide) not in tried]
     return sorted(due, key=lambda slide: not feature_file(request, slide).exists())
 

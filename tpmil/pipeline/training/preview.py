@@ -1,7 +1,7 @@
 """What can be said of a run from its labels alone. `train` and the Train page both ask here."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -61,16 +61,10 @@ def preview_run(
     unusable: Collection[str] = (),
 ) -> Preview:
     """What `train` will find once each of a folder's slides, bar the `unusable`, has features."""
-    sheet = sheet.matched_to(names)
-    sheet = replace(
-        sheet,
-        rows=sheet.rows[~sheet.rows.slide_id.isin(unusable)],
-        left_out=sheet.left_out | dict.fromkeys(unusable, "no_features"),
+    roster = match_slides(sheet, names, folder, options.normal_class, kind, unusable)
+    return Preview(
+        roster, design_run(roster.rows, roster.sheet.sites, roster.sheet.groups, options)
     )
-    # Matched once more, which changes nothing, and must not repeat its notes.
-    roster = match_slides(sheet, names, folder, options.normal_class, kind)
-    roster = replace(roster, notes=tuple(dict.fromkeys(roster.notes)))
-    return Preview(roster, design_run(roster.rows, sheet.sites, sheet.groups, options))
 
 
 def design_run(

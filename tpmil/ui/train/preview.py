@@ -13,7 +13,8 @@ from tpmil.features.devices import describe
 from tpmil.features.download import on_disk
 from tpmil.features.recipe import DEFAULT_ENCODER, DEFAULT_RECIPE, Recipe
 from tpmil.phrases import amount, counted
-from tpmil.pipeline.training.estimate import Estimate, MeasureJob, Measurements, estimate, occasion
+from tpmil.pipeline.training.estimate import Estimate, estimate
+from tpmil.pipeline.training.measure import MeasureJob, Measurements, occasion
 from tpmil.pipeline.training.preview import Preview, cautions
 from tpmil.pipeline.training.request import CPU_SAMPLE, TrainRequest, default_sample
 from tpmil.render.colours import class_colours
