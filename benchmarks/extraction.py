@@ -19,7 +19,7 @@ from benchmarks import contenders
 from benchmarks.measuring import measure
 from tpmil.demo.cohort import draw_slide
 from tpmil.features.devices import choose_device, core_count, describe
-from tpmil.slides.grid import cut_grid
+from tpmil.slides.grid import find_patches
 from tpmil.slides.slide import open_slide
 
 
@@ -30,7 +30,7 @@ def one_round(pythons, side, *settings):
             path = Path(folder, f"{stem}.tiff")
             draw_slide(path, "Adenocarcinoma", secrets.randbelow(10**6), size=(size, size))
             with open_slide(path) as slide:
-                np.save(path.with_suffix(".npy"), cut_grid(slide, 0.5, 256).coords)
+                np.save(path.with_suffix(".npy"), find_patches(slide, 0.5, 256).grid.coords)
         for name, python in pythons.items():
             memory = measure(python, contenders.__file__, name, path, *settings).gigabytes
             features, (seconds, cpu) = np.load(path.with_name(f"{name}.npz")).values()

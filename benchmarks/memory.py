@@ -20,10 +20,10 @@ from benchmarks.measuring import peak_memory
 from tests.browsing import App, chromium, go_to, new_page, wait_until
 from tests.drawing import write_slide
 from tests.tasks import task_for
+from tpmil.features.patches import patches_of
 from tpmil.files import demo_model_path
 from tpmil.pipeline.slide.encoding import encode_slide, feature_store
 from tpmil.progress import ignore_progress
-from tpmil.slides.grid import find_patches
 
 PATCHES = 50_000
 
@@ -33,8 +33,8 @@ def store_all_but(left, path):
     task = task_for(path)
     with task.open() as slide:
         where = slide, task.model.recipe, task.options, (), ignore_progress
-        bag, recipe = encode_slide(*where, sample=16, cached=False), task.model.recipe
-        grid = find_patches(slide, recipe.mpp, recipe.patch_size, False, recipe.magnification).grid
+        bag = encode_slide(*where, sample=16, cached=False)
+        grid = patches_of(slide, task.model.recipe).grid
         done = grid[grid.sample(len(grid) - left)]
         features = bag.features[np.arange(len(done)) % len(bag)]
         feature_store(*where).save(replace(bag, features=features, grid=done))

@@ -136,11 +136,11 @@ def first_looks(model, pool, seed):
     score = scorer(model, pool)
     for kind in "mixed", "own look":
         for _, rows in bags_of(pool, (seed, 4), kind, tumour=(0.02, 0.8), bags=TESTED):
-            answer = first_look.judge(score(rows[: first_look.PATCHES]), model).answer
+            answer = first_look.judge_sample(score(rows[: first_look.PATCHES]), model).answer
             equal = float(answer == score(rows).likeliest) if answer else None
             yield {"bags": kind, "shown": bool(answer), "equal": equal}
     for _, rows in bags_of(pool, (seed, 5), labels=["normal"]):
-        answer = first_look.judge(score(rows[: first_look.PATCHES]), model).answer
+        answer = first_look.judge_sample(score(rows[: first_look.PATCHES]), model).answer
         yield {"bags": "no tumour", "shown": bool(answer)}
 
 

@@ -19,7 +19,7 @@ from tpmil.analysis.scoring import analyse_bag
 from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
 from tpmil.model.model import NEGATIVE
-from tpmil.pipeline.teach import class_names, gather_examples
+from tpmil.training.examples import class_names, gather_examples
 from tpmil.training.methods import METHODS
 from tpmil.training.parallel import one_thread
 from tpmil.training.teaching import taught_model

@@ -25,7 +25,7 @@ from tpmil.features.recipe import Recipe
 from tpmil.model.checkpoint import read_checkpoint
 from tpmil.model.clam import import_clam
 from tpmil.slides.finding import find_slides
-from tpmil.slides.grid import cut_grid
+from tpmil.slides.grid import find_patches
 from tpmil.slides.slide import open_slide
 
 if sys.platform != "linux":
@@ -119,7 +119,7 @@ def sparse(path, size):
 
 def cut_into_pixels(path):
     with open_slide(path, mpp=8) as slide:
-        cut_grid(slide, 8, 1)
+        find_patches(slide, 8, 1)
 
 
 def test_past_each_limit_the_refusal_is_clear_and_needs_little_memory_or_time(in_child, tmp_path):

@@ -12,7 +12,7 @@ from tpmil.features.encoder import Encoder
 from tpmil.features.extraction import Extraction
 from tpmil.features.files import read_bag
 from tpmil.model.checkpoint import read_checkpoint
-from tpmil.slides.grid import cut_grid
+from tpmil.slides.grid import find_patches
 from tpmil.slides.slide import open_slide
 
 FORMATS = Path(__file__).parent / "formats"
@@ -23,7 +23,7 @@ def test_tissue_detection(tmp_path):
     blobs = [(0.14 + 0.24 * n, 0.5, 0.3, colour) for n, colour in enumerate(colours)]
     path = write_slide(tmp_path / "a.tiff", draw((3072, 1024), blobs=blobs), compression="zlib")
     with open_slide(path) as slide:
-        grid = cut_grid(slide, 0.5, 64)
+        grid = find_patches(slide, 0.5, 64).grid
     assert (versions.TISSUE, len(grid), grid.coords.sum()) == (2, 258, 418368)
 
 

@@ -39,7 +39,6 @@ def row_of(attention=None, nearest=None, lean=None):
 def test_hotspots_are_apart_best_first_and_never_below_the_average():
     analysis = row_of([1, 8, 1, 1, 1, 1, 1, 19, 20, 18, 1, 1, 1, 1])
     assert evidence.hotspots(analysis) == [8, 1]
-    assert evidence.hotspots(analysis, 1) == [8]
     assert evidence.hotspots(replace(analysis, grid=None)) == [8, 7, 9, 1]
 
 

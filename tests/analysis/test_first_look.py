@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from tpmil.analysis.first_look import gives_first_looks, judge, means_no_tumour
+from tpmil.analysis.first_look import gives_first_looks, judge_sample, means_no_tumour
 from tpmil.analysis.scoring import analyse_bag
 from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
@@ -31,7 +31,7 @@ def look_at(a, b, model=None, lean=0, **changes):
     features = torch.from_numpy(kinds.repeat([a, b, 500 - a - b], 0))
     model = model or model_of()
     sample = analyse_bag(Bag("s", features, sampled_from=20_000), model)
-    return judge(replace(sample, **changes), model)
+    return judge_sample(replace(sample, **changes), model)
 
 
 def test_a_clear_sample_answers_and_one_that_is_a_close_call_does_not():

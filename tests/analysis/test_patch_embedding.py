@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tpmil.analysis.patch_embedding import PatchSample, embed_samples, even_shares, separation
+from tpmil.analysis.patch_embedding import PatchSample, embed_samples, separation
 from tpmil.analysis.prototype_summary import summarise_prototypes
 from tpmil.analysis.scoring import analyse_bag
 from tpmil.analysis.search import closest
@@ -16,6 +16,7 @@ from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
 from tpmil.model.model import Model
 from tpmil.model.network import Network
+from tpmil.subsets import even_shares
 
 
 @pytest.fixture

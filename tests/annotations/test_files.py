@@ -12,14 +12,16 @@ from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation, class_name
 from tpmil.annotations.files import parse_annotations, read_annotations
 from tpmil.annotations.geojson import collection, feature
 from tpmil.annotations.scan import Scan
-from tpmil.annotations.shapes import outline, tidy
+from tpmil.annotations.shapes import from_rings, tidy
 from tpmil.errors import TPMILError
 
 SCAN = Scan("a", (1001, 603), (2000, 2000), "key")
 SQUARE = {"type": "Polygon", "coordinates": [corners(0, 0, 100, 100)]}
 RINGS = st.lists(st.tuples(*[st.floats(1, 1999)] * 2), min_size=3, max_size=8)
 SHAPES = st.builds(
-    lambda ring, hole: tidy(outline(ring, SCAN.origin) - outline(hole, SCAN.origin)), RINGS, RINGS
+    lambda ring, hole: tidy(from_rings([[ring]], SCAN.origin) - from_rings([[hole]], SCAN.origin)),
+    RINGS,
+    RINGS,
 ).filter(bool)
 NAMES = st.sampled_from(["", "negative", IGNORE, INCLUDE, ":Grade::3"]) | st.text().map(class_name)
 REGIONS = st.builds(

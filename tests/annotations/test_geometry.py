@@ -34,7 +34,7 @@ def test_a_regions_area_and_its_patches_overlaps_are_within_a_percent_of_the_pol
 @example([(1, 0), (0, 1), (0, 0), (0, 0)], (0, 0))
 @given(CORNERS, st.tuples(*[st.integers(0, 10**5)] * 2))
 def test_any_scrawl_becomes_a_valid_shape_that_its_rings_give_back(corners, origin):
-    shape = outline(corners, origin)
+    shape = from_rings([[corners]], origin)
     assume(shape)
     assert shape.is_valid
     assert from_rings(to_rings(shape, origin), origin) == shape

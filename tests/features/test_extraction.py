@@ -10,7 +10,7 @@ from tpmil.features.encoder import Encoder
 from tpmil.features.extraction import Extraction
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.progress import Stopped
-from tpmil.slides.grid import PatchGrid, cut_grid
+from tpmil.slides.grid import PatchGrid, find_patches
 from tpmil.slides.readers.tiff import TiffReader
 from tpmil.slides.slide import open_slide
 
@@ -107,7 +107,10 @@ def test_tiles_that_patches_share_are_decoded_once(tmp_path, monkeypatch):
     monkeypatch.setattr(TiffReader, "_decode", lambda r, *at: decoded.append(at) or decode(r, *at))
     pixels = draw((2048, 3072), blobs=[(0.5, 0.5, 1, PINK)])
     with open_slide(write_slide(tmp_path / "a.tiff", pixels, tile=(240, 240))) as slide:
-        grid, small = cut_grid(slide, 0.5, 256), Encoder(replace(DEFAULT_RECIPE, input_size=32))
+        grid, small = (
+            find_patches(slide, 0.5, 256).grid,
+            Encoder(replace(DEFAULT_RECIPE, input_size=32)),
+        )
         decoded.clear()
         Extraction(slide, small, grid=grid).run()
     assert len(decoded) == len(set(decoded)) > len(grid) == 96

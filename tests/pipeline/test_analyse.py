@@ -24,7 +24,7 @@ from tpmil.pipeline.slide.analyse import AnalyseJob, analyse_slide
 from tpmil.pipeline.slide.encoding import EncoderOptions
 from tpmil.pipeline.slide.provisional_map import provisional_of
 from tpmil.progress import Stopped, ignore_progress
-from tpmil.slides.finding import content_key
+from tpmil.slides.identity import content_key
 from tpmil.slides.slide import Corrections, Slide, open_slide
 from tpmil.store.corrections import save_corrections
 from tpmil.store.keys import fingerprint, key_of

@@ -16,7 +16,7 @@ from tpmil.pipeline.slide.analyse import (
     AnalyseJob,
     FirstLookJob,
     analyse_slide,
-    completion,
+    job_after_first_look,
     worklist_job,
 )
 from tpmil.pipeline.slide.encoding import EncoderOptions
@@ -50,7 +50,9 @@ def test_a_slide_without_an_answer_is_completed_before_one_with(task, model, tmp
     for each in task, other:
         FirstLookJob(each).run(ignore_progress)
     assert first_look_of(other).answer is None
-    assert FirstLookJob(task).rank < completion(other).rank < completion(task).rank
+    assert (
+        FirstLookJob(task).rank < job_after_first_look(other).rank < job_after_first_look(task).rank
+    )
     write_plain_slide(tmp_path / "pink.tiff", PURPLE)
     assert first_look_of(task_for(tmp_path / "pink.tiff", model)) is None
 
@@ -72,7 +74,7 @@ def test_a_slide_that_is_opened_has_its_first_look_on_the_way(model, tmp_path):
 def test_a_small_or_empty_slide_is_just_analysed(model, tmp_path, colour, size, status):
     task = task_for(write_plain_slide(tmp_path / "a.tiff", colour, size), model)
     attempt(FirstLookJob(task), ignore_progress)
-    assert (task.outcome().status, completion(task)) == (status, None)
+    assert (task.outcome().status, job_after_first_look(task)) == (status, None)
 
 
 def test_a_slide_whose_features_are_stored_is_just_analysed(task, model, tmp_path):

@@ -17,7 +17,7 @@ from tpmil.annotations.shapes import outline
 from tpmil.errors import NoTissue
 from tpmil.pipeline.slide.analyse import FirstLookJob
 from tpmil.pipeline.slide.first_look import first_look_of
-from tpmil.pipeline.views.jobs import stored_features
+from tpmil.pipeline.views.features import stored_features
 from tpmil.progress import ignore_progress
 from tpmil.store import results
 from tpmil.store.annotations import add_annotations, delete_annotations
@@ -128,8 +128,8 @@ def test_a_regions_figures_weigh_each_patch_by_its_overlap(slide, model):
     analysis, scorer = analysed(slide, model), task_for(slide, model).model
     angles = np.linspace(0, 2 * np.pi, 200)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
-    speck = Annotation(outline(5 * circle, (64, 64)))
-    astride = Annotation(outline(100 * circle, (320, 128)))
+    speck = Annotation(outline(5 * circle + (64, 64)))
+    astride = Annotation(outline(100 * circle + (320, 128)))
     small = region_figures(speck, [], analysis, scorer, 0.5)
     assert small.area == pytest.approx(np.pi * 0.0025**2, rel=0.01)
     assert small.composition == pytest.approx({"Tumour": 1, "negative": 0})

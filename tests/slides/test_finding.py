@@ -3,14 +3,8 @@ import shutil
 import pytest
 from PIL import Image
 
-from tpmil.slides.finding import (
-    clashes,
-    content_key,
-    find_files,
-    find_slides,
-    slide_id,
-    slide_parts,
-)
+from tpmil.slides.finding import clashes, find_files, find_slides, slide_id, slide_parts
+from tpmil.slides.identity import content_key
 
 
 def touch(folder, *names):

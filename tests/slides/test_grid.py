@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from tests.drawing import PINK, corrupt_tile, draw, write_slide
 from tpmil.errors import NoScale, NoTissue, TPMILError, UnreadableRegion
-from tpmil.slides.grid import PatchGrid, cut_grid
+from tpmil.slides.grid import PatchGrid, find_patches
 from tpmil.slides.slide import open_slide
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
@@ -14,7 +14,7 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=3
 
 def grid_of(path, **scale):
     with open_slide(path, **scale) as slide:
-        return cut_grid(slide, 0.5, 256)
+        return find_patches(slide, 0.5, 256).grid
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def test_40x_and_20x_scans_give_the_same_patches(tmp_path, pixels, difference, d
         tmp_path / "40.tif", draw((3072, 2048), mpp=0.25), mpp=0.25, downsamples=downsamples
     )
     with open_slide(write_slide(tmp_path / "20.tif", pixels)) as at_20, open_slide(fine) as at_40:
-        a, b = cut_grid(at_20, 0.5, 256), cut_grid(at_40, 0.5, 256)
+        a, b = find_patches(at_20, 0.5, 256).grid, find_patches(at_40, 0.5, 256).grid
         assert np.array_equal(a.coords * 2, b.coords)
         assert difference(at_20.read(a.box(1), (256, 256)), at_40.read(b.box(1), (256, 256))) < 2
 
@@ -83,7 +83,7 @@ def test_a_damaged_patch_stays_in_the_grid_so_that_its_loss_is_seen(tmp_path, pi
     path = write_slide(tmp_path / "a.tif", pixels, downsamples=(1,))
     intact = grid_of(path)
     with open_slide(corrupt_tile(path, 256, 256)) as slide:
-        grid = cut_grid(slide, 0.5, 256)
+        grid = find_patches(slide, 0.5, 256).grid
         assert np.array_equal(grid.coords, intact.coords)
         with pytest.raises(UnreadableRegion):
             slide.read(grid.box(grid.coords.tolist().index([256, 256])), (256, 256))

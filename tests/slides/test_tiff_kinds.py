@@ -11,7 +11,7 @@ from PIL import Image
 from tests.drawing import PINK, PURPLE, draw
 from tpmil.errors import TPMILError, UnreadableRegion
 from tpmil.slides.coordinates import Box, to_scan
-from tpmil.slides.grid import cut_grid
+from tpmil.slides.grid import find_patches
 from tpmil.slides.readers.tiff_colour import looks_brightfield
 from tpmil.slides.slide import open_slide
 
@@ -235,7 +235,7 @@ def test_a_sparse_tiff_has_openslides_bounds_and_keeps_its_level_0_coordinates(t
         bounds = (int(recorded[f"openslide.bounds-{n}"]) for n in ("x", "y", "width", "height"))
         assert slide.bounds == Box(*bounds) == Box(256, 256, 744, 256)
         assert np.array_equal(slide.read(Box(256, 256, 256, 256), (256, 256)), tile)
-        corners = to_scan(cut_grid(slide, 0.5, 256).coords, slide.bounds)
+        corners = to_scan(find_patches(slide, 0.5, 256).grid.coords, slide.bounds)
         assert corners.tolist() == [[0, 0], [512, 0]]
 
 

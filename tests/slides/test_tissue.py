@@ -5,7 +5,7 @@ from PIL import Image
 
 from tests.drawing import GLASS, PINK, draw, write_slide
 from tpmil.errors import NoTissue
-from tpmil.slides.grid import cut_grid, find_patches
+from tpmil.slides.grid import find_patches
 from tpmil.slides.slide import open_slide
 from tpmil.slides.tissue import find_tissue
 
@@ -130,7 +130,7 @@ def test_tissue_in_the_colours_of_ink_is_kept_beside_a_stroke(mask_of, stain):
 def test_a_slide_with_only_ink_has_no_tissue(tmp_path, pen, mark):
     path = write_slide(tmp_path / "a.tif", inked(blob(), mark, PENS[pen]), mpp=MPP)
     with open_slide(path) as slide, pytest.raises(NoTissue):
-        cut_grid(slide, MPP, 16)
+        find_patches(slide, MPP, 16)
 
 
 @pytest.mark.parametrize("glass", [(255, 255, 255), GLASS, (226, 218, 228), (238, 234, 220), 0])
@@ -147,7 +147,7 @@ def test_noisy_dusty_glass_of_any_tint_is_empty(mask_of, glass):
 def test_patches_on_real_marks_are_left_out_and_their_neighbours_kept(real_data, name, side):
     path = real_data / "thumbnails" / f"{name}.png"
     with open_slide(path, mpp=25) as slide:
-        corners = cut_grid(slide, 25, side).coords // side
+        corners = find_patches(slide, 25, side).grid.coords // side
 
     def share(mask):
         rows, columns = len(mask) // side, mask.shape[1] // side
@@ -176,7 +176,7 @@ def test_real_writing_on_glass_has_no_tissue(real_data, tmp_path, number, box):
     picture = Image.open(real_data / f"thumbnails/pen/thumbnail_{number:05}.jpg")
     picture.crop(box).save(tmp_path / "a.png")
     with open_slide(tmp_path / "a.png", mpp=25) as slide, pytest.raises(NoTissue):
-        cut_grid(slide, 25, 5)
+        find_patches(slide, 25, 5)
 
 
 def test_real_tumour_with_a_blue_cast_is_not_taken_for_ink(real_data, tmp_path):
@@ -184,7 +184,7 @@ def test_real_tumour_with_a_blue_cast_is_not_taken_for_ink(real_data, tmp_path):
     patches = np.array([np.asarray(Image.open(file)) for file in files])
     mosaic = np.hstack(np.hstack(patches.reshape(10, 10, 224, 224, 3)))
     with open_slide(write_slide(tmp_path / "a.tif", mosaic)) as slide:
-        assert len(cut_grid(slide, 0.5, 224)) >= 97
+        assert len(find_patches(slide, 0.5, 224).grid) >= 97
 
 
 @pytest.mark.parametrize(

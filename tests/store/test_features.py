@@ -28,7 +28,7 @@ def bag(slide):
 
 def test_shifted_patches_are_found_whatever_their_file_is_called(slide, bag):
     write_bag(bag, cache.path_of("shifted", "0123456789abcdef0123.h5"))
-    (found,) = FeatureStore(slide, bag.recipe, "auto").shifted()
+    (found,) = FeatureStore(slide, bag.recipe, "auto").extra()
     assert found.features.equal(bag.features)
 
 

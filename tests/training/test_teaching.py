@@ -14,10 +14,11 @@ from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 from tpmil.model.model import Model
+from tpmil.training.examples import Examples
 from tpmil.training.loop import TrainingConfig, fit
 from tpmil.training.methods import METHODS
 from tpmil.training.reference import make_reference
-from tpmil.training.teaching import Examples, taught_model
+from tpmil.training.teaching import taught_model
 
 TISSUES = "A", "B", "C", "normal"
 

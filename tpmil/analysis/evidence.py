@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from tpmil.analysis.scoring import Analysis
 from tpmil.model.model import NEGATIVE
 
+_HOTSPOTS = 8
 
-def hotspots(analysis: Analysis, count: int = 8) -> list[int]:
+
+def hotspots(analysis: Analysis) -> list[int]:
     """The patches with most attention, each from another spot and none below the average."""
     relative = analysis.relative_attention
-    return apart(analysis, np.where(relative > 0.999, relative, -np.inf), count)
+    return best_spaced_patches(analysis, np.where(relative > 0.999, relative, -np.inf), _HOTSPOTS)
 
 
 def typical_patches(analysis: Analysis) -> dict[int, int]:
@@ -65,7 +67,7 @@ def is_flat(analysis: Analysis) -> bool:
     return bool(high < 2 * low)
 
 
-def apart(analysis: Analysis, merit: NDArray[np.floating], count: int) -> list[int]:
+def best_spaced_patches(analysis: Analysis, merit: NDArray[np.floating], count: int) -> list[int]:
     """The best patch, then the best that is not near it, and so on. −∞ is never chosen."""
     if analysis.grid is None:
         best = np.argsort(-merit)[:count]

@@ -48,7 +48,7 @@ def means_no_tumour(name: str, model: Model) -> bool:
     return name == model.normal_class or names_no_tumour(name)
 
 
-def judge(sample: Analysis, model: Model) -> FirstLook:
+def judge_sample(sample: Analysis, model: Model) -> FirstLook:
     """Answer only if the sample shows the tumour that it names, and other samples would agree."""
     name, agreement = sample.likeliest, resampled_agreement(sample, model)
     is_shown = (

@@ -47,15 +47,6 @@ class Separation:
     chance: float
 
 
-def even_shares(sizes: Sequence[int], limit: int) -> list[int]:
-    """How many patches each slide gives: equally many, or all that it has, `limit` in all."""
-    shares = [0] * len(sizes)
-    for place, slide in enumerate(np.argsort(sizes, kind="stable").tolist()):
-        shares[slide] = min(sizes[slide], limit // (len(sizes) - place))
-        limit -= shares[slide]
-    return shares
-
-
 @dataclass(frozen=True)
 class PatchSample:
     """Some `patches` of slide number `slide`, with their features and their values."""

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from tpmil.analysis.evidence import apart
+from tpmil.analysis.evidence import best_spaced_patches
 from tpmil.analysis.scoring import Analysis
 from tpmil.model.model import Model
 
@@ -81,7 +81,10 @@ def summarise_prototypes(
         unfamiliar += [number] * analysis.unfamiliar
         areas.append(np.bincount(analysis.nearest, analysis.areas, len(gaps)))
         for own, rival, merit in _merits(analysis, gaps):
-            examples += [(own, rival, number, i, merit[i]) for i in apart(analysis, merit, GALLERY)]
+            examples += [
+                (own, rival, number, i, merit[i])
+                for i in best_spaced_patches(analysis, merit, GALLERY)
+            ]
         pick = rng.permutation(len(analysis))[: max(1, _SAMPLE // count)]
         attention.append(analysis.relative_attention[pick])
         distances.append(analysis.distances[pick])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tpmil.annotations.annotation import Annotation
 from tpmil.errors import TPMILError
-from tpmil.slides.finding import content_key
+from tpmil.slides.identity import content_key
 from tpmil.slides.slide import Slide
 
 MAX_REGIONS = 10_000

@@ -17,19 +17,20 @@ _MOST_NEIGHBOURS = 30  # For each segment, on average. Those of a clean outline 
 _MOST_CORNERS = 300_000  # Every other patch of a large slide has half as many.
 
 
-def outline(points: ArrayLike, origin: tuple[int, int] = (0, 0)) -> MultiPolygon:
+def outline(points: ArrayLike) -> MultiPolygon:
     """All that a line through `points` [n, 2] encloses. The last point joins the first.
 
     A loop or an overshoot takes nothing away, and both halves of a figure of eight are kept. The
-    shape is empty if the line encloses nothing. `origin` is where the points are counted from.
+    shape is empty if the line encloses nothing.
     """
-    return from_rings([[points]], origin)
+    return from_rings([[points]], (0, 0))
 
 
-def from_rings(
-    polygons: Iterable[Sequence[ArrayLike]], origin: tuple[int, int] = (0, 0)
-) -> MultiPolygon:
-    """From GeoJSON's coordinates of a MultiPolygon: for each part its outline, then its holes."""
+def from_rings(polygons: Iterable[Sequence[ArrayLike]], origin: tuple[int, int]) -> MultiPolygon:
+    """From GeoJSON's coordinates of a MultiPolygon: for each part its outline, then its holes.
+
+    `origin` is where the points are counted from.
+    """
     parts = []
     for rings in polygons:
         points = [_points(ring, origin) for ring in rings]
@@ -44,7 +45,7 @@ def from_rings(
     return shapely.normalize(shape)
 
 
-def to_rings(shape: MultiPolygon, origin: tuple[int, int] = (0, 0)) -> list[list[Any]]:
+def to_rings(shape: MultiPolygon, origin: tuple[int, int]) -> list[list[Any]]:
     """The reverse of `from_rings`, with every ring closed."""
     return [
         [

@@ -17,6 +17,7 @@ from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
 from tpmil.features.recipe import Recipe
+from tpmil.model.network import floored
 
 # A slide with more patches than this gets a copy that can be read in parts.
 LARGE_BAG = 1024
@@ -172,9 +173,7 @@ def moments(members: Sequence[LabelledSlide]) -> tuple[Tensor, Tensor]:
     means = np.array([member.mean for member in members], np.float64)
     mean = np.average(means, 0, weights)
     variances = np.array([member.variance for member in members]) + (means - mean) ** 2
-    std = np.sqrt(np.average(variances, 0, weights))
-    # A feature that hardly varied in training must not drown the others when at last it does.
-    std = np.maximum(std, 0.05 * std.mean() or 1.0)
+    std = floored(np.sqrt(np.average(variances, 0, weights)))
     return torch.tensor(mean).float(), torch.tensor(std).float()
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from tpmil.cohort.sheets import Sheet
 from tpmil.features.files import FEATURE_SUFFIXES
 from tpmil.names import match_names
-from tpmil.slides.finding import clashes, place_key, slide_id
+from tpmil.slides.finding import clashes, slide_id
+from tpmil.slides.identity import place_key
 from tpmil.slides.readers.unsupported import UNSUPPORTED
 
 

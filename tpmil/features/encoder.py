@@ -20,7 +20,7 @@ from tpmil.features.catalogue import canonical, completed, spec_of
 from tpmil.features.devices import choose_device, describe, fastest_dtype, is_out_of_memory, is_x86
 from tpmil.features.download import fetch_weights, in_folder, supplied_path
 from tpmil.features.fused import FloatKernel, Kernel, run, steps_of
-from tpmil.features.precision import SERVING
+from tpmil.features.precision import ACCEPTED_PRECISIONS
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
 from tpmil.features.vit import is_plain_vit, keep_only_class_token
 from tpmil.memory import reuse_freed_memory
@@ -49,9 +49,9 @@ class Encoder:
         progress: ProgressCallback = ignore_progress,
     ) -> None:
         check_complete(recipe)
-        check_option("precision", precision, SERVING)
-        assert recipe.encoder and recipe.mpp and recipe.patch_size and recipe.input_size
-        self.mpp, self.patch_size, self._side = recipe.mpp, recipe.patch_size, recipe.input_size
+        check_option("precision", precision, ACCEPTED_PRECISIONS)
+        assert recipe.encoder and recipe.patch_size and recipe.input_size
+        self.patch_size, self._side = recipe.patch_size, recipe.input_size
         self.device = choose_device(device)
         self._device_name = describe(self.device)  # A GPU that has failed may not answer.
         # On a CPU, a batch this small stays in the cache, which is worth more than anything else.

@@ -16,10 +16,11 @@ from tpmil.features.bag import Bag
 from tpmil.features.devices import core_count
 from tpmil.features.encoder import Encoder, Patches
 from tpmil.features.int8_calibration import SAMPLE, fit_int8
+from tpmil.features.patches import patches_of
 from tpmil.features.precision import least_precise
 from tpmil.progress import Progress, ProgressCallback, ignore_progress
-from tpmil.slides.finding import content_key, last_modified, place_key
-from tpmil.slides.grid import PatchGrid, cut_grid
+from tpmil.slides.grid import PatchGrid
+from tpmil.slides.identity import content_key, last_modified, place_key
 from tpmil.slides.slide import Slide
 
 Encoded = tuple[list[int], Tensor | None, int]
@@ -43,9 +44,7 @@ class Extraction:
         self._slide, self._encoder = slide, encoder
         # Noted first, so that a slide that is replaced meanwhile does not inherit these features.
         self._origin = content_key(slide.path), place_key(slide.path), last_modified(slide.path)
-        if grid is None:
-            grid = cut_grid(slide, encoder.mpp, encoder.patch_size, encoder.recipe.magnification)
-        self.grid = grid
+        self.grid = patches_of(slide, encoder.recipe).grid if grid is None else grid
         self._done = np.zeros(len(self.grid), bool)
         # Kept in order of arrival, so that those so far are one block, which needs no copying.
         self._features: Tensor | None = None

@@ -20,8 +20,9 @@ from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
 from tpmil.files import cache_dir, replacing
 from tpmil.limits import check_size
-from tpmil.slides.finding import clashes, content_key, find_files, place_key
+from tpmil.slides.finding import clashes, find_files
 from tpmil.slides.grid import PatchGrid
+from tpmil.slides.identity import content_key, place_key
 
 FORMAT_VERSION = 2
 """Only samples are written as 2, so that 0.1.0 refuses them and still opens whole slides."""

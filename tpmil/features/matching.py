@@ -5,8 +5,8 @@ import numpy as np
 from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
 from tpmil.slides.coordinates import to_scan
-from tpmil.slides.finding import content_key
 from tpmil.slides.grid import PatchGrid
+from tpmil.slides.identity import content_key
 from tpmil.slides.masks import Mask
 from tpmil.slides.slide import Slide
 from tpmil.slides.tissue import find_tissue
@@ -15,7 +15,7 @@ _USUAL_DOWNSAMPLES = 2, 4, 8, 16, 32
 _GOOD_FIT = 0.6  # Intersection over union.
 
 
-def belongs(bag: Bag, slide: Slide) -> bool:
+def is_made_from(bag: Bag, slide: Slide) -> bool:
     """Our files name their slide's content. Other tools' only show where their patches lie.
 
     Raises TPMILError for patches that are this slide's, but are not counted in level-0 pixels.

@@ -2,7 +2,7 @@
 
 _MOST_PRECISE_FIRST = "fp32", "fp16", "bf16", "int8"
 
-SERVING = {
+ACCEPTED_PRECISIONS = {
     "auto": _MOST_PRECISE_FIRST[:3],
     "fp32": _MOST_PRECISE_FIRST[:1],
     "int8": _MOST_PRECISE_FIRST,

@@ -115,6 +115,9 @@ def _units(steps: list[Step], seen: Observer) -> dict[Step | None, Tensor]:
 
 
 def _largest(sizes: list[Tensor]) -> Tensor:
-    """By channel, but none near zero: one that was silent in the sample may speak later."""
-    largest = torch.stack(sizes).amax(0).float()
-    return largest.clamp_min(0.05 * largest.mean() + 1e-20)
+    return not_tiny(torch.stack(sizes).amax(0).float())
+
+
+def not_tiny(sizes: Tensor) -> Tensor:
+    """By channel, and none near zero: one that was silent in the sample may speak later."""
+    return sizes.clamp_min(0.05 * sizes.mean() + 1e-20)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from tpmil.features import onednn
+from tpmil.features.quantised import not_tiny
 
 
 class ObservedLinear(nn.Module):
@@ -48,7 +49,7 @@ class QuantisedLinear(nn.Module):
         self._layer, self._exact = seen.layer, exact
         weight, (mean, deviation) = seen.layer.weight.float(), seen.mean_and_deviation()
         # As in SmoothQuant, inputs and weights each take half of the spread between channels.
-        unit = (_not_tiny(deviation) / _not_tiny(weight.square().sum(0).sqrt())).sqrt()
+        unit = (not_tiny(deviation) / not_tiny(weight.square().sum(0).sqrt())).sqrt()
         self._gain, self._shift = 1 / unit, -mean / unit
         rounded, self._scale = _rounded(weight * unit)
         self._packed = onednn.pack_linear_int8(rounded.char())
@@ -80,8 +81,3 @@ def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
     pairs = weight.unfold(1, 2, 2).sum(2)
     scale = torch.maximum(weight.abs().amax(1), pairs.abs().amax(1)).clamp_min(1e-20) / 127
     return (weight / scale[:, None]).round(), scale
-
-
-def _not_tiny(sizes: Tensor) -> Tensor:
-    """A channel that was silent in the sample may speak later."""
-    return sizes.clamp_min(0.05 * sizes.mean() + 1e-20)

@@ -103,6 +103,5 @@ def network_from(tensors: dict[str, Tensor]) -> Network:
         network = Network(width, classes, prototypes, hidden, gate)
     else:
         network = MapNetwork(width, prototypes, hidden)
-        tensors = {"floor": network.floor} | tensors  # The first tissue patterns had none.
     network.load_state_dict(tensors)
     return network.eval().requires_grad_(False)

@@ -1,5 +1,6 @@
 """A trained network, with all that is needed to use it and to judge it."""
 
+import sys
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -35,7 +36,7 @@ class Reference:
 
     features: Tensor
     spread: Tensor
-    limit: float
+    limit: float = sys.float_info.max  # By default no slide is unfamiliar. JSON has no infinity.
 
 
 @dataclass(frozen=True)

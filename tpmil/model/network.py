@@ -3,7 +3,9 @@
 import warnings
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 
@@ -60,6 +62,11 @@ class Network(nn.Module):
     def distances(self, projected: Tensor) -> Tensor:
         """Euclidean distance [M, P] from each patch to each prototype."""
         return torch.cdist(projected, self.prototypes)
+
+
+def floored[Spread: (Tensor, NDArray[np.float64])](std: Spread) -> Spread:
+    """A feature that hardly varied in training must not drown the others when at last it does."""
+    return std.clip(min=0.05 * float(std.mean()) or 1.0)
 
 
 class MapNetwork(Network):

@@ -1,6 +1,5 @@
 """Tissue patterns: clusters of the encoder's features, as a model that has learnt no label."""
 
-import sys
 from collections.abc import Sequence
 
 import cv2
@@ -13,6 +12,7 @@ from tpmil.features.recipe import DEFAULT_RECIPE, DEFAULT_WIDTH, Recipe
 from tpmil.model.model import PATTERNS, Description, Model, Reference
 from tpmil.model.network import MapNetwork
 from tpmil.phrases import counted
+from tpmil.subsets import every_nth
 
 COUNT = 8
 _COMPONENTS = 128
@@ -37,8 +37,8 @@ def cluster_patches(samples: Sequence[Tensor], recipe: Recipe) -> Model:
     centres = _centres(scale * points, count)
     network = MapNetwork.of(mean, torch.ones(len(mean)), scale * axes, centres)
     # They hold the place, in a UMAP, of a pattern that a slide lacks. No slide is unfamiliar.
-    kept = features[:: -(-len(features) // _REFERENCE)]
-    reference = Reference(kept, torch.ones(len(mean)), sys.float_info.max)
+    kept = features[every_nth(len(features), _REFERENCE)]
+    reference = Reference(kept, torch.ones(len(mean)))
     text = (
         f"Groups of patches that look alike, found in {counted(len(features), 'patch')} of "
         f"{counted(len(samples), 'slide')}."

@@ -27,7 +27,8 @@ from tpmil.pipeline.slide.encoding import EncoderOptions, encode_slide, load_enc
 from tpmil.pipeline.slide.task import FEATURE_FOLDERS, corrections_of, feature_folders
 from tpmil.progress import ProgressCallback
 from tpmil.progress_bar import progress_bar
-from tpmil.slides.finding import find_slides, place_key
+from tpmil.slides.finding import find_slides
+from tpmil.slides.identity import place_key
 from tpmil.slides.slide import Corrections, open_slide
 from tpmil.store.keys import content_of
 from tpmil.store.settings import Settings

@@ -19,11 +19,12 @@ from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 from tpmil.model.model import METHOD_TITLES, PATTERNS, Model
 from tpmil.model.patterns import cluster_patches, no_patterns_yet
 from tpmil.model.run import Run, Scorer
-from tpmil.pipeline.slide.analyse import AnalyseJob
-from tpmil.pipeline.slide.encoding import encode_slide, feature_store, load_encoder
+from tpmil.pipeline.slide.analyse import AnalyseJob, is_encoded
+from tpmil.pipeline.slide.encoding import encode_slide, load_encoder
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
 from tpmil.store.keys import key_of
+from tpmil.subsets import even_rows
 
 
 @dataclass(frozen=True)
@@ -129,8 +130,7 @@ def _sample(task: SlideTask, patches: int, progress: ProgressCallback) -> Bag:
         bag = read_bag(task.record.features)
     if not (bag := without_ignored(bag, task.regions)):
         raise TPMILError(f"Ignore regions leave too little of {task.record.name}.")
-    rows = np.linspace(0, len(bag) - 1, min(patches, len(bag))).round().astype(np.intp)
-    return Bag(bag.slide_id, bag.features[rows], recipe=bag.recipe)
+    return Bag(bag.slide_id, bag.features[even_rows(len(bag), patches)], recipe=bag.recipe)
 
 
 def _is_made_like(bag: Bag, first: Bag) -> bool:
@@ -146,10 +146,3 @@ def _carry_results_over(tasks: Sequence[SlideTask], new: Model, progress: Progre
         with suppress(TPMILError, OSError):  # Its own analysis will say what is wrong.
             if task.record.features or is_encoded(task):
                 attempt(AnalyseJob(replace(task, scorer=Scorer(new))), ignore_progress)
-
-
-def is_encoded(task: SlideTask) -> bool:
-    with task.open() as slide:
-        assert slide
-        store = feature_store(slide, task.model.recipe, task.options, task.folders, ignore_progress)
-        return any(map(store.is_complete, store.headers()))

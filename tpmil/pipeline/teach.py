@@ -1,19 +1,12 @@
 """From regions on slides to a model that maps them. It takes stored features, and never encodes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from tpmil.analysis.patch_embedding import even_shares
 from tpmil.analysis.scoring import check_fit
-from tpmil.annotations.annotation import Annotation, class_title, prototype_name
-from tpmil.annotations.patches import UNMARKED, patch_classes, without_misplaced
-from tpmil.cohort.classes import MOST_CLASSES
+from tpmil.annotations.annotation import class_title
 from tpmil.cohort.records import make_records
 from tpmil.errors import BadOption, TPMILError, explain
 from tpmil.features.bag import Bag
@@ -26,8 +19,7 @@ from tpmil.model.model import TAUGHT, Model
 from tpmil.model.run import FINAL_MODEL, Run, load_model
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.annotations import annotations_of
-from tpmil.pipeline.patterns import is_encoded
-from tpmil.pipeline.slide.analyse import AnalyseJob, given_features
+from tpmil.pipeline.slide.analyse import AnalyseJob, given_features, is_encoded
 from tpmil.pipeline.slide.regions import includes_tissue
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.pipeline.training.options import TrainOptions
@@ -35,15 +27,13 @@ from tpmil.progress import Progress, ProgressCallback, ignore_progress, say
 from tpmil.progress_bar import progress_bar
 from tpmil.render.map_words import map_words
 from tpmil.store.features import FeatureStore
-from tpmil.training.teaching import Examples, taught_model
+from tpmil.training.examples import Regions, class_names, gather_examples
+from tpmil.training.teaching import taught_model
 
-_MOST_MARKED, _MOST_UNMARKED = 512, 1024  # Of each class, and in all. More would only be slower.
 _WITHOUT_LABELS = (
     *("features", "annotations", "region_classes", "out", "description", "device"),
     *("encoder", "mpp", "patch_size", "input_size"),
 )
-
-Regions = Sequence[Annotation]
 
 
 def teach_from_files(given: Mapping[str, object], progress: ProgressCallback | None) -> Run:
@@ -108,70 +98,6 @@ def score_if_stored(task: SlideTask) -> None:
         is_stored = task.record.features or (task.model.recipe.weights and is_encoded(task))
         if is_stored and not includes_tissue(task):
             attempt(AnalyseJob(task), ignore_progress)
-
-
-def class_names(slides: Iterable[Regions], base: Model | None = None) -> dict[str, str]:
-    """The prototype that each spelling of a class stands for."""
-    known, names = list(base.classes or base.prototypes) if base else [], {}
-    for name in dict.fromkeys(each.name for own in slides for each in own if each.is_mark):
-        names[name] = prototype_name(name, known, base.normal_class if base else None)
-        known.append(names[name])
-    return names
-
-
-def gather_examples(
-    slides: Iterable[tuple[Bag, Regions]], count: int, names: Mapping[str, str], recipe: Recipe
-) -> Examples:
-    """An even sample of the marked and of the unmarked patches of `count` slides, read in turn."""
-    classes, rng = list(dict.fromkeys(names.values())), np.random.default_rng(0)
-    if len(classes) > MOST_CLASSES:
-        raise TPMILError(f"The regions have {len(classes)} classes. The limit is {MOST_CLASSES}.")
-    limits = dict.fromkeys(range(len(classes)), _MOST_MARKED) | {UNMARKED: _MOST_UNMARKED}
-    parts: dict[int, list[Tensor]] = {place: [] for place in limits}
-    unplaced, astray, used, width = [], [], 0, 0
-    for bag, regions in slides:
-        if bag.grid is None:
-            unplaced.append(bag.slide_id)
-            continue
-        if len(without_misplaced(regions, bag)) < len(regions):
-            astray.append(bag.slide_id)
-            continue
-        width = width or bag.features.shape[1]
-        if bag.recipe.conflicts(recipe) or bag.features.shape[1] != width:
-            raise TPMILError(
-                f"The features of {bag.slide_id} were made in another way than the others. "
-                "Extract every slide alike."
-            )
-        recipe = recipe.filled_from(bag.recipe)
-        spelt = [replace(each, name=names.get(each.name, each.name)) for each in regions]
-        marks = patch_classes(spelt, bag.grid, classes)
-        used += bool((marks >= 0).any())
-        for place, limit in limits.items():
-            rows = rng.permutation(np.flatnonzero(marks == place))
-            # Enough to make up for slides that lack the class, and few enough to keep in memory.
-            parts[place].append(bag.features[rows[: min(limit, max(32, 8 * limit // count))]])
-    samples = {place: _even(parts[place], limit) for place, limit in limits.items()}
-    marked = {name: samples[place] for place, name in enumerate(classes) if len(samples[place])}
-    notes = [
-        f"{text}: {listed(which)}."
-        for text, which in (
-            ("These features do not say where their patches lie, and are not used", unplaced),
-            ("The regions of these slides mostly miss the tissue, and are not used", astray),
-            (
-                "These classes are not learnt, since no region of theirs covers half of a patch",
-                [class_title(name) for name in classes if name not in marked],
-            ),
-        )
-        if which
-    ]
-    return Examples(marked, samples[UNMARKED], used, recipe, tuple(notes))
-
-
-def _even(parts: list[Tensor], limit: int) -> Tensor:
-    shares = even_shares(list(map(len, parts)), limit)
-    return torch.cat(
-        [part[:share] for part, share in zip(parts, shares, strict=True)] or [torch.empty(0)]
-    )
 
 
 def _stored_features(task: SlideTask) -> Bag:

@@ -1,8 +1,6 @@
-"""Finding slides in folders, naming them, and telling one file's content from another's."""
+"""Finding slides and their files in folders, and naming them."""
 
-import hashlib
 import os
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -21,9 +19,6 @@ _ZARR_HEADERS = (
     *(".zgroup", ".zarray", ".zattrs", "zarr.json"),
     *("0/.zarray", "0/.zattrs", "0/zarr.json", "OME/METADATA.ome.xml"),
 )
-
-_KEY_CHUNKS = 16
-_KEY_CHUNK_BYTES = 2**16
 
 
 def slide_id(path: Path | str) -> str:
@@ -67,40 +62,6 @@ def clashes(paths: Iterable[Path]) -> dict[str, list[Path]]:
     for path in paths:
         groups[name_key(slide_id(path))].append(path)
     return {slide_id(group[0]): group for group in groups.values() if len(group) > 1}
-
-
-def place_key(path: Path) -> str:
-    """Stands for where a file lies, without its folders' names, which could identify a patient."""
-    return hashlib.sha256(bytes(path.absolute())).hexdigest()[:12]
-
-
-def content_key(path: Path) -> str:
-    """A hash of sizes and sampled bytes, which survives a move or a copy."""
-    digest = hashlib.sha256()
-    for part in slide_parts(path):
-        size = part.stat().st_size
-        digest.update(str(size).encode())
-        last = max(0, size - _KEY_CHUNK_BYTES)
-        with part.open("rb") as file:
-            for offset in sorted({last * i // (_KEY_CHUNKS - 1) for i in range(_KEY_CHUNKS)}):
-                file.seek(offset)
-                digest.update(file.read(_KEY_CHUNK_BYTES))
-    return digest.hexdigest()[:20]
-
-
-def last_modified(path: Path) -> int:
-    """When any of a slide's files last changed, in nanoseconds."""
-    return max(part.stat().st_mtime_ns for part in slide_parts(path))
-
-
-def checksum(path: Path) -> int:
-    """A checksum of every byte of a slide, for when `content_key` leaves a doubt."""
-    value = 0
-    for part in slide_parts(path):
-        with part.open("rb") as file:
-            while block := file.read(2**20):
-                value = zlib.crc32(block, value)
-    return value
 
 
 def slide_parts(path: Path) -> list[Path]:

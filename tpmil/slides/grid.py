@@ -91,12 +91,6 @@ class Patches:
     inked: int
 
 
-def cut_grid(
-    slide: Slide, mpp: float, patch_size: int, magnification: float | None = None
-) -> PatchGrid:
-    return find_patches(slide, mpp, patch_size, magnification=magnification).grid
-
-
 def find_patches(
     slide: Slide,
     mpp: float,

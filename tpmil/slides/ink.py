@@ -28,6 +28,7 @@ from tpmil.slides.masks import (
 )
 from tpmil.slides.readers.reader import Pixels
 from tpmil.slides.slide import Slide
+from tpmil.subsets import every_nth
 
 _STROKE_LENGTH = 6  # In widths.
 _EXPECTED_STROKE_LENGTH = 4
@@ -186,7 +187,7 @@ def _marks(slide: Slide, labels: NDArray[np.int32], chosen: NDArray[np.intp]) ->
         depths = depth[rows, columns].clip(max=max(labels.shape)) * mask
         width = 2 * float(depths.max())
         spine = np.argwhere(depths > width / 3) + np.add((rows.start, columns.start), 0.5)
-        points = (spine[:: -(-len(spine) // _CLOSE_UPS), ::-1] * step).astype(int)
+        points = (spine[every_nth(len(spine), _CLOSE_UPS), ::-1] * step).astype(int)
         mean_depth = float(depths[mask].mean())
         yield _Mark((rows, columns), mask, width, mean_depth, step, from_scan(points, slide.bounds))
 

@@ -84,7 +84,3 @@ def forget(slide: Path) -> None:
     """Before a row is added for it, as it may have been replaced since it was last looked at."""
     for seen in list(_seen.values()):
         seen.pop(slide, None)
-
-
-def latest(table: str, slides: Iterable[Path]) -> dict[Path, sqlite3.Row]:
-    return {slide: rows[0] for slide, rows in every(table, slides).items()}

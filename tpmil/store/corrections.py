@@ -9,8 +9,10 @@ from tpmil.store import by_content
 
 
 def saved_corrections(slides: Iterable[Path]) -> dict[Path, Corrections]:
-    rows = by_content.latest("corrections", slides)
-    return {slide: Corrections(row["mpp"], bool(row["keep_ink"])) for slide, row in rows.items()}
+    return {
+        slide: Corrections(row["mpp"], bool(row["keep_ink"]))
+        for slide, (row,) in by_content.every("corrections", slides).items()
+    }
 
 
 def save_corrections(slide: Path, corrections: Corrections) -> None:

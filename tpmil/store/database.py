@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tpmil.errors import TPMILError, check_version
 from tpmil.files import data_dir
-from tpmil.store.review_regions import migrate_regions
+from tpmil.store.region_migration import migrate_regions
 
 FORMAT_VERSION = 3
 # Version 1 had the first table alone, and kept the rest in settings.json.

@@ -16,11 +16,12 @@ from tpmil import versions
 from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag, read_header, write_bag
-from tpmil.features.precision import SERVING
+from tpmil.features.patches import side_of
+from tpmil.features.precision import ACCEPTED_PRECISIONS
 from tpmil.features.recipe import Recipe
 from tpmil.files import cache_dir
-from tpmil.slides.finding import checksum, find_files, last_modified
-from tpmil.slides.grid import patch_side
+from tpmil.slides.finding import find_files
+from tpmil.slides.identity import checksum, last_modified
 from tpmil.slides.slide import Slide
 from tpmil.store import cache
 from tpmil.store.keys import content_of, key_of, until_changed
@@ -61,15 +62,10 @@ class FeatureStore:
     def __init__(
         self, slide: Slide, recipe: Recipe, precision: str, folders: Sequence[Path] = ()
     ) -> None:
-        assert recipe.mpp and recipe.patch_size
-        self._slide, self._recipe, self._precision, self._folders = (
-            slide,
-            recipe,
-            precision,
-            folders,
-        )
+        self._slide, self._recipe = slide, recipe
+        self._precision, self._folders = precision, folders
         self._content, self._modified = content_of(slide.path), last_modified(slide.path)
-        self._side = patch_side(slide, recipe.mpp, recipe.patch_size, recipe.magnification)
+        self._side = side_of(slide, recipe)
 
     def headers(self) -> Iterator[Bag]:
         """Each file that holds usable patches of the slide, as a bag without its numbers."""
@@ -91,8 +87,11 @@ class FeatureStore:
         wanted = min(sample or whole, whole), versions.TISSUE, keep_ink
         return (len(bag), bag.tissue_version, bag.keeps_ink) == wanted
 
-    def shifted(self) -> Iterator[Bag]:
-        """The chunks of patches that were encoded for finer maps, read one at a time."""
+    def has_whole_slide(self) -> bool:
+        return any(map(self.is_complete, self.headers()))
+
+    def extra(self) -> Iterator[Bag]:
+        """The chunks of patches of finer maps and of Include regions, read one at a time."""
         return filter(None, map(self._read, self._usable(sorted(cache.files("shifted")))))
 
     def save(self, bag: Bag) -> None:
@@ -103,7 +102,7 @@ class FeatureStore:
         if not (bag.sampled_from and any(len(held) > len(bag) for held in self._usable([path]))):
             self._write(bag, path)
 
-    def save_shifted(self, bag: Bag) -> None:
+    def save_extra(self, bag: Bag) -> None:
         self._write(bag, cache.path_of("shifted", f"{self._content}-{uuid4().hex}.h5"))
 
     def _candidates(self) -> Iterator[Path]:
@@ -123,7 +122,7 @@ class FeatureStore:
                 and header.grid is not None
                 and header.grid.size == self._side
                 and not header.recipe.conflicts(self._recipe)
-                and header.precision in SERVING[self._precision]
+                and header.precision in ACCEPTED_PRECISIONS[self._precision]
                 and header.encoding_version == versions.ENCODING
                 and self._is_unchanged(header)
             ):

@@ -12,7 +12,8 @@ from typing import TypeVar, cast
 from cachetools import LRUCache, cached
 
 from tpmil.files import cache_dir, write_json
-from tpmil.slides.finding import content_key, last_modified, slide_parts
+from tpmil.slides.finding import slide_parts
+from tpmil.slides.identity import content_key, last_modified
 
 Reader = TypeVar("Reader", bound=Callable[..., object])
 

@@ -19,6 +19,7 @@ from tpmil.store.npz_files import (
     write_array,
     write_record,
 )
+from tpmil.subsets import even_rows
 
 SAMPLE = 512
 """Enough for a view of 20,000 patches from 40 slides or more, at a fortieth of the features."""
@@ -26,7 +27,7 @@ SAMPLE = 512
 
 def sample_rows(patches: int) -> NDArray[np.intp]:
     """The patches whose features are kept with a result, at even steps through the slide."""
-    return np.linspace(0, patches - 1, min(patches, SAMPLE)).round().astype(np.intp)
+    return even_rows(patches, SAMPLE)
 
 
 def save_result(analysis: Analysis, bag: Bag) -> None:

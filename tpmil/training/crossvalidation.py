@@ -3,7 +3,7 @@
 import math
 import shutil
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -27,24 +27,21 @@ from tpmil.model.calibration import LIST_SEPARATOR
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 from tpmil.model.model import Description, Model
 from tpmil.model.run import FINAL_MODEL, HISTORY, METRICS, PREDICTIONS, ROLES, fold_path
-from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
+from tpmil.progress import Progress, ProgressCallback, subtask
 from tpmil.tables import read_table, write_table
-from tpmil.training.loop import Epoch, TrainingConfig, best_epoch, fit
+from tpmil.training.held_out_maps import outlined, read_maps, write_maps
+from tpmil.training.loop import Epoch, EpochCallback, Fit, TrainingConfig, best_epoch, fit
 from tpmil.training.mean import fit_mean
-from tpmil.training.outlines import outlined, read_maps, write_maps
 from tpmil.training.parallel import Task, run_tasks
 from tpmil.training.plan import UNFINISHED, RunPlan
 from tpmil.training.reference import make_reference
 
-_CURVE, _MAPS, _UNCALIBRATED = "curve.csv", "maps.bin", "uncalibrated.safetensors"
+_MAPS, _UNCALIBRATED = "maps.bin", "uncalibrated.safetensors"
 _FINAL_STATE = Path(UNFINISHED, "final_state.pt")
 
 
 def train_run(
-    plan: RunPlan,
-    device: str = "cpu",
-    workers: int = 1,
-    progress: ProgressCallback = ignore_progress,
+    plan: RunPlan, device: str, workers: int, progress: ProgressCallback
 ) -> dict[str, Any]:
     """Carry out whatever is left to do of a plan whose folder is open, and return its metrics."""
     # The final model is written last, so a folder that has it is complete.
@@ -69,7 +66,7 @@ def cross_validate(
     """
     folds = range(len(plan.splits))
     write_table(_roles(plan), plan.out / ROLES)
-    due = [fold for fold in folds if not _part(plan, fold, _UNCALIBRATED).exists()]
+    due = [fold for fold in folds if not _is_finished(plan, fold)]
     tasks: list[Task] = [partial(_train_fold, plan, fold, device) for fold in due]
     tasks += also if len(tasks) > workers > 1 else ()
     start = Progress("", len(folds) - len(due), len(folds))
@@ -98,7 +95,7 @@ def cross_validate(
 def learning_curves(out: Path) -> pd.DataFrame:
     """The epochs that the folds of an unfinished run have done so far, as rows of history.csv."""
     curves = []
-    for path in sorted((out / UNFINISHED).glob(f"*_{_CURVE}")):
+    for path in sorted((out / UNFINISHED).glob(f"*_{HISTORY}")):
         with suppress(OSError):  # The run has finished meanwhile.
             curves.append(read_table(path))
     return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()
@@ -109,9 +106,9 @@ def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallbac
     train, val = cohort.select(split.train), cohort.select(split.val)
     config = TrainingConfig(cohort, train, val, plan.method, (plan.seed, fold), device)
     state = _part(plan, fold, "state.pt")
-    on_epoch = partial(_write_history, plan, fold, _CURVE)
+    on_epoch = partial(_write_history, plan, fold)
     model, history = _train_model(plan, config, state, progress, on_epoch)
-    _write_history(plan, fold, HISTORY, history)
+    on_epoch(history)  # The baseline reports no epochs, nor does a resumed fold that has none left.
     answers, maps = [], []
     # Fixed splits may leave slides that no fold tests. Those that validate serve to calibrate.
     untested = set(split.val).difference(*(each.test for each in plan.splits))
@@ -129,9 +126,9 @@ def _train_fold(plan: RunPlan, fold: int, device: str, progress: ProgressCallbac
     state.unlink(missing_ok=True)
 
 
-def _write_history(plan: RunPlan, fold: int, name: str, history: Sequence[Epoch]) -> None:
+def _write_history(plan: RunPlan, fold: int, history: Sequence[Epoch]) -> None:
     curves = pd.DataFrame({"fold": fold, **asdict(point)} for point in history)
-    write_table(curves.assign(best=curves.epoch == best_epoch(history)), _part(plan, fold, name))
+    write_table(curves.assign(best=curves.epoch == best_epoch(history)), _part(plan, fold, HISTORY))
 
 
 def _calibrate_fold(plan: RunPlan, fold: int, answers: pd.DataFrame) -> pd.DataFrame:
@@ -160,8 +157,12 @@ def _prediction(answer: dict[str, Any], model: Model) -> dict[str, Any]:
 
 def _best_epochs(plan: RunPlan) -> list[int]:
     """Each fold's, or 1 for a fold that is not finished."""
-    paths = (_part(plan, fold, HISTORY) for fold in range(len(plan.splits)))
-    return [int(read_table(p).query("best").epoch.item()) if p.exists() else 1 for p in paths]
+    return [
+        int(read_table(_part(plan, fold, HISTORY)).query("best").epoch.item())
+        if _is_finished(plan, fold)
+        else 1
+        for fold in range(len(plan.splits))
+    ]
 
 
 def _final_config(plan: RunPlan, device: str) -> TrainingConfig:
@@ -172,8 +173,7 @@ def _final_config(plan: RunPlan, device: str) -> TrainingConfig:
 
 def _begin_final(plan: RunPlan, device: str, progress: ProgressCallback) -> None:
     """Train the final model for the epochs that it needs whatever the remaining folds find."""
-    if plan.method.name != "mean":
-        fit(_final_config(plan, device), FeatureReader(), plan.out / _FINAL_STATE, progress)
+    _fit(_final_config(plan, device), FeatureReader(), plan.out / _FINAL_STATE, progress)
 
 
 def _train_final(
@@ -192,11 +192,10 @@ def _train_model(
     config: TrainingConfig,
     state: Path,
     progress: ProgressCallback,
-    on_epoch: Callable[[Sequence[Epoch]], None] = lambda history: None,
+    on_epoch: EpochCallback | None = None,
 ) -> tuple[Model, tuple[Epoch, ...]]:
     cohort, read, seen = plan.cohort, FeatureReader(), config.train + config.val
-    is_mean = plan.method.name == "mean"
-    result = fit_mean(config, progress) if is_mean else fit(config, read, state, progress, on_epoch)
+    result = _fit(config, read, state, progress, on_epoch)
     patients = len({member.case_id for member in seen})
     about = Description(plan.description, len(seen), patients, synthetic=cohort.synthetic)
     sample, sampled_slides = samples_among(seen)
@@ -213,6 +212,18 @@ def _train_model(
         replace(about, sample=sample, sampled_slides=sampled_slides),
     )
     return model, result.history
+
+
+def _fit(
+    config: TrainingConfig,
+    read: FeatureReader,
+    state: Path,
+    progress: ProgressCallback,
+    on_epoch: EpochCallback | None = None,
+) -> Fit:
+    if config.method.name == "mean":
+        return fit_mean(config, progress)
+    return fit(config, read, state, progress, on_epoch)
 
 
 def _described(description: Description, metrics: dict[str, Any]) -> Description:
@@ -255,6 +266,10 @@ def _roles(plan: RunPlan) -> pd.DataFrame:
             rows.assign(fold=fold, role=[role_of.get(s, "unused") for s in rows.slide_id])
         )
     return pd.concat(tables)
+
+
+def _is_finished(plan: RunPlan, fold: int) -> bool:
+    return _part(plan, fold, _UNCALIBRATED).exists()
 
 
 def _parts(plan: RunPlan, name: str) -> pd.DataFrame:

@@ -58,6 +58,9 @@ class Epoch:
     settled: bool = True
 
 
+EpochCallback = Callable[[Sequence[Epoch]], None]
+
+
 @dataclass(frozen=True)
 class Fit:
     network: Network
@@ -81,7 +84,7 @@ def fit(
     read: FeatureReader,
     state: Path | None = None,
     progress: ProgressCallback = ignore_progress,
-    on_epoch: Callable[[Sequence[Epoch]], None] = lambda history: None,
+    on_epoch: EpochCallback | None = None,
 ) -> Fit:
     """Train a network. It is saved to `state` after every epoch, and goes on from there."""
     trainer, method = _Trainer(config, read), config.method
@@ -93,7 +96,8 @@ def fit(
         trainer.run_epoch(progress)
         if state:
             trainer.save(state)
-        on_epoch(trainer.history)
+        if on_epoch:
+            on_epoch(trainer.history)
     return Fit(network_from(trainer.best), tuple(trainer.history))
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tpmil.analysis.patch_embedding import even_shares
 from tpmil.cohort.members import FeatureReader, LabelledSlide
+from tpmil.subsets import even_shares
 
 PER_STEP = 32
 _PER_PROTOTYPE = 4096  # A run draws no more than a few times as many.

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from tpmil.cohort.members import LabelledSlide
 from tpmil.evaluation.metrics import Floats, point_metrics
-from tpmil.model.network import Network
+from tpmil.model.network import Network, floored
 from tpmil.progress import Progress, ProgressCallback, ignore_progress
 from tpmil.training.loop import Epoch, Fit, TrainingConfig, best_epoch
 
@@ -24,9 +24,7 @@ def fit_mean(config: TrainingConfig, progress: ProgressCallback = ignore_progres
     from sklearn.utils.class_weight import compute_sample_weight
 
     means = np.array([member.mean for member in config.train], np.float64)
-    centre, spread = means.mean(0), means.std(0)
-    # A feature that hardly varied in training must not drown the others when at last it does.
-    spread = np.maximum(spread, 0.05 * spread.mean() or 1.0)
+    centre, spread = means.mean(0), floored(means.std(0))
 
     def table(members: Sequence[LabelledSlide]) -> tuple[Floats, NDArray[np.int64]]:
         features = (np.array([member.mean for member in members]) - centre) / spread

@@ -4,9 +4,7 @@ Neither gives a verdict. A trained model's verdict, calibration and scores were 
 map, so a correction leaves them behind.
 """
 
-import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -15,10 +13,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from tpmil.errors import TPMILError
-from tpmil.features.recipe import Recipe
 from tpmil.model.model import NEGATIVE, TAUGHT, Description, Model, Reference
-from tpmil.model.network import MapNetwork, Network
+from tpmil.model.network import MapNetwork, Network, floored
 from tpmil.names import natural_order
+from tpmil.subsets import every_nth
+from tpmil.training.examples import Examples
 
 _SHRINKAGE = 0.4  # Added to each standardised feature's variance within a class.
 _DIRECTIONS = 64
@@ -28,19 +27,6 @@ _MARGIN = 4.0
 _ANCHOR_WEIGHT = 0.3
 _PENALTY = 0.5
 _STEPS = 40
-
-
-@dataclass(frozen=True)
-class Examples:
-    """`marked` has the features [N, D] of each class, and `unmarked` those of other patches of the
-    same `slides`. `notes` say what could not be used.
-    """
-
-    marked: dict[str, Tensor]
-    unmarked: Tensor
-    slides: int
-    recipe: Recipe
-    notes: tuple[str, ...] = ()
 
 
 def taught_model(examples: Examples, base: Model | None = None) -> Model:
@@ -54,7 +40,7 @@ def taught_model(examples: Examples, base: Model | None = None) -> Model:
         raise TPMILError(" ".join([f"Teaching needs {wanted} half of a patch.", *examples.notes]))
     features = torch.cat(list(examples.marked.values()))
     labels = torch.cat([torch.full([len(f)], names.index(n)) for n, f in examples.marked.items()])
-    kept = [each[:: -(-len(each) // _REFERENCE)] for each in examples.marked.values()]
+    kept = [each[every_nth(len(each), _REFERENCE)] for each in examples.marked.values()]
     if base:
         kept += [base.reference.features] if base.reference else []
         network = _corrected(base, names, features, labels, examples.unmarked)
@@ -63,7 +49,7 @@ def taught_model(examples: Examples, base: Model | None = None) -> Model:
         network = _discriminant(features, labels, examples.unmarked)
         text = "A map of tissue, taught by drawing."
     # A few slides cannot say what an unfamiliar one is. These hold the classes' places in a UMAP.
-    reference = Reference(torch.cat(kept), network.std, sys.float_info.max)
+    reference = Reference(torch.cat(kept), network.std)
     about = Description(text, marked_patches=len(features), marked_slides=examples.slides)
     return Model(network, (), TAUGHT, examples.recipe, None, reference, about, tissues=tuple(names))
 
@@ -85,7 +71,7 @@ def _discriminant(features: Tensor, labels: Tensor, unmarked: Tensor) -> MapNetw
     root = _shrunk_root(within)
     # Only the means' directions decide. The others are for the feature space and for searches.
     some = torch.cat([marked, others])
-    points = torch.cat([centres, some[:: -(-len(some) // (4 * _DIRECTIONS))]])
+    points = torch.cat([centres, some[every_nth(len(some), 4 * _DIRECTIONS)]])
     rounded = torch.linalg.solve_triangular(root, points.T, upper=False).T
     principal = torch.linalg.svd(rounded, full_matrices=False).Vh[:_DIRECTIONS]
     basis = torch.linalg.qr(torch.cat([rounded[: len(centres)], principal]).T).Q
@@ -174,9 +160,7 @@ def _floor(network: Network) -> Tensor | float:
 
 
 def _spread(features: Tensor) -> Tensor:
-    """As in training, a feature that hardly varied must not drown the others."""
-    std = features.std(0, correction=0)
-    return std.clamp_min(0.05 * float(std.mean()) or 1.0)
+    return floored(features.std(0, correction=0))
 
 
 def _means(points: Tensor, labels: Tensor) -> Tensor:

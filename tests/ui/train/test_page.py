@@ -26,7 +26,7 @@ from tests.pipeline.test_train import undated
 from tpmil import analyse, load_model, open_slide
 from tpmil.demo.cohort import draw_cohort
 from tpmil.demo.masks import true_classes
-from tpmil.slides.finding import place_key
+from tpmil.slides.identity import place_key
 from tpmil.tables import read_table
 
 NAME = "Dr O'Neil's lung model"

@@ -15,7 +15,7 @@ from tpmil.demo.cohort import draw_slide
 from tpmil.files import demo_model_path
 from tpmil.model.run import load_model
 from tpmil.render.colours import class_colours
-from tpmil.slides.finding import place_key
+from tpmil.slides.identity import place_key
 from tpmil.tables import read_table
 
 

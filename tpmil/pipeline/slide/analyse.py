@@ -10,8 +10,9 @@ from tpmil.analysis.scoring import Analysis, analyse_bag
 from tpmil.errors import NoScale, NoTissue, TooCoarse, TPMILError
 from tpmil.features.bag import Bag
 from tpmil.features.files import read_bag
-from tpmil.features.matching import belongs
-from tpmil.pipeline.slide.encoding import Preview, encode_slide
+from tpmil.features.matching import is_made_from
+from tpmil.features.patches import side_of
+from tpmil.pipeline.slide.encoding import Preview, encode_slide, feature_store
 from tpmil.pipeline.slide.first_look import (
     discard_first_look,
     first_look_of,
@@ -22,7 +23,6 @@ from tpmil.pipeline.slide.provisional_map import ProvisionalMap
 from tpmil.pipeline.slide.regions import apply_regions, includes_tissue
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import ProgressCallback, ignore_progress
-from tpmil.slides.grid import patch_side
 from tpmil.slides.scale import TOLERANCE
 from tpmil.slides.slide import Slide
 from tpmil.store.keys import key_of
@@ -76,7 +76,7 @@ def job_after(task: SlideTask, look: FirstLook | None) -> AnalyseJob:
     return AnalyseJob(task, rank=1 + look.certainty) if look else FirstLookJob(task)
 
 
-def completion(task: SlideTask) -> AnalyseJob | None:
+def job_after_first_look(task: SlideTask) -> AnalyseJob | None:
     """The job that follows the slide's first look, if it has had one."""
     look = first_look_of(task)
     return job_after(task, look) if look else None
@@ -142,6 +142,14 @@ def _refuse_normal_sample(analysis: Analysis, task: SlideTask) -> None:
         )
 
 
+def is_encoded(task: SlideTask) -> bool:
+    """Whether the features of all its slide's tissue are stored."""
+    with task.open() as slide:
+        assert slide
+        store = feature_store(slide, task.model.recipe, task.options, task.folders, ignore_progress)
+        return store.has_whole_slide()
+
+
 def given_features(task: SlideTask, slide: Slide | None) -> Bag:
     """The task's feature file, which must be of this very slide at its present scale."""
     path = task.record.features
@@ -149,13 +157,13 @@ def given_features(task: SlideTask, slide: Slide | None) -> Bag:
     bag = read_bag(path, slide.mpp if slide else task.fallback_mpp)
     if slide is None:
         return bag
-    if not belongs(bag, slide):
+    if not is_made_from(bag, slide):
         raise TPMILError(
             f"{path.name} was made from another scan than {slide.path.name}, or from this one "
             "before it was changed. Extract it again, or use no features."
         )
     if slide.mpp and bag.slide_key and bag.grid and bag.recipe.mpp and bag.recipe.patch_size:
-        side = patch_side(slide, bag.recipe.mpp, bag.recipe.patch_size, bag.recipe.magnification)
+        side = side_of(slide, bag.recipe)
         if not math.isclose(bag.grid.size, side, rel_tol=TOLERANCE):
             raise TPMILError(
                 f"{path.name} was made at another scale than the {slide.mpp:.4g} µm/px that "

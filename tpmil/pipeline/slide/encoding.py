@@ -11,11 +11,12 @@ from tpmil.errors import TPMILError, check_option
 from tpmil.features.bag import Bag
 from tpmil.features.encoder import Encoder, check_complete
 from tpmil.features.extraction import Extraction
-from tpmil.features.precision import SERVING
+from tpmil.features.patches import patches_of
+from tpmil.features.precision import ACCEPTED_PRECISIONS
 from tpmil.features.recipe import Recipe
 from tpmil.progress import Progress, ProgressCallback, Stopped
-from tpmil.slides.finding import checksum, last_modified
-from tpmil.slides.grid import Patches, PatchGrid, find_patches
+from tpmil.slides.grid import Patches, PatchGrid
+from tpmil.slides.identity import checksum, last_modified
 from tpmil.slides.slide import Slide
 from tpmil.store.features import FeatureStore
 
@@ -31,7 +32,7 @@ class EncoderOptions:
     weights: Path | None = None
 
     def __post_init__(self) -> None:
-        check_option("precision", self.precision, SERVING)
+        check_option("precision", self.precision, ACCEPTED_PRECISIONS)
 
 
 _loaded: dict[tuple[Recipe, EncoderOptions], Encoder] = {}
@@ -41,13 +42,13 @@ _loading = threading.Lock()
 def load_encoder(recipe: Recipe, options: EncoderOptions, progress: ProgressCallback) -> Encoder:
     """Only the last one stays loaded: a foundation model takes gigabytes."""
     with _loading:
-        for (_, its_options), encoder in _loaded.items():
-            if (encoder.recipe, its_options) == (recipe, options):  # As its own features name it.
+        for (asked, its_options), encoder in _loaded.items():
+            # Its own recipe is the one that its features record, with the digest of its weights.
+            if its_options == options and recipe in (asked, encoder.recipe):
                 return encoder
-        if (recipe, options) not in _loaded:
-            _loaded.clear()
-            progress(Progress("Loading the encoder"))
-            _loaded[recipe, options] = Encoder(recipe, **vars(options), progress=progress)
+        _loaded.clear()
+        progress(Progress("Loading the encoder"))
+        _loaded[recipe, options] = Encoder(recipe, **vars(options), progress=progress)
         return _loaded[recipe, options]
 
 
@@ -93,9 +94,7 @@ def encode_slide(
         patches = Patches(stored.grid, stored.inked)
     else:
         progress(Progress("Finding the tissue"))
-        assert recipe.mpp and recipe.patch_size
-        keep_ink = slide.corrections.keep_ink
-        patches = find_patches(slide, recipe.mpp, recipe.patch_size, keep_ink, recipe.magnification)
+        patches = patches_of(slide, recipe)
     wanted = patches.grid[patches.grid.sample(sample)]
     if stored and stored.grid and stored.grid.rows_of(wanted).min() >= 0:
         stored = replace(stored, slide_modified=last_modified(slide.path))

@@ -51,12 +51,12 @@ def encode_extra(
         finally:
             if extraction.encoded:
                 add(extraction.so_far())
-                store.save_shifted(extraction.so_far())
+                store.save_extra(extraction.so_far())
 
 
 def stored_extra(store: FeatureStore, wanted: PatchGrid) -> Iterator[Bag]:
     """Those of the wanted patches that were encoded before, each once."""
-    for bag in store.shifted():
+    for bag in store.extra():
         assert bag.grid is not None
         if len(due := np.flatnonzero(wanted.rows_of(bag.grid) >= 0)):
             yield bag.select(due)

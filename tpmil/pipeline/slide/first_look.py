@@ -4,15 +4,18 @@ It is stored apart from results, so nothing that exports, counts or reviews thos
 """
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from tpmil import versions
-from tpmil.analysis.first_look import PATCHES, SMALL, FirstLook, gives_first_looks, judge
+from tpmil.analysis.first_look import PATCHES, SMALL, FirstLook, gives_first_looks, judge_sample
 from tpmil.analysis.scoring import analyse_bag
 from tpmil.annotations.patches import without_ignored
+from tpmil.errors import NoScale, TooCoarse
 from tpmil.features.bag import Bag
 from tpmil.features.extraction import Extraction
+from tpmil.features.patches import most_patches
 from tpmil.files import write_json
 from tpmil.pipeline.slide.encoding import encode_slide, feature_store
 from tpmil.pipeline.slide.task import SlideTask
@@ -25,13 +28,12 @@ from tpmil.store.npz_files import read_or_discard
 
 def may_get_first_look(task: SlideTask, slide: Slide | None = None) -> bool:
     """Whether there is encoding to wait for. A `slide` can be too small to hold enough tissue."""
-    recipe = task.model.recipe
     if task.record.features or task.refusal or not gives_first_looks(task.model):
         return False
-    if not (slide and slide.mpp and recipe.mpp and recipe.patch_size):
-        return True
-    side = recipe.patch_size * recipe.mpp / slide.mpp
-    return slide.bounds.width * slide.bounds.height > SMALL * side**2
+    if slide and not task.model.recipe.gaps:
+        with suppress(NoScale, TooCoarse):  # The analysis will say so.
+            return most_patches(slide, task.model.recipe) > SMALL
+    return True
 
 
 def take_first_look(task: SlideTask, slide: Slide, progress: ProgressCallback) -> bool:
@@ -43,8 +45,7 @@ def take_first_look(task: SlideTask, slide: Slide, progress: ProgressCallback) -
         progress(replace(step, stage="Taking a first look") if step.stage == "Analysing" else step)
 
     encoding = slide, task.model.recipe, task.options, task.folders, report
-    store = feature_store(*encoding)
-    if any(map(store.is_complete, store.headers())):
+    if feature_store(*encoding).has_whole_slide():
         return False
     return _save(task, encode_slide(*encoding, sample=PATCHES))
 
@@ -74,7 +75,7 @@ def discard_first_look(task: SlideTask) -> None:
 def _save(task: SlideTask, sample: Bag) -> bool:
     sample = without_ignored(sample, task.regions)
     if is_large := sample.sampled_from > SMALL and len(sample) > 0:
-        look = judge(analyse_bag(sample, task.model), task.model)
+        look = judge_sample(analyse_bag(sample, task.model), task.model)
         write_json(asdict(look), _path(task), durable=False)
     return is_large
 

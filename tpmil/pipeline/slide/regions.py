@@ -6,11 +6,11 @@ from tpmil.annotations.annotation import INCLUDE
 from tpmil.annotations.patches import ignored, included, too_narrow, without_ignored
 from tpmil.errors import NoTissue
 from tpmil.features.bag import Bag, joined
+from tpmil.features.patches import side_of
 from tpmil.phrases import counted
 from tpmil.pipeline.slide.extra_patches import encode_extra
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import ProgressCallback
-from tpmil.slides.grid import patch_side
 from tpmil.slides.slide import Slide
 
 _NO_PLACES = (
@@ -45,7 +45,7 @@ def apply_regions(
     parts, lost, note = [kept] if kept else [], 0, ""
     if includes_tissue(task):
         if slide and not task.model.recipe.gaps and (found is None or found.slide_key):
-            lost = _take_back(task, slide, found, parts, progress)
+            lost = _add_included(task, slide, found, parts, progress)
         else:
             note = _NO_PIXELS
     if not parts:
@@ -62,14 +62,13 @@ def includes_tissue(task: SlideTask) -> bool:
     return any(each.name == INCLUDE for each in task.regions)
 
 
-def _take_back(
+def _add_included(
     task: SlideTask, slide: Slide, found: Bag | None, parts: list[Bag], progress: ProgressCallback
 ) -> int:
     """Add the patches of Include regions to `parts`, and count those that cannot be read."""
-    recipe, own = task.model.recipe, found.grid if found else None
-    assert recipe.mpp and recipe.patch_size
-    side = patch_side(slide, recipe.mpp, recipe.patch_size, recipe.magnification)
-    wanted = included(task.regions, slide.bounds, own.size if own else side)
+    own = found.grid if found else None
+    side = own.size if own else side_of(slide, task.model.recipe)
+    wanted = included(task.regions, slide.bounds, side)
     wanted = wanted[own.rows_of(wanted) < 0] if own else wanted
     wanted, before = wanted[~ignored(task.regions, wanted)], sum(map(len, parts))
     if wanted:

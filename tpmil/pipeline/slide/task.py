@@ -13,7 +13,7 @@ from tpmil.annotations.annotation import Annotation, identity_of
 from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError
 from tpmil.features.download import files_of
-from tpmil.features.precision import SERVING
+from tpmil.features.precision import ACCEPTED_PRECISIONS
 from tpmil.files import at_once
 from tpmil.model.model import Model
 from tpmil.model.run import Run, Scorer
@@ -77,7 +77,7 @@ class SlideTask:
             return None
         with suppress(OSError):  # The slide has gone, or cannot be read.
             identity = self.identity()
-            precisions = () if self.record.features else SERVING[self.options.precision]
+            precisions = () if self.record.features else ACCEPTED_PRECISIONS[self.options.precision]
             keys = (key_of(identity, precision) for precision in (*precisions, ""))
             found = filter(None, map(load_outcome, keys))
             return min(found, key=lambda each: (not each.patches, each.lost), default=None)

@@ -23,17 +23,19 @@ from tpmil.features.encoder import Encoder
 from tpmil.features.extraction import Extraction
 from tpmil.features.files import read_bag
 from tpmil.features.foreign import likely_input_size
+from tpmil.features.patches import most_patches, patches_of
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
 from tpmil.pipeline.slide.encoding import EncoderOptions, load_encoder
 from tpmil.pipeline.slide.task import corrections_of, feature_folders
 from tpmil.pipeline.training.request import CPU_SAMPLE
 from tpmil.progress import Progress, ProgressCallback
-from tpmil.slides.grid import PatchGrid, find_patches, patch_side
+from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import Corrections, Slide, open_slide
 from tpmil.store import cache
 from tpmil.store.features import FeatureStore
 from tpmil.store.keys import file_stamp, is_new, key_of
 from tpmil.store.npz_files import read_record, write_record
+from tpmil.subsets import every_nth
 from tpmil.training.loop import TrainingConfig, fit
 from tpmil.training.methods import METHODS, Method
 from tpmil.training.parallel import one_thread
@@ -139,8 +141,7 @@ class MeasureJob:
             start = time.perf_counter()
             try:
                 with self._open(record) as slide:
-                    keep_ink = slide.corrections.keep_ink
-                    grid = find_patches(slide, encoder.mpp, encoder.patch_size, keep_ink).grid
+                    grid = patches_of(slide, encoder.recipe).grid
                     seconds.append(time.perf_counter() - start)
                     shares.append(len(grid) / sizes[record].cells)
                     sizes[record] = replace(sizes[record], patches=len(grid))
@@ -186,9 +187,7 @@ class _Size:
 def _size_of(
     slide: Slide, recipe: Recipe, options: EncoderOptions, folders: tuple[Path, ...]
 ) -> _Size:
-    assert recipe.mpp and recipe.patch_size
-    side = patch_side(slide, recipe.mpp, recipe.patch_size)
-    cells = slide.bounds.width * slide.bounds.height / side**2
+    cells = most_patches(slide, recipe)
     # Looking for features reads a megabyte of a slide that is new, and is unlikely to have any.
     if is_new(slide.path) and not any((folder / f"{slide.id}.h5").exists() for folder in folders):
         return _Size(cells)
@@ -239,4 +238,4 @@ def _with_training_times(found: Measurements, method: Method, device: str) -> Me
 
 
 def _spread[T](items: list[T]) -> list[T]:
-    return items[:: math.ceil(len(items) / _TRIED_SLIDES) or 1]
+    return items[every_nth(len(items), _TRIED_SLIDES)]

@@ -16,7 +16,7 @@ from tpmil.errors import BadOption, TPMILError, check_version
 from tpmil.files import write_json
 from tpmil.pipeline.provenance import command_line
 from tpmil.pipeline.training.options import TrainOptions
-from tpmil.slides.finding import last_modified
+from tpmil.slides.identity import last_modified
 from tpmil.store.corrections import saved_corrections
 from tpmil.store.keys import file_stamp, key_of
 from tpmil.training.plan import INPUTS

@@ -1,7 +1,6 @@
 """The jobs that make a view of a cohort, and keep it in the cache."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -9,33 +8,28 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
 from tpmil import versions
 from tpmil.analysis.outcome import Outcome
-from tpmil.analysis.patch_embedding import PatchEmbedding, PatchSample, embed_samples, even_shares
+from tpmil.analysis.patch_embedding import PatchEmbedding, PatchSample, embed_samples
 from tpmil.analysis.prototype_summary import PrototypeSummary, summarise_prototypes
 from tpmil.analysis.scoring import Analysis
 from tpmil.analysis.umap_layout import DEFAULT_UMAP, UmapSettings
-from tpmil.annotations.patches import without_ignored
 from tpmil.errors import TPMILError
-from tpmil.features.bag import joined
-from tpmil.features.files import read_bag
 from tpmil.files import at_once
 from tpmil.jobs.job import attempt
 from tpmil.memory import return_freed_memory
 from tpmil.model.model import Model
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.slide.analyse import AnalyseJob
-from tpmil.pipeline.slide.extra_patches import stored_extra
 from tpmil.pipeline.slide.task import SlideTask
+from tpmil.pipeline.views.features import sample_note, stored_features
 from tpmil.progress import Progress, ProgressCallback, ignore_progress, subtask
 from tpmil.store import cache
-from tpmil.store.features import FeatureStore
 from tpmil.store.keys import key_of
 from tpmil.store.npz_files import read_record, write_record
-from tpmil.store.results import SAMPLE, load_analysis, load_sample, sample_rows
+from tpmil.store.results import load_analysis, load_sample
+from tpmil.subsets import even_shares
 
 _FEW_SLIDES, _FEW_PATCHES = 50, 25_000
 
@@ -178,49 +172,6 @@ class EmbeddingJob(ViewJob[PatchEmbedding]):
             samples, self.model, self.settings, self.refined, self.provisional
         )
         return replace(embedding, notes=sample_note(short))
-
-
-def stored_features(
-    task: SlideTask, analysis: Analysis, wanted: int
-) -> tuple[NDArray[np.intp], torch.Tensor]:
-    """Patches of an analysis, with their features: all if more are `wanted` than its sample has
-    and they are still stored, and otherwise the sample.
-    """
-    rows, sample = sample_rows(len(analysis)), torch.as_tensor(load_sample(analysis.key))
-    if wanted > len(rows):
-        with suppress(TPMILError, OSError):  # The sample will do.
-            features = _all_features(task, analysis)
-            if features is not None and _agree(features[rows], sample):
-                return np.arange(len(analysis)), features
-    return rows, sample
-
-
-def sample_note(names: list[str]) -> tuple[str, ...]:
-    note = (
-        f"Only {SAMPLE} patches are used of {counted(len(names), 'slide')} whose features the "
-        f"cache no longer holds: {listed(names, 3)}."
-    )
-    return (note,) if names else ()
-
-
-def _all_features(task: SlideTask, analysis: Analysis) -> torch.Tensor | None:
-    given = read_bag(task.record.features) if task.record.features else None
-    if given and not analysis.included:
-        return without_ignored(given, task.regions).features
-    with task.open() as slide:
-        assert slide and analysis.grid
-        store = FeatureStore(slide, task.model.recipe, task.options.precision, task.folders)
-        bag = given or store.find()
-        if bag and analysis.included:
-            bag = joined([bag, *stored_extra(store, analysis.grid)])
-    if bag and bag.grid and (rows := bag.grid.rows_of(analysis.grid)).min() >= 0:
-        return bag.select(rows).features
-    return None
-
-
-def _agree(features: torch.Tensor, sample: torch.Tensor) -> bool:
-    """Whether they differ by no more than precision can, as those of other weights would."""
-    return bool((features - sample).norm() <= 0.1 * sample.norm())
 
 
 def _view_path(key: str) -> Path:

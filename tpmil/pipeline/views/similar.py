@@ -11,7 +11,8 @@ from tpmil.analysis.search import Matches, Vectors, closest, searchable
 from tpmil.errors import TPMILError
 from tpmil.features.extraction import Extraction
 from tpmil.pipeline.slide.encoding import load_encoder
-from tpmil.pipeline.views.jobs import ViewJob, sample_note, stored_features
+from tpmil.pipeline.views.features import sample_note, stored_features
+from tpmil.pipeline.views.jobs import ViewJob
 from tpmil.progress import Progress, ProgressCallback
 from tpmil.store import cache
 from tpmil.store.keys import key_of

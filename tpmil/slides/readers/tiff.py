@@ -56,9 +56,9 @@ class TiffReader:
             on_failure.pop_all()
         full = self._levels[0][0]
         height, width = full.shape
-        room = CACHE_BYTES if full.page.is_tiled else _STRIP_CACHE_BYTES
+        capacity = CACHE_BYTES if full.page.is_tiled else _STRIP_CACHE_BYTES
         # Strips must stay cached for the height of a patch, or each patch decodes them again.
-        capacity = max(room // (3 * height * width), 1024 // height + 2)
+        capacity = max(capacity // (3 * height * width), 1024 // height + 2)
         self._tile = functools.lru_cache(capacity)(self._decode)
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:

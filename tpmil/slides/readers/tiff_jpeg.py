@@ -22,5 +22,5 @@ def decode_jpeg(page: TiffPage, data: bytes, shape: tuple[int, int]) -> NDArray[
     if marker and _JFIF in stream[:end] and simplejpeg.decode_jpeg_header(stream)[3] == "444":
         stream = stream[:end].replace(_JFIF, bytes(len(_JFIF))) + stream[end:]
     colours = "GRAY" if page.samplesperpixel == 1 else "RGB"
-    room = np.empty((*shape, page.shaped[-1]), np.uint8)
-    return simplejpeg.decode_jpeg(stream, colours, buffer=room, strict=True)
+    buffer = np.empty((*shape, page.shaped[-1]), np.uint8)
+    return simplejpeg.decode_jpeg(stream, colours, buffer=buffer, strict=True)

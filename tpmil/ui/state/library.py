@@ -38,14 +38,8 @@ from tpmil.phrases import listed
 from tpmil.pipeline.patterns import patterns_folder, patterns_path, stored_patterns
 from tpmil.pipeline.training.preview import Preview, preview_run
 from tpmil.pipeline.training.request import TrainRequest
-from tpmil.slides.finding import (
-    SLIDE_SUFFIXES,
-    checksum,
-    find_files,
-    find_slides,
-    one_per_slide,
-    slide_parts,
-)
+from tpmil.slides.finding import SLIDE_SUFFIXES, find_files, find_slides, one_per_slide, slide_parts
+from tpmil.slides.identity import checksum
 from tpmil.store.keys import file_stamp, key_of, until_changed
 from tpmil.store.renewed import Renewed
 from tpmil.ui.server.access import token

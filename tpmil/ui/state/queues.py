@@ -18,7 +18,12 @@ from tpmil.jobs.job import QueuedJob
 from tpmil.jobs.queue import JobQueue, JobState
 from tpmil.jobs.worker import started_early
 from tpmil.model.run import Run, Scorer
-from tpmil.pipeline.slide.analyse import AnalyseJob, FirstLookJob, completion, worklist_job
+from tpmil.pipeline.slide.analyse import (
+    AnalyseJob,
+    FirstLookJob,
+    job_after_first_look,
+    worklist_job,
+)
 from tpmil.pipeline.slide.encoding import EncoderOptions
 from tpmil.pipeline.slide.task import SlideTask, plan_tasks
 from tpmil.pipeline.slide.warm_up import WarmUpJob
@@ -144,7 +149,7 @@ def _rank(job: QueuedJob) -> float:
 
 
 def _sequel(job: QueuedJob) -> QueuedJob | None:
-    return completion(job.task) if isinstance(job, FirstLookJob) else None
+    return job_after_first_look(job.task) if isinstance(job, FirstLookJob) else None
 
 
 def _to_json(task: SlideTask) -> str:

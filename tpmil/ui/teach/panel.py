@@ -12,9 +12,10 @@ from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError, explain
 from tpmil.model.model import Model
 from tpmil.phrases import counted
-from tpmil.pipeline.teach import class_names, score_if_stored
+from tpmil.pipeline.teach import score_if_stored
 from tpmil.render.colours import region_colours
 from tpmil.store.annotations import marked_among, saved_annotations  # noqa: TID251 (never when blind)
+from tpmil.training.examples import class_names
 from tpmil.ui.shared import markup
 from tpmil.ui.shared.choosers import folder_name, model_name
 from tpmil.ui.state import address, reader, session
