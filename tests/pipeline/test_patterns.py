@@ -9,13 +9,17 @@ import pytest
 import torch
 
 from tests.drawing import PINK, PURPLE, draw, write_slide
+from tests.regions import full_grid, region
 from tests.tasks import ALL_TISSUE, analysed
 from tpmil.analysis.evidence import numbered_spots
 from tpmil.analysis.prototype_summary import summarise_prototypes
+from tpmil.annotations.annotation import IGNORE
 from tpmil.cohort.records import make_records
 from tpmil.errors import TPMILError
 from tpmil.export.outputs import OUTPUTS
 from tpmil.export.tables import patch_table
+from tpmil.features.bag import Bag
+from tpmil.features.files import write_bag
 from tpmil.model.run import load_model
 from tpmil.pipeline import patterns
 from tpmil.pipeline.patterns import FindPatternsJob, SampleSize, patterns_path, stored_patterns
@@ -30,6 +34,7 @@ from tpmil.render.map_words import map_words
 from tpmil.render.slide_result import SlideResult
 from tpmil.render.wording import NO_ATTENTION, NO_EVIDENCE
 from tpmil.store import cache
+from tpmil.store.annotations import add_annotations
 
 KINDS = 8 * torch.eye(8, 40)
 
@@ -112,6 +117,15 @@ def test_the_old_patterns_stand_until_the_new_ones_are_complete(folder):
         FindPatternsJob(tasks_in(folder), again=True).run(stop)
     assert tasks_in(folder)[0].model.key == task.model.key
     assert list(task.model_path.parent.iterdir()) == [task.model_path]
+
+
+def test_no_pattern_is_found_in_what_is_ignored(folder):
+    folder.mkdir()
+    kinds = KINDS[[0, 1, 2, 2, 2, 2]]
+    write_bag(Bag("a", kinds, full_grid(6, 1)), folder / "a.h5")
+    add_annotations(folder / "a.h5", [region(IGNORE, 200, 0, 600, 100)])
+    (task,) = found_in(folder)
+    assert torch.equal(task.model.reference.features, kinds[:2])
 
 
 def test_unusable_slides_give_up_their_turn_and_no_patch_is_encoded_twice(

@@ -9,18 +9,19 @@ import torch
 import tpmil
 from tests.drawing import GLASS, PINK, PURPLE, draw, write_slide
 from tests.models import write_colour_model, write_features, write_plain_slide
-from tests.regions import region
+from tests.regions import box, region
 from tests.tasks import analysed, task_for
 from tpmil.analysis.regions import region_figures
 from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation
 from tpmil.annotations.shapes import outline
 from tpmil.errors import NoTissue
-from tpmil.pipeline.slide.analyse import FirstLookJob
+from tpmil.pipeline.slide.analyse import FirstLookJob, analyse_slide
 from tpmil.pipeline.slide.first_look import first_look_of
+from tpmil.pipeline.slide.provisional_map import ProvisionalMap, provisional_of
 from tpmil.pipeline.views.features import stored_features
 from tpmil.progress import ignore_progress
 from tpmil.store import results
-from tpmil.store.annotations import add_annotations, delete_annotations
+from tpmil.store.annotations import add_annotations, delete_annotations, edit_annotation
 
 TUMOUR, GLASS_STRIP = (0, 0, 320, 256), (544, 0, 640, 64)
 
@@ -122,6 +123,21 @@ def test_a_first_look_leaves_out_what_is_ignored(tmp_path, model):
     add_annotations(slide, [region(IGNORE, 0, 0, 640, 1024)])
     FirstLookJob(task := task_for(slide, model)).run(ignore_progress)
     assert first_look_of(task).patches == pytest.approx(250, abs=10)
+
+
+def test_the_map_so_far_leaves_out_what_is_ignored(slide, model):
+    add_annotations(slide, [region(IGNORE, *TUMOUR)])
+    task = task_for(slide, model)
+    with task.open() as opened, ProvisionalMap(task) as preview:
+        analysis, _ = analyse_slide(task, opened, preview=preview)
+        assert np.array_equal(provisional_of(task).grid.coords, analysis.grid.coords)
+
+
+def test_a_region_that_is_reshaped_gets_a_new_result(slide, model):
+    add_annotations(slide, [region(IGNORE, 0, 0, 32, 32)])
+    assert analysed(slide, model).ignored == 1
+    edit_annotation(slide, 1, "", shape=box(0, 0, 96, 32))
+    assert analysed(slide, model).ignored == 3
 
 
 def test_a_regions_figures_weigh_each_patch_by_its_overlap(slide, model):

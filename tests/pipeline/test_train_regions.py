@@ -48,19 +48,20 @@ def notes(run):
 
 
 def test_a_held_out_patients_marks_never_reach_the_fold_that_tests_them(cohort):
-    plain = train(cohort, "plain")
-    roles = plain.roles.set_index(["fold", "slide_id"]).role
-    slide = next(name for name in SLIDES if (roles[0, name], roles[1, name]) == ("test", "train"))
-    write_geojson(cohort / "marks" / f"{slide}.geojson", ("A", *LAST))
-    marked = train(cohort, "marked", annotations=cohort / "marks")
-    assert same_weights(marked.folds[0], plain.folds[0])
-    assert not same_weights(marked.folds[1], plain.folds[1])
-    assert not same_weights(marked.model, plain.model)
-    assert (marked.model.description.marked_patches, plain.model.description.marked_patches) == (
-        4,
-        0,
-    )
-    assert marked.metrics["by_patch"]["slides"] == 1 and "by_patch" not in plain.metrics
+    roles = train(cohort, "baseline", method="mean").roles.set_index(["fold", "slide_id"]).role
+    learnt, validating = (roles[0].eq(role).idxmax() for role in ("train", "val"))
+    tested = next(name for name in SLIDES if (roles[0, name], roles[1, name]) == ("test", "train"))
+    # Fold 0 has marks of its own in both runs. Without any, it would not look for more.
+    write_geojson(cohort / "marks" / f"{learnt}.geojson", ("Other tissue", *NORMAL))
+    before = train(cohort, "before", annotations=cohort / "marks")
+    for name in tested, validating:
+        write_geojson(cohort / "marks" / f"{name}.geojson", ("A", *LAST))
+    after = train(cohort, "after", annotations=cohort / "marks")
+    assert same_weights(after.folds[0], before.folds[0])
+    assert not same_weights(after.folds[1], before.folds[1])
+    assert not same_weights(after.model, before.model)
+    assert [run.model.description.marked_patches for run in (before, after)] == [4, 12]
+    assert [run.metrics["by_patch"]["slides"] for run in (before, after)] == [1, 3]
 
 
 def test_marks_decide_what_labels_cannot_and_held_out_maps_are_scored(cohort):
