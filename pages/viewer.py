@@ -3,6 +3,7 @@
 import streamlit as st
 
 from tpmil.pipeline.slide.analyse import AnalyseJob
+from tpmil.ui.regions.listing import region_classes
 from tpmil.ui.regions.panel import region_list
 from tpmil.ui.server.served import open_for_viewing
 from tpmil.ui.shared import galleries, markup, patterns, toolbar
@@ -46,7 +47,7 @@ with side.container(key="patient"):
 evidence, regions, review, export = side.tabs(names, **address.widget("tab", names[0], names))
 with evidence:
     if blind.is_hidden(task):
-        hidden.panel()
+        markup.show("viewer/hidden.html")
     elif not task.model.gives_verdict:
         panels.next_steps(task.model)
     if result:
@@ -67,14 +68,15 @@ with evidence:
         )
 with regions:
     if address.get("tab", "") == "Regions":  # It asks after the whole folder's.
-        teach_panel(record, records)
+        teach_panel(task, records)
     region_list(task, records)
 with review:
     shown = result.analysis.likeliest if result and result.is_revealed else ""
     review_form(task, shown, records)
 with export:
+    classes = region_classes(task, records)
     if result:
-        downloads.buttons(task, result)
+        downloads.buttons(task, result, classes)
     else:
         st.caption(task.refusal or "Until the slide is analysed, only regions can be exported.")
-    downloads.regions_button(task, slide)
+    downloads.regions_button(task, slide, classes)

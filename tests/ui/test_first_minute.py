@@ -11,6 +11,7 @@ from tests.browsing import App, address, downloaded, go_to, wait_for_umap, wait_
 
 SLOW_UMAP = """
 import pathlib, time
+from tpmil.errors import TPMILError
 
 class UMAP:
     def __init__(self, *_, **__):
@@ -18,6 +19,8 @@ class UMAP:
 
     def fit_transform(self, points):
         while not pathlib.Path(__file__).with_name("gate").exists():
+            if pathlib.Path(__file__).with_name("fail").exists():
+                raise TPMILError("The UMAP failed.")
             time.sleep(0.1)
         return 100 + points[:, 1::-1].copy()
 """
@@ -43,7 +46,11 @@ def test_no_page_waits_for_umap_and_a_selection_outlasts_the_pca(page, tmp_path,
         before = pd.read_csv(downloaded(page, "Table")).dropna(subset="slide_id")
         assert 0 < before.selected.sum() < len(before)
 
+        (tmp_path / "fail").touch()
+        expect(page.get_by_role("button", name="Try again")).to_be_visible()
+        expect(page.locator(".meanwhile")).to_be_hidden()
         (tmp_path / "gate").touch()
+        page.get_by_role("button", name="Try again").click()
         wait_for_umap(page)
         expect(page.locator(".meanwhile")).to_be_hidden()
         plot = page.locator(".js-plotly-plot")

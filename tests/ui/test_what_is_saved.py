@@ -32,6 +32,25 @@ def save_review(tab, label, count):
     expect(tab.locator(".reviews article")).to_have_count(count)
 
 
+def test_a_download_outlasts_a_run_of_the_page_and_one_that_fails_says_so(opened):
+    held = []
+    opened.route("**/api/downloads/*", lambda route: held.append(route))
+    opened.get_by_role("tab", name="Export").click()
+    button = opened.get_by_role("button", name="Case report")
+    button.click()
+    expect(button).to_have_attribute("aria-busy", "true")
+    save_review(opened, "Carcinoid", 1)
+    with opened.expect_download() as download:
+        held.pop().continue_()
+    assert download.value.suggested_filename == "a-report.html"
+    assert "Carcinoid" in download.value.path().read_text("utf-8")
+
+    opened.route("**/api/downloads/*", lambda route: route.abort())
+    opened.get_by_role("tab", name="Export").click()
+    button.click()
+    expect(opened.get_by_text("could not make this file")).to_be_visible()
+
+
 def test_downloads_have_the_review_that_another_tab_saved_since(browser, opened):
     save_review(opened, "Carcinoid", 1)
     worklist, other = new_page(browser), new_page(browser)

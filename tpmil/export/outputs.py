@@ -18,7 +18,6 @@ class Output:
     file: str
     option: str
     title: str
-    mime: str
     make: Callable[[SlideResult], bytes]
     obstacle: Callable[[SlideResult], str]
 
@@ -45,12 +44,11 @@ def _evidence_map(result: SlideResult) -> bytes:
 
 
 OUTPUTS: tuple[Output, ...] = (
-    Output("report.html", "report", "Case report", "text/html", html_report, lambda _: ""),
+    Output("report.html", "report", "Case report", html_report, lambda _: ""),
     Output(
         "attention.png",
         "png",
         "Attention map",
-        "image/png",
         lambda result: draw_picture(result, attention_layer(result.map, result.analysis)),
         _needs_attention,
     ),
@@ -58,12 +56,9 @@ OUTPUTS: tuple[Output, ...] = (
         "prototypes.png",
         "png",
         "Prototype map",
-        "image/png",
         lambda result: draw_picture(result, prototype_layer(result.map, result.colours)),
         _needs_prototypes,
     ),
-    Output("evidence.png", "png", "Evidence map", "image/png", _evidence_map, _needs_verdict),
-    Output(
-        "qupath.geojson", "geojson", "QuPath tiles", "application/geo+json", geojson, _needs_places
-    ),
+    Output("evidence.png", "png", "Evidence map", _evidence_map, _needs_verdict),
+    Output("qupath.geojson", "geojson", "QuPath tiles", geojson, _needs_places),
 )

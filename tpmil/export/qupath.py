@@ -9,9 +9,8 @@ import numpy as np
 from tpmil.annotations.annotation import Annotation
 from tpmil.annotations.geojson import collection, feature, qupath_name
 from tpmil.annotations.scan import Scan
-from tpmil.model.model import Model
 from tpmil.render import wording
-from tpmil.render.colours import palette, ramp, region_colours
+from tpmil.render.colours import palette, ramp
 from tpmil.render.layers import evidence_title, prototype_layer
 from tpmil.render.slide_result import SlideResult
 
@@ -33,16 +32,20 @@ def geojson(result: SlideResult) -> bytes:
         )
     ]
     notes = [*wording.export_notes(analysis), wording.DISCLAIMER]
-    return collection([*tiles, *_regions(result.annotations, scan, result.model)], scan, notes)
+    regions = _regions(result.annotations, scan, result.region_colours)
+    return collection([*tiles, *regions], scan, notes)
 
 
-def regions_geojson(annotations: Sequence[Annotation], scan: Scan, model: Model) -> bytes:
-    """The regions alone, which need no result. The model gives only their colours."""
-    return collection(_regions(annotations, scan, model), scan)
+def regions_geojson(
+    annotations: Sequence[Annotation], scan: Scan, colours: dict[str, str]
+) -> bytes:
+    """The regions alone, which need no result."""
+    return collection(_regions(annotations, scan, colours), scan)
 
 
-def _regions(annotations: Sequence[Annotation], scan: Scan, model: Model) -> list[dict[str, Any]]:
-    colours = region_colours(sorted({each.name for each in annotations}), model)
+def _regions(
+    annotations: Sequence[Annotation], scan: Scan, colours: dict[str, str]
+) -> list[dict[str, Any]]:
     rgb = {name: palette([colour])[0, :3].tolist() for name, colour in colours.items()}
     return [feature(each, scan, rgb[each.name]) for each in annotations]
 

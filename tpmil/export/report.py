@@ -7,13 +7,12 @@ import shapely
 from PIL import Image
 
 from tpmil.analysis import evidence
-from tpmil.analysis.opinions import reader_of
+from tpmil.analysis.opinions import UNNAMED, reader_of
 from tpmil.analysis.regions import RegionFigures, region_figures
 from tpmil.annotations.annotation import Annotation
 from tpmil.export.templating import data_url, logo_url, templates
 from tpmil.render import wording
 from tpmil.render.canvas import ThumbnailCanvas
-from tpmil.render.colours import region_colours
 from tpmil.render.layers import Layer, attention_layer, evidence_layers, prototype_layer
 from tpmil.render.slide_result import SlideResult
 from tpmil.slides.tiles import jpeg, picture
@@ -57,6 +56,7 @@ def html_report(result: SlideResult) -> bytes:
         result=result,
         wording=wording,
         reader_of=reader_of,
+        UNNAMED=UNNAMED,
         notices=[*warnings, *wording.notices(analysis)],
         canvas=canvas,
         attention=attention_layer(result.map, analysis) if analysis.gives_verdict else None,
@@ -80,7 +80,7 @@ def _evidence(result: SlideResult) -> list[Layer]:
 def _regions(result: SlideResult, canvas: ThumbnailCanvas | None) -> list[DrawnRegion]:
     """A file of outlines can have thousands. All are drawn, and the first get their figures."""
     regions, analysis, model = result.annotations, result.analysis, result.model
-    colours, drawn = region_colours(sorted({each.name for each in regions}), model), []
+    colours, drawn = result.region_colours, []
     mpp = canvas.mpp if canvas else None
     for place, each in enumerate(regions):
         is_listed = place < _LISTED_REGIONS

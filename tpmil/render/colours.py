@@ -39,8 +39,8 @@ def model_colours(model: Model) -> dict[str, str]:
 
 
 def region_colours(names: Sequence[str], model: Model) -> dict[str, str]:
-    """A model's classes keep their colours. Regions that name no tissue are dark."""
-    fixed = {"": INK, IGNORE: INK, INCLUDE: TISSUE}
+    """A model's classes keep their colours, and other names take the spare ones in their order."""
+    names, fixed = list(dict.fromkeys(names)), {"": INK, IGNORE: INK, INCLUDE: TISSUE}
     return dict(zip(names, value_colours(names, model_colours(model) | fixed), strict=True))
 
 

@@ -8,7 +8,7 @@ from tpmil.analysis.scoring import Analysis
 from tpmil.annotations.annotation import Annotation
 from tpmil.annotations.scan import Scan
 from tpmil.model.model import Model
-from tpmil.render.colours import model_colours
+from tpmil.render.colours import model_colours, region_colours
 from tpmil.slides.grid import PatchGrid
 from tpmil.slides.slide import Slide
 
@@ -17,7 +17,8 @@ from tpmil.slides.slide import Slide
 class SlideResult:
     """`slide` is None for a slide known only by its features. A `finer` map replaces the patches
     in maps and tiles. `shown_anyway` reveals what the model says of an unfamiliar slide.
-    `scan` says where the slide lies, if only its features know.
+    `scan` says where the slide lies, if only its features know. `region_classes` are those of the
+    whole folder, in the order that gives each its colour in the Viewer.
     """
 
     analysis: Analysis
@@ -28,6 +29,7 @@ class SlideResult:
     shown_anyway: bool = field(default=False, kw_only=True)
     annotations: tuple[Annotation, ...] = field(default=(), kw_only=True)
     scan: Scan | None = field(default=None, kw_only=True)
+    region_classes: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def is_revealed(self) -> bool:
@@ -44,6 +46,11 @@ class SlideResult:
     @property
     def colours(self) -> dict[str, str]:
         return model_colours(self.model)
+
+    @property
+    def region_colours(self) -> dict[str, str]:
+        own = sorted(each.name for each in self.annotations)
+        return region_colours([*self.region_classes, *own], self.model)
 
     @property
     def patch_area(self) -> float | None:

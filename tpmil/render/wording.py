@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from tpmil.analysis import evidence
 from tpmil.analysis.opinions import Opinions
 from tpmil.analysis.review import Review
 from tpmil.analysis.scoring import UNCALIBRATED, Analysis
+from tpmil.annotations.annotation import Annotation
 from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW
 from tpmil.features.catalogue import CATALOGUE
 from tpmil.features.download import on_disk, supplied_path
@@ -83,6 +86,12 @@ def areas(result: SlideResult) -> list[BarRow]:
         text = f"{amount} · {percent(fraction)}"
         shares.append(BarRow(title(name), result.colours[name], fraction, text))
     return shares
+
+
+def region_area(region: Annotation, mpp: float | None) -> str:
+    if not mpp:
+        return f"{region.shape.area:,.0f} px²"
+    return f"{np.format_float_positional(region.area(mpp), 3, fractional=False, trim='-')} mm²"
 
 
 def area_note(analysis: Analysis) -> str:
@@ -221,7 +230,7 @@ def provenance(model: Model) -> dict[str, str]:
         facts["Patches"] = f"{recipe.patch_size} px at {recipe.mpp:.3g} µm/px"
     if about.marked_patches:
         patches = counted(about.marked_patches, "patch")
-        facts["Marks"] = f"{patches} on {counted(about.marked_slides, 'slide')}"
+        facts["Drawn regions"] = f"{patches} on {counted(about.marked_slides, 'slide')}"
     if not model.gives_verdict:
         return facts
     if about.slides and about.patients:

@@ -13,13 +13,15 @@ from tests.regions import corners, region
 from tests.tasks import analysed, task_for
 from tpmil.annotations.annotation import IGNORE, INCLUDE
 from tpmil.errors import TPMILError
+from tpmil.pipeline.patterns import patterns_path, stored_patterns
 from tpmil.pipeline.slide.hidden_task import HiddenTask
+from tpmil.pipeline.slide.task import plan_tasks
 from tpmil.render.comparison_layer import comparison_layer
 from tpmil.render.wording import probability
 from tpmil.store import database
 from tpmil.ui.regions import figures
 from tpmil.ui.regions.changes import NotSaved, apply, hold_upload
-from tpmil.ui.regions.listing import class_choices, listing, visible_regions
+from tpmil.ui.regions.listing import listing, region_classes, visible_regions
 from tpmil.ui.state.history import history
 
 
@@ -83,8 +85,17 @@ def test_a_region_stays_in_its_authors_name_and_a_blind_reader_sees_only_their_o
     assert send(blind, "delete", numbers=[1], author="B").numbers == []
     assert state(task) == before
     for seen, expected in (task, True), (blind, False):
-        sent = str([listing(seen, ()), class_choices(seen, [task.record])])
+        sent = str([listing(seen, ()), region_classes(seen, [task.record])])
         assert "Stroma" in sent and ("Lymphoma" in sent) == expected
+
+
+def test_without_a_models_classes_the_sheets_labels_are_offered(task):
+    send(task, "add", 0, 0, 9, 9, name="Abscess")
+    records = [replace(task.record, label=label) for label in ("Squamous", "", "Carcinoid")]
+    patterns = stored_patterns(patterns_path(task.record.source.parent, None))
+    unlearnt = plan_tasks(patterns, records)[0]
+    assert region_classes(unlearnt, records)[:3] == ["Carcinoid", "Squamous", "Abscess"]
+    assert "Carcinoid" not in region_classes(task, records)
 
 
 def test_a_change_has_the_worklist_read_its_slide_again(task):

@@ -147,6 +147,30 @@ def test_regions_are_drawn_changed_and_undone_and_never_lost(browser, page, open
     colleague.close()
 
 
+def test_a_typed_class_has_one_colour_and_a_region_one_area_on_screen_and_in_exports(page, opened):
+    page.keyboard.press("d")
+    for count, name in enumerate(["Vessel", "Abscess"], 1):
+        page.get_by_label("Class of new regions").select_option(label="New class…")
+        page.keyboard.type(name)
+        page.keyboard.press("Enter")
+        drag(page, opened(300 * count, 300), opened(900, 700), opened(300 * count, 700))
+        expect(page.locator(".taught-classes .dot")).to_have_count(count)
+
+    def colours(place):
+        return page.locator(f"{place} .dot").evaluate_all("d => d.map(e => e.style.background)")
+
+    shown, areas = colours(".region-list"), page.locator(".visit > span:not(.small)")
+    assert len(set(shown)) == 2 and colours(".taught-classes") == shown
+    features = json.loads(exported(page).read_text())["features"]
+    in_file = [each["properties"]["classification"]["color"] for each in features]
+    assert [f"rgb{tuple(colour)}" for colour in in_file] == shown
+    page.get_by_role("tab", name="Export").click()
+    report = downloaded(page, "Case report").read_text("utf-8")
+    drawn = re.findall(r'<path d="[^"]+" style="color: #(\w+)"', report)
+    assert [list(bytes.fromhex(colour)) for colour in drawn] == in_file
+    assert re.findall("<td>([^<]+ mm²)</td>", report) == areas.all_text_contents()
+
+
 def test_ignoring_changes_the_result_as_the_card_foretold_and_leaves_the_view_alone(page, opened):
     at, tiles = opened, []
     page.get_by_role("tab", name="Evidence").click()

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -72,7 +73,7 @@ def test_no_slides_features_sheet_or_model_are_opened_outside(library, shared, w
     assert "is shared" in library.listing(project).warnings[0]
     assert library.listing(project).records == [SlideRecord(shared / "a.svs")]
     assert library.sheet_columns(project).empty
-    for read in library.evaluation, library.evaluations_in, library.report:
+    for read in library.evaluation, library.evaluations_in, partial(library.run_file, name="a.pt"):
         with pytest.raises(TPMILError, match="is shared"):
             read(way_out)
     assert library.children(way_out, [".svs"]) == [shared]
@@ -223,3 +224,9 @@ def test_only_a_model_that_the_user_chose_goes_along_to_another_folder(tmp_path,
     assert History(library).default_project == Project(mine, own)
     assert history.moved_to(tmp_path, demo).model == own
     assert history.moved_to(tmp_path, Project(mine)).model is None
+
+
+def test_a_sheet_is_not_blamed_while_its_folder_has_no_slides(tmp_path):
+    """The demo's sheet is there before its first slide has been drawn."""
+    (sheet := tmp_path / "labels.csv").write_text("slide_id,label\na,LUAD\n")
+    assert Library(PathAllowlist()).listing(Project(tmp_path, sheet=sheet)).warnings == []

@@ -18,6 +18,7 @@ from tpmil.evaluation.comparison import Comparison, compare_evaluations
 from tpmil.evaluation.maps import describe_maps
 from tpmil.evaluation.results import Evaluation, has_only_outlines
 from tpmil.evaluation.sites import site_caution
+from tpmil.export.run_report import REPORT
 from tpmil.model.calibration import is_listed
 from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import HISTORY, METRICS, PREDICTIONS
@@ -27,6 +28,7 @@ from tpmil.render.methods_paragraph import training_overlap
 from tpmil.render.wording import probability
 from tpmil.store.keys import until_changed
 from tpmil.ui.shared import components, markup
+from tpmil.ui.shared.download import download_button
 from tpmil.ui.shared.file_browser import browse
 from tpmil.ui.state import address, session
 from tpmil.ui.state.history import history
@@ -81,17 +83,11 @@ def read(folders: dict[str, Path]) -> Named:
 def reports(row: DeltaGenerator, folders: dict[str, Path]) -> None:
     """A download for each result that has a report. Those of 0.1.0 have none."""
     paths = {name: path for name, path in folders.items() if library().has_report(path)}
-    several, icon = len(folders) > 1, ":material/download:"
-    place = row.popover("Reports", icon=icon) if several and paths else row
-    for name, path in paths.items():
-        place.download_button(
-            markup.plain(name) if several else "Report",
-            partial(library().report, path),
-            f"{path.name}-report.html",
-            "text/html",
-            on_click="ignore",
-            icon=icon,
-        )
+    several = len(folders) > 1
+    with row.popover("Reports", icon=":material/download:") if several and paths else row:
+        for name, path in paths.items():
+            report = partial(library().run_file, path, REPORT)
+            download_button(name if several else "Report", report, f"{path.name}-report.html")
 
 
 def cautions(evaluations: Named) -> None:

@@ -31,6 +31,7 @@ from tpmil.ui.feature_space.explorer import Plot, selection
 from tpmil.ui.regions import marking
 from tpmil.ui.shared import markup, toolbar
 from tpmil.ui.shared.choosers import model_name
+from tpmil.ui.shared.download import download_button
 from tpmil.ui.shared.waiting import finish, start, view_of, wait_for, wait_unseen
 from tpmil.ui.state import address, session
 from tpmil.ui.state.history import history
@@ -205,9 +206,8 @@ def table_download(row: DeltaGenerator, plots: list[Plot], colour: str, values: 
         own = {name: name.replace("umap", kind) for name in table if name not in slides}
         return download_bytes(table.rename(columns=own))
 
-    row.download_button(
-        "Table", make, f"{kind}.csv", "text/csv", on_click="ignore", icon=":material/download:"
-    )
+    with row:
+        download_button("Table", make, f"{kind}.csv")
 
 
 def class_button(row: DeltaGenerator, plot: Plot, records: list[SlideRecord]) -> None:

@@ -9,33 +9,27 @@ import { times } from "../shared/units.js";
 const GALLERY = 60;
 
 export default class Explorer {
-  static async create(root, send) {
-    root.innerHTML = await (await fetch(new URL("explorer.html", import.meta.url))).text();
-    root.className = "viewer explorer";
-    return new Explorer(root, send);
-  }
+  static hasMarkup = true;
 
   scatters = [];
   selection = null; // Rows, or null for none.
   drag = "lasso";
   mosaic = new URLSearchParams(location.search).get("draw") === "pictures";
 
-  constructor(root, send) {
+  constructor(root, send, signal) {
     Object.assign(this, { root, send });
+    root.className = "viewer explorer";
     this.$ = (selector) => root.querySelector(selector);
     this.list = this.$("select");
     this.list.onchange = () => this.#lightSlide();
     this.slide = new LitSlide(this.$(".pane"), (patches) => this.#selectPatches(patches));
     this.$(".toolbar").onclick = ({ target }) => this.#press(target.dataset);
-  }
-
-  destroy() {
-    this.scatters.forEach((scatter) => scatter.destroy());
-    this.slide.pane.destroy();
+    signal.onabort = () => [...this.scatters, this.slide.pane].forEach((part) => part.destroy());
   }
 
   // One at a time, because Plotly takes a while to draw.
   update(data) {
+    this.$(".meanwhile").hidden = !data.umapIsComing;
     this.drawing = Promise.allSettled([this.drawing]).then(() => this.#show(data));
   }
 

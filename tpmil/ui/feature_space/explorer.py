@@ -20,6 +20,7 @@ from tpmil.ui.shared import components
 from tpmil.ui.shared.galleries import slide_link
 from tpmil.ui.state import address, session
 from tpmil.ui.state.history import history
+from tpmil.ui.state.queues import queues
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,12 @@ def explorer(plots: list[Plot], layer: Layer, groups: tuple[str, list[str]]) -> 
     embedding, tasks = plots[0].embedding, plots[0].job.tasks
     nearest = embedding.distances.argmin(1) if embedding.prototypes else np.empty(0, np.intp)
     chosen = selection(plots[0], address.view())
+    layouts = [queues().layouts.state(plot.umap_key) for plot in plots]
     data = {
         "sample": plots[0].sample,
         "places": plots[0].job.key,
         "provisional": plots[0].job.provisional,
+        "umapIsComing": any(state and state.active for state in layouts),
         "look": [layer.key, groups, *(plot.job.key for plot in plots)],
         "selection": None if chosen is None else np.flatnonzero(chosen).tolist(),
         "levels": packed(layer.levels, "<i4"),

@@ -57,5 +57,5 @@ export class RegionCard {
 }
 
 export function originOf({ author, time }) {
-  return `${author || "No name"} · ${time}`;
+  return `${author || "Not named"} · ${time}`;
 }

@@ -3,30 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tpmil.analysis.regions import RegionFigures, region_figures
 from tpmil.analysis.scoring import Analysis
 from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.colours import model_colours
-from tpmil.render.wording import percent, probability, title
+from tpmil.render.wording import percent, probability, region_area, title
 
 _MOST_ROWS = 6
 _IGNORED = "Patches that lie mostly inside this region are left out of the result and of training."
-
-
-def area_text(region: Annotation, mpp: float | None) -> str:
-    if not mpp:
-        return f"{region.shape.area:,.0f} px²"
-    return f"{np.format_float_positional(region.area(mpp), 3, fractional=False, trim='-')} mm²"
 
 
 def card(
     task: SlideTask, region: Annotation, regions: Sequence[Annotation], mpp: float | None
 ) -> list[dict[str, Any]]:
     """Sections, each of which may have a `heading`, `rows` and a `note`."""
-    rows, analysis = [_row("Area", area_text(region, mpp))], task.analysis()
+    rows, analysis = [_row("Area", region_area(region, mpp))], task.analysis()
     if region.name == IGNORE or analysis is None:
         return [{"rows": rows, "note": _IGNORED * (region.name == IGNORE)}]
     figures = region_figures(region, regions, analysis, task.model, mpp)

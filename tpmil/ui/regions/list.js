@@ -5,17 +5,12 @@ import { wireImport } from "./import.js";
 import { regions, rerunWhenSaved } from "./store.js";
 
 export default class RegionList {
-  static async create(root, send) {
-    root.innerHTML = await (await fetch(new URL("list.html", import.meta.url))).text();
-    root.className = "region-list";
-    return new RegionList(root, send);
-  }
+  static hasMarkup = true;
 
-  #ending = new AbortController();
   #rows = new Map();
 
-  constructor(root, send) {
-    const { signal } = this.#ending;
+  constructor(root, send, signal) {
+    root.className = "region-list";
     this.$ = (selector) => root.querySelector(selector);
     this.$(".undo").onclick = () => regions.undo();
     this.$("[name=shown]").onchange = ({ target }) => {
@@ -25,10 +20,6 @@ export default class RegionList {
     wireImport(root, signal);
     regions.addEventListener("change", () => this.#render(), { signal });
     rerunWhenSaved((...message) => this.isAlone && send(...message), signal);
-  }
-
-  destroy() {
-    this.#ending.abort();
   }
 
   // It is given the `slide` only where that has no picture, and so no viewer.

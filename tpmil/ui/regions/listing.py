@@ -8,13 +8,15 @@ from typing import Any
 from tpmil.analysis.opinions import same_reader
 from tpmil.annotations.annotation import IGNORE, INCLUDE, Annotation, class_name, class_title
 from tpmil.annotations.shapes import to_rings
+from tpmil.cohort.classes import MOST_CLASSES
 from tpmil.cohort.records import SlideRecord
 from tpmil.model.model import NEGATIVE, Model
+from tpmil.names import natural_order
 from tpmil.pipeline.annotations import scan_of
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.colours import region_colours
+from tpmil.render.wording import region_area
 from tpmil.store.keys import content_of
-from tpmil.ui.regions.figures import area_text
 from tpmil.ui.server.served import open_for_viewing, url_of
 from tpmil.ui.state import blind
 
@@ -33,21 +35,28 @@ def model_classes(model: Model) -> list[str]:
     return [name for name in names if name != NEGATIVE]
 
 
-def class_choices(task: SlideTask, records: Sequence[SlideRecord]) -> list[dict[str, str]]:
-    """The model's classes, then those that readers have named on these slides, then the fixed."""
+def region_classes(task: SlideTask, records: Sequence[SlideRecord]) -> list[str]:
+    """The classes to choose from, in the order that gives each its colour.
+
+    Without a model's classes, the sheet's labels come first: those are what training will look for.
+    """
     own, fixed = model_classes(task.model), [NEGATIVE, IGNORE, INCLUDE, ""]
-    named = (class_name(name, own) for name in blind.region_names(task, records))
-    names = [name for name in dict.fromkeys([*own, *named]) if name not in fixed] + fixed
-    colours = region_colours(names, task.model)
-    return [{"name": name, "title": class_title(name), "colour": colours[name]} for name in names]
+    labels = set() if task.model.classes else {record.label for record in records}
+    used = [*sorted(labels, key=natural_order)[:MOST_CLASSES], *blind.region_names(task, records)]
+    names = dict.fromkeys([*own, *(class_name(name, own) for name in used)])
+    return [name for name in names if name not in fixed] + fixed
 
 
 def offer(task: SlideTask, records: Sequence[SlideRecord]) -> dict[str, Any]:
     """What store.js needs to open the slide's regions."""
+    colours = region_colours(region_classes(task, records), task.model)
     return {
         "url": url_of(task),
         "content": content_of(task.record.source),
-        "classes": class_choices(task, records),
+        "classes": [
+            {"name": name, "title": class_title(name), "colour": colour}
+            for name, colour in colours.items()
+        ],
     }
 
 
@@ -71,7 +80,7 @@ def listing(
             "author": region.author,
             "isMine": not region.author or same_reader(reader, region.author),
             "time": region.time.strftime("%d %b %Y, %H:%M") if region.time else "",
-            "area": area_text(region, slide.mpp if slide else None),
+            "area": region_area(region, slide.mpp if slide else None),
             "shape": shape,
         }
         rows.append(

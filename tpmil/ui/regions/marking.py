@@ -12,7 +12,7 @@ from tpmil.phrases import counted
 from tpmil.pipeline.slide.analyse import AnalyseJob
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.ui.regions import changes
-from tpmil.ui.regions.listing import class_choices
+from tpmil.ui.regions.listing import region_classes
 from tpmil.ui.shared import markup
 from tpmil.ui.state import reader, session
 from tpmil.ui.state.history import history
@@ -27,10 +27,9 @@ def class_form(
     key: str, task: SlideTask, records: Sequence[SlideRecord], patches: Callable[[], Patches]
 ) -> None:
     """Each slide gets one region. `task` is any of the project's, and `records` are all."""
-    names = [each["name"] for each in class_choices(task, records)]
     name = st.selectbox(
         "Class",
-        [name for name in names if name not in (INCLUDE, "")],
+        [name for name in region_classes(task, records) if name not in (INCLUDE, "")],
         None,
         class_title,
         key=f"class-{key}",

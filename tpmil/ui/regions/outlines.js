@@ -39,11 +39,11 @@ export function drawRegions(context, pane, dragged) {
   const named = isCrowded ? [] : visible.filter(({ number }) => number);
   const tags = [];
   for (const region of new Set([...visible.filter((each) => each === chosen), ...named])) {
-    const { x, y } = pane.toScreen(shapeOf(region.rings).top);
-    if (tags.some((other) => Math.abs(other.x - x) < 90 && Math.abs(other.y - y + 14) < 22))
-      continue;
+    const { x, y: top } = pane.toScreen(shapeOf(region.rings).top);
+    const y = top + (top < 26 ? 14 : -14); // Above the outline, unless the pane would cut it off.
+    if (tags.some((other) => Math.abs(other.x - x) < 90 && Math.abs(other.y - y) < 22)) continue;
     const text = region.name ? `${region.number} · ${region.title}` : `Region ${region.number}`;
-    tags.push({ region, x, y: y - 14, width: tag(context, { x, y: y - 14 }, text) });
+    tags.push({ region, x, y, width: tag(context, { x, y }, text) });
   }
   pane.tags = tags;
   pane.regions = visible.filter(({ number }) => number);

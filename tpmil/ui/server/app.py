@@ -15,6 +15,7 @@ from tpmil.ui.server import routes
 from tpmil.ui.server.access import Gate, token
 from tpmil.ui.server.welcome import greet
 from tpmil.ui.shared import markup
+from tpmil.ui.shared.download import serve_download
 from tpmil.ui.state.demo import FIRST_SLIDE
 from tpmil.ui.state.history import history
 from tpmil.ui.state.library import started_with
@@ -31,6 +32,7 @@ class _BrowserFiles(StaticFiles):
 
 ROUTES = [
     Route("/api/jobs/{key}", routes.job),
+    Route("/api/downloads/{key}", serve_download),
     Route("/api/{key}/tiles/{level:int}/{column:int}_{row:int}.jpg", routes.tile),
     Route("/api/{key}/thumbnail.jpg", routes.thumbnail),
     Route("/api/{key}/patches/{index:int}.jpg", routes.patch),

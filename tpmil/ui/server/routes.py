@@ -106,8 +106,11 @@ def _slide(request: Request) -> Slide:
 
 
 def json_response(content: object, status: int = 200) -> Response:
-    body = json.dumps(content)
-    return Response(body, status, media_type="application/json", headers=_headers("no-store"))
+    return uncached(json.dumps(content).encode(), "application/json", status)
+
+
+def uncached(content: bytes, media_type: str, status: int = 200) -> Response:
+    return Response(content, status, _headers("no-store"), media_type)
 
 
 def _jpeg(content: bytes) -> Response:

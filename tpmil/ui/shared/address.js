@@ -6,10 +6,6 @@ const CHECK_MS = 2000;
 let session;
 
 export default class Address {
-  static create() {
-    return new Address();
-  }
-
   update({ view, kept, session: current }) {
     // After a restart, Streamlit tells the new server an address that it remembers from earlier.
     if ((session ??= current) !== current) return location.reload();

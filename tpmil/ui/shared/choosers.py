@@ -24,7 +24,9 @@ from tpmil.ui.state.history import history
 from tpmil.ui.state.library import library
 from tpmil.ui.state.project import Project
 from tpmil.ui.state.queues import queues
+from tpmil.ui.state.teaching import lineage_of
 
+SHEET_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx"
 _BROWSE = "Browse for another…"
 
 
@@ -37,6 +39,8 @@ def model_name(path: Path | None) -> str:
         return METHOD_TITLES[PATTERNS]
     if path == demo_model_path():
         return "Demo model"
+    if lineage_of(path):  # The app named this file, so its extension means nothing to the reader.
+        return path.stem
     # Every run calls its checkpoint the same, so the folder is what tells them apart.
     return path.parent.name if path.name == FINAL_MODEL else path.name
 
@@ -137,12 +141,15 @@ def _offer_model(project: Project, run: Run) -> None:
 def choose_sheet() -> None:
     project = session.project()
     st.caption("A CSV or Excel sheet with a label for each slide, or for each patient.")
-    path = browse("sheet-path", _start(project), [".csv", ".tsv", ".txt", ".xlsx"])
-    column = st.text_input("Column of labels", project.label_column or "", placeholder="label")
+    path = browse("sheet-path", _start(project), SHEET_SUFFIXES)
     new = None
     try:
         if path and path.is_file():
-            new = _with_sheet(replace(project, sheet=path, label_column=column or None))
+            found = library().label_columns((path,))
+            usual = project.label_column if project.label_column in found.labels else found.usual
+            index = found.labels.index(usual) if usual else None
+            column = st.selectbox("Column of labels", found.labels, index, placeholder="Choose one")
+            new = _with_sheet(replace(project, sheet=path, label_column=column))
     except TPMILError as error:
         markup.notice(error.message, "error")
     with st.container(horizontal=True):

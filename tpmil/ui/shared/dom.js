@@ -25,6 +25,12 @@ export function unpack(base64, Type) {
   return new Type(bytes.buffer);
 }
 
+export function saveFile(blob, name) {
+  const href = URL.createObjectURL(blob);
+  element("a", { href, download: name.replace(/[/\\]/g, "_") }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 export function loadScript(url) {
   return new Promise((onload, onerror) => {
     document.head.append(

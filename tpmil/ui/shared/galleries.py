@@ -10,9 +10,8 @@ from tpmil.pipeline.views.jobs import without_encoding
 from tpmil.pipeline.views.similar import SimilarPatchesJob
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup
-from tpmil.ui.shared.waiting import start, wait_for
+from tpmil.ui.shared.waiting import view_or_progress
 from tpmil.ui.state import blind, session
-from tpmil.ui.state.queues import queues
 
 
 def slide_link(task: SlideTask) -> dict[str, str | None]:
@@ -53,10 +52,7 @@ def _similar(records: list[SlideRecord], key: str, patch: int) -> None:
         _forget()
         st.rerun()
     job = SimilarPatchesJob(tasks, session.run().model, own, patch)
-    found = job.result_now()
-    if not found:
-        start(queues().views, job)
-        wait_for(queues().views, job)
+    if not (found := view_or_progress(job)):
         return
     matches = list(zip(found.slides.tolist(), found.patches.tolist(), strict=True))
     left, right = st.columns([1, 5], gap="medium")

@@ -33,9 +33,9 @@ export function tile({ key, name, url, patch }, send) {
 }
 
 export default class Gallery {
-  static create(root, send) {
+  constructor(root, send) {
+    Object.assign(this, { root, send });
     root.className = "gallery";
-    return Object.assign(new Gallery(), { root, send });
   }
 
   update({ tiles }) {

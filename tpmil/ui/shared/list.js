@@ -2,10 +2,6 @@
 import { element } from "./dom.js";
 
 export default class List {
-  static create(root, send) {
-    return new List(root, send);
-  }
-
   constructor(root, send) {
     this.root = root;
     this.head = element("div", { className: "head" });

@@ -4,10 +4,6 @@ import { element } from "./dom.js";
 const POLL_MS = 200;
 
 export default class Progress {
-  static create(root, send) {
-    return new Progress(root, send);
-  }
-
   constructor(root, send) {
     Object.assign(this, { root, send, text: element("span"), bar: element("i") });
     root.className = "progress";

@@ -58,26 +58,16 @@ async function askName() {
 }
 
 export default class Controls {
-  static create(root, send) {
-    return new Controls(root, send);
-  }
-
-  #ending = new AbortController();
-
-  constructor(root, send) {
+  constructor(root, send, signal) {
     const onclick = () => (keep("blind", this.data.blind ? "" : "1"), location.reload());
     this.send = send;
-    this.who = element("button", { className: "who", onclick: askName }, element("span"));
-    this.blind = element("button", { role: "switch", onclick }, element("i"));
-    this.blind.append(element("span", {}, "Blind"));
+    this.who = element("button", { className: "button who", onclick: askName }, element("span"));
+    this.blind = element("button", { className: "button", role: "switch", onclick });
+    this.blind.append(element("i"), element("span", {}, "Blind"));
     this.blind.title = "Hide the prediction, the label and others’ reviews until you save yours";
     root.className = "reader";
     root.append(this.who, this.blind);
-    addEventListener("reader", () => this.#report(), { signal: this.#ending.signal });
-  }
-
-  destroy() {
-    this.#ending.abort();
+    addEventListener("reader", () => this.#report(), { signal });
   }
 
   update(data) {

@@ -33,6 +33,14 @@ def view_of[View](job: ViewJob[View]) -> View:
     return job.result_now() or finish(queues().views, job)
 
 
+def view_or_progress[View](job: ViewJob[View]) -> View | None:
+    """Like `view_of`, for a part of a page: None, with a progress bar, until the view is ready."""
+    if not (view := job.result_now()):
+        start(queues().views, job)
+        wait_for(queues().views, job)
+    return view
+
+
 def wait_unseen(queue: JobQueue[QueuedJob], job: QueuedJob, every: int = 0) -> None:
     """Like `wait_for`, on a page that has enough to show meanwhile. Only a failure is seen."""
     with st.container(key=f"unseen-{job.key}"):

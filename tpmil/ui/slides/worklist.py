@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
+import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -31,6 +32,7 @@ from tpmil.store.renewed import Renewed
 from tpmil.tables import download_bytes
 from tpmil.ui.server.served import url_of
 from tpmil.ui.shared import components, markup
+from tpmil.ui.shared.download import download_button
 from tpmil.ui.shared.waiting import progress
 from tpmil.ui.slides.row_cache import PAGE, View
 from tpmil.ui.slides.rows import (
@@ -183,18 +185,17 @@ def downloads(
     def worklist() -> bytes:
         return download_bytes(row_table(select(afresh(), **wanted), model))
 
-    def reviewed() -> list[tuple[SlideRecord, Opinions]]:
-        return [(row.record, row.opinions) for row in afresh() if row.opinions]
+    def reviews(make: Callable[[list[tuple[SlideRecord, Opinions]]], pd.DataFrame]) -> bytes:
+        return download_bytes(make([(r.record, r.opinions) for r in afresh() if r.opinions]))
 
-    button = partial(
-        line.download_button, mime="text/csv", on_click="ignore", icon=":material/download:"
-    )
-    button("This list", worklist, "worklist.csv")
-    button = partial(button, disabled=not any(row.opinions for row in view.rows))
-    button(
-        "Reviews as a label sheet", lambda: download_bytes(review_table(reviewed())), "reviews.csv"
-    )
-    button("Every review", lambda: download_bytes(reader_table(reviewed())), "every-review.csv")
+    obstacle = "" if any(row.opinions for row in view.rows) else "No slide has been reviewed yet."
+    with line:
+        download_button("This list", worklist, "worklist.csv")
+        for text, make, name in (
+            ("Reviews as a label sheet", review_table, "reviews.csv"),
+            ("Every review", reader_table, "every-review.csv"),
+        ):
+            download_button(text, partial(reviews, make), name, obstacle)
 
 
 def table(view: View, model: Model, labelled: bool) -> None:

@@ -120,7 +120,7 @@ class Library:
             warnings.append(f"There are no labels. {explain(error)}")
         records = make_records(slides or list(features.values()), features, sheet)
         records.sort(key=lambda record: natural_order(record.name))
-        if project.sheet and sheet:
+        if project.sheet and sheet and records:
             records = self._with_classes(records, project)
             if not any(record.label or record.case_id for record in records):
                 warnings.append(f"{project.sheet.name} names none of these slides.")
@@ -246,9 +246,6 @@ class Library:
 
     def has_report(self, folder: Path) -> bool:
         return self.allowlist.allows(folder / REPORT) and (folder / REPORT).is_file()
-
-    def report(self, folder: Path) -> bytes:
-        return self.run_file(folder, REPORT)
 
     def run_file(self, folder: Path, name: str) -> bytes:
         self.allowlist.check(folder / name)

@@ -17,7 +17,7 @@ from tpmil.render.colours import model_colours
 from tpmil.render.wording import percent, title
 from tpmil.store.results import SAMPLE
 from tpmil.ui.shared import components, galleries, markup
-from tpmil.ui.shared.waiting import start, wait_for
+from tpmil.ui.shared.waiting import view_or_progress
 from tpmil.ui.state import session
 from tpmil.ui.state.history import history
 from tpmil.ui.state.library import library
@@ -25,19 +25,16 @@ from tpmil.ui.state.queues import queues
 from tpmil.ui.state.teaching import Lineage, named_map
 
 _SLIDES, _LISTED, _MOVES, _PATCHES = 24, 6, 3, 3
+_templates = markup.macros("teach/changes.html")
 
 
 def show(lineage: Lineage, unmarked: list[SlideRecord]) -> None:
     model, tasks = session.run().model, _with_results(lineage, unmarked)
     if not tasks:
-        st.caption(
-            "None of them has been analysed yet. Analyse some to see how the map does there."
-        )
+        st.caption("To see how the map does on them, press “Analyse all” on the Slides page.")
         return
     job = ChangesJob(tasks, model, named_map(lineage.earlier))
-    if not (changes := job.result_now()):
-        start(queues().views, job)
-        wait_for(queues().views, job)
+    if not (changes := view_or_progress(job)):
         return
     slides = counted(len(changes.by_slide()), "slide")
     if job.earlier:
@@ -75,7 +72,7 @@ def _moves(changes: Changes, job: ChangesJob, slides: str) -> None:
     assert job.earlier
     share = percent(changes.changed.mean())
     text = f"Compared with {job.earlier.name}, {share} of the tissue on {slides} changed class."
-    markup.show("teach/summary.html", text=text)
+    st.html(_templates.summary(text))
     for (before, after), part in list(changes.moves().items())[:_MOVES]:
         old, new = job.earlier.prototypes[before], job.model.prototypes[after]
         chosen = (changes.before == before) & (changes.after == after)
@@ -85,7 +82,7 @@ def _moves(changes: Changes, job: ChangesJob, slides: str) -> None:
 def _examples(
     job: ChangesJob, changes: Changes, chosen: NDArray[Any], text: str, prototype: str
 ) -> None:
-    markup.show("teach/move.html", text=text, colour=model_colours(job.model)[prototype])
+    st.html(_templates.move(text, model_colours(job.model)[prototype]))
     if spots := changes.clearest(chosen, _PATCHES):
         galleries.gallery(f"teach-{text}", job.tasks, spots)
 
@@ -99,12 +96,12 @@ def _slides(changes: Changes, job: ChangesJob) -> None:
         return [(title(name), colours[name], share) for name, share in pairs if share]
 
     colours = model_colours(job.earlier or job.model) | model_colours(job.model)
-    row, items = markup.macros("teach/slide.html").row, []
+    items = []
     for number, share in list(changes.by_slide().items())[:_LISTED]:
         own = changes.slides == number
         bars = {"Before": parts(job.earlier, changes.before[own])} if job.earlier else {}
         bars["Now"] = parts(job.model, changes.after[own])
         remark = f"{percent(share)} changed" if job.earlier else ""
-        items.append(row(job.tasks[number].record, remark, bars, percent))
+        items.append(_templates.row(job.tasks[number].record, remark, bars, percent))
     if clicked := components.clickable("teach-slides", "taught-slides", items):
         session.open_in_viewer(clicked)

@@ -12,12 +12,15 @@ from tpmil.cohort.records import SlideRecord
 from tpmil.errors import TPMILError, explain
 from tpmil.model.model import Model
 from tpmil.phrases import counted
+from tpmil.pipeline.slide.task import SlideTask
 from tpmil.pipeline.teach import score_if_stored
 from tpmil.render.colours import region_colours
 from tpmil.store.annotations import marked_among, saved_annotations  # noqa: TID251 (never when blind)
 from tpmil.training.examples import class_names
+from tpmil.ui.regions.listing import region_classes
 from tpmil.ui.shared import markup
 from tpmil.ui.shared.choosers import folder_name, model_name
+from tpmil.ui.shared.download import download_button
 from tpmil.ui.state import address, reader, session
 from tpmil.ui.state.library import library
 from tpmil.ui.state.teaching import Lineage, Marked, lineage_of, named_map, regions_key, teach_model
@@ -27,7 +30,7 @@ from tpmil.ui.teach import changes
 _ERROR = "teach-error"
 
 
-def teach_panel(record: SlideRecord, records: list[SlideRecord]) -> None:
+def teach_panel(task: SlideTask, records: list[SlideRecord]) -> None:
     """A blind reader has none, since it would tell of other readers' regions."""
     if reader.is_blind():
         return
@@ -36,22 +39,16 @@ def teach_panel(record: SlideRecord, records: list[SlideRecord]) -> None:
     with st.container(key="teach"):
         marked = _marked(records)
         if trainings().allowed:
-            _offer(marked, record, lineage or Lineage(None, current))
+            _offer(marked, task, records, lineage or Lineage(None, current))
         else:
             markup.show("teach/offer.html", text=NOT_ALLOWED, classes=[], slides="")
         if current and lineage:
             for note in lineage.notes:
                 markup.notice(note, "warning")
             _ways_back(lineage)
-            st.download_button(
-                "Save it for a colleague",
-                partial(library().run_file, current.parent, current.name),
-                current.name,
-                on_click="ignore",
-                type="tertiary",
-                icon=":material/download:",
-            )
-            used = {task.record.key for task in marked}
+            model_file = partial(library().run_file, current.parent, current.name)
+            download_button("Save it for a colleague", model_file, current.name)
+            used = {each.record.key for each in marked}
             with st.expander("On slides without regions", True, type="compact"):
                 changes.show(lineage, [each for each in records if each.key not in used])
 
@@ -62,7 +59,7 @@ def _marked(records: list[SlideRecord]) -> Marked:
     return {task: saved[task.record.source] for task in session.tasks(records)}
 
 
-def _offer(marked: Marked, record: SlideRecord, lineage: Lineage) -> None:
+def _offer(marked: Marked, task: SlideTask, records: list[SlideRecord], lineage: Lineage) -> None:
     base, place = named_map(lineage.first), st.container()
     corrects = False
     if base and marked:
@@ -91,7 +88,7 @@ def _offer(marked: Marked, record: SlideRecord, lineage: Lineage) -> None:
             "Draw regions of two or more classes. The map then gives every patch the class that it "
             "most resembles."
         )
-    colours = region_colours(list(counts), session.run().model)
+    colours = region_colours([*region_classes(task, records), *counts], task.model)
     with place:
         markup.show(
             "teach/offer.html",
@@ -107,7 +104,7 @@ def _offer(marked: Marked, record: SlideRecord, lineage: Lineage) -> None:
         width="stretch",
         disabled=is_taught or not is_enough,
         on_click=_teach,
-        args=(marked, record, base if corrects else None),
+        args=(marked, task.record, base if corrects else None),
     )
     if error := st.session_state.pop(_ERROR, ""):
         markup.notice(error, "error")

@@ -224,7 +224,7 @@ def _choose_sheet(folder: Path, paths: tuple[Path, ...], place: int) -> None:
         else "It needs a column of slide names or of patients, and a column of labels."
     )
     start = paths[0].parent if paths else folder
-    path = browse(f"labels-path-{place}", start, [".csv", ".tsv", ".txt", ".xlsx"])
+    path = browse(f"labels-path-{place}", start, choosers.SHEET_SUFFIXES)
     with st.container(horizontal=True):
         if st.button("Use this sheet", type="primary", disabled=not (path and path.is_file())):
             take(*filter(None, [path]))

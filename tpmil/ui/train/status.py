@@ -25,6 +25,7 @@ from tpmil.training.crossvalidation import learning_curves
 from tpmil.training.plan import COHORT
 from tpmil.ui.evaluation import sections
 from tpmil.ui.shared import markup
+from tpmil.ui.shared.download import download_button
 from tpmil.ui.shared.waiting import progress
 from tpmil.ui.state import address, session
 from tpmil.ui.state.history import history
@@ -32,6 +33,8 @@ from tpmil.ui.state.library import library
 from tpmil.ui.state.project import Project
 from tpmil.ui.state.trainings import Training, trainings
 
+# Until this share is done, starting up makes the pace look several times slower than it is.
+_PACE_KNOWN = 0.2
 _PHASES = {
     "waiting": "Waiting",
     "running": "Training",
@@ -141,6 +144,8 @@ def _progress_text(training: Training, state: JobState) -> str:
     if state.text != "Training":
         return state.text or "Waiting for its turn"
     text = "Step 2 of 2: " * bool(slides) + f"Training · {state.fraction:.0%}"
+    if state.fraction < _PACE_KNOWN and (estimate := training.saved.training_seconds):
+        left = estimate * (1 - state.fraction)
     # A fold stops early once it has stopped improving.
     return text if left is None else f"{text} · up to {markup.duration(left)} left"
 
@@ -185,16 +190,12 @@ def _account(training: Training) -> None:
     with st.container(horizontal=True, gap="xsmall"):
         if st.button("Use this model", type="primary", icon=":material/biotech:"):
             session.choose(_project(training.request))
+            address.put("tab", None)  # The Viewer then opens on the prediction.
             st.switch_page("pages/viewer.py")
         if st.button("See its mistakes", icon=":material/rule:"):
             _mistakes(training)
-        st.download_button(
-            "Save it for a colleague",
-            partial(library().run_file, out, FINAL_MODEL),
-            f"{training.name}.safetensors",
-            on_click="ignore",
-            icon=":material/download:",
-        )
+        model_file = partial(library().run_file, out, FINAL_MODEL)
+        download_button("Save it for a colleague", model_file, f"{training.name}.safetensors")
         if st.button("All its scores", icon=":material/monitoring:"):
             history().add_evaluations([out])
             address.put("runs", [history().key_for(out)])

@@ -2,7 +2,6 @@
 
 from tpmil.cohort.records import SlideRecord
 from tpmil.pipeline.slide.analyse import AnalyseJob
-from tpmil.ui.shared import markup
 from tpmil.ui.shared.waiting import start
 from tpmil.ui.state import session
 from tpmil.ui.state.queues import queues
@@ -13,7 +12,3 @@ def analyse(record: SlideRecord) -> None:
     (task,) = queues().tasks(session.run(), [record])
     if not (task.refusal or task.outcome()):
         start(queues().analyses, AnalyseJob(task))
-
-
-def panel() -> None:
-    markup.show("viewer/hidden.html")

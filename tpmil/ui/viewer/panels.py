@@ -58,23 +58,14 @@ def evidence(result: SlideResult, task: SlideTask) -> None:
         )
     for warning in () if analysis.prediction else coverage:
         markup.notice(warning, "warning")
-    if not result.model.gives_verdict:
-        markup.show("viewer/composition.html", result=result, wording=wording)
-    elif result.is_revealed:
+    if result.is_revealed:
         markup.show(
             "viewer/evidence.html",
-            analysis=analysis,
+            result=result,
+            model=result.model,
             label=task.record.label,
             coverage=coverage,
-            probabilities=wording.probabilities(result),
-            areas=wording.areas(result),
-            scope=wording.scope(result.model),
-            not_ruled_out=wording.not_ruled_out(
-                wording.rivals(analysis.not_ruled_out, result.model)
-            ),
-            probability_note=wording.probability_note(analysis, result.model),
-            warnings=wording.notices(analysis),
-            caveat=wording.area_note(analysis),
+            wording=wording,
         )
     if analysis.grid is None and result.slide:
         markup.notice("Its feature file does not say where the patches lie, so there is no map.")

@@ -5,15 +5,10 @@ import { currentName, setName } from "../shared/reader.js";
 import { changeDraft, draftOf, dropDraft } from "./drafts.js";
 
 export default class ReviewForm {
-  static async create(root, send) {
-    const html = await (await fetch(new URL("review.html", import.meta.url))).text();
-    const form = element("form", { className: "review", innerHTML: html });
-    return new ReviewForm(root.appendChild(form), send);
-  }
+  static hasMarkup = true;
 
-  #ending = new AbortController();
-
-  constructor(form, send) {
+  constructor(root, send, signal) {
+    const form = root.querySelector("form");
     Object.assign(this, { form, send, fields: form.elements });
     this.$ = (selector) => form.querySelector(selector);
     form.onsubmit = (event) => (event.preventDefault(), this.#save());
@@ -28,15 +23,10 @@ export default class ReviewForm {
       if (dataset.answer) changeDraft(draft, { answer: dataset.answer, agreed: prediction });
       if (dataset.name) changeDraft(draft, { typed: dataset.name });
     };
-    const { signal } = this.#ending;
     const showName = () => ((this.fields.reviewer.value = currentName()), this.#render());
     addEventListener("draft", () => this.#render(), { signal });
     addEventListener("reader", showName, { signal });
     showName();
-  }
-
-  destroy() {
-    this.#ending.abort();
   }
 
   update(data) {

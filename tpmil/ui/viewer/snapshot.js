@@ -1,5 +1,5 @@
 // The field on screen as a PNG for print: finer tiles under the same map and marks, with a legend.
-import { element } from "../shared/dom.js";
+import { saveFile } from "../shared/dom.js";
 import { css } from "./cards.js";
 
 const WIDTH = 2400; // Pixels, which is 20 cm at 300 dpi.
@@ -29,9 +29,7 @@ export async function saveSnapshot({ shown: panes, slide, root }) {
   });
   const cropped = new OffscreenCanvas(page.width, Math.round(bottom * scale));
   cropped.getContext("2d").drawImage(page, 0, 0);
-  const href = URL.createObjectURL(await cropped.convertToBlob());
-  element("a", { href, download: `${slide.name.replaceAll("/", "_")}-field.png` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  saveFile(await cropped.convertToBlob(), `${slide.name}-field.png`);
 }
 
 // All that depends on the view is drawn at once, since the reader may move on while tiles load.

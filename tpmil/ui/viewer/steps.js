@@ -2,16 +2,14 @@
 import { isShortcut } from "../shared/dom.js";
 
 export default class Steps {
-  static create(root, send) {
-    const ending = new AbortController();
+  constructor(root, send, signal) {
     const onKey = (event) => {
       const by = isShortcut(event) && { n: 1, p: -1 }[event.key.toLowerCase()];
       if (!by) return;
       event.preventDefault();
       send("step", { by, time: event.timeStamp });
     };
-    document.addEventListener("keydown", onKey, { signal: ending.signal, capture: true });
+    document.addEventListener("keydown", onKey, { signal, capture: true });
     root.className = "listening";
-    return { update() {}, destroy: () => ending.abort() };
   }
 }

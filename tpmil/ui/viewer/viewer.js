@@ -19,11 +19,7 @@ import { regions, rerunWhenSaved } from "../regions/store.js";
 const POLL_MS = 400;
 
 export default class Viewer {
-  static async create(root, send) {
-    root.innerHTML = await (await fetch(new URL("viewer.html", import.meta.url))).text();
-    root.className = "viewer";
-    return new Viewer(root, send);
-  }
+  static hasMarkup = true;
 
   state = {
     layers: ["attention", "none"],
@@ -36,12 +32,11 @@ export default class Viewer {
   };
   map = null;
   panes = [];
-  #ending = new AbortController();
 
-  constructor(root, send) {
-    Object.assign(this, { root, send });
+  constructor(root, send, signal) {
+    Object.assign(this, { root, send, signal });
+    root.className = "viewer";
     this.$ = (selector) => root.querySelector(selector);
-    const { signal } = this.#ending;
     this.drawing = new Drawing(this, signal);
     this.leader = this.#addPane();
     this.finer = new Finer(this, signal);
@@ -53,12 +48,7 @@ export default class Viewer {
     regions.addEventListener("change", () => this.slide && this.#render(), { signal });
     regions.addEventListener("visit", () => this.#visit(regions.chosen), { signal });
     addEventListener("address", () => this.slide && this.#follow(), { signal });
-  }
-
-  destroy() {
-    this.#ending.abort();
-    clearTimeout(this.polling);
-    this.panes.forEach((pane) => pane.destroy());
+    signal.addEventListener("abort", () => this.panes.forEach((pane) => pane.destroy()));
   }
 
   async update({ slide, working, regions: offer, patch, caption, finer, label }) {
@@ -168,7 +158,7 @@ export default class Viewer {
     clearTimeout(this.polling);
     const { url } = this.slide;
     const own = () => (this.map?.url === url ? this.map : null);
-    if (own()?.final || this.#ending.signal.aborted) return;
+    if (own()?.final || this.signal.aborted) return;
     const response = await fetch(`${url}/map?version=${own()?.version}`).catch(() => null);
     const payload = response?.status === 200 && (await response.json());
     if (url !== this.slide.url || own()?.final) return;
@@ -228,7 +218,7 @@ export default class Viewer {
     }
     clearTimeout(this.addressing);
     this.addressing = setTimeout(() => {
-      if (this.#ending.signal.aborted || !this.leader.ready) return;
+      if (this.signal.aborted || !this.leader.ready) return;
       const layers = this.state.layers.slice(0, this.shown.length);
       writeAddress(this.slide.key, this.leader.view(false), layers, this.state);
       this.finer.render();
