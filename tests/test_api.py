@@ -4,13 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 
 import tpmil
 from tests.cohorts import write_cohort
 from tests.drawing import PINK, PURPLE, draw, write_slide
-from tests.models import write_features
+from tests.models import write_colour_model, write_features, write_plain_slide
+from tests.regions import write_geojson
 from tpmil.cli import main as commands
 from tpmil.demo.cohort import draw_slide
 from tpmil.files import demo_model_path
@@ -48,6 +50,24 @@ def test_a_feature_file_alone_gives_a_table_but_no_overlay(tmp_path):
     assert (len(result.table()), result.status, result.prediction) == (5, "unfamiliar", None)
     with pytest.raises(tpmil.TPMILError, match="do not say where"):
         result.overlay()
+
+
+def test_analyse_takes_paths_and_a_slide_that_has_no_file_of_regions(tmp_path):
+    slide = write_plain_slide(tmp_path / "a.tiff", PINK, (256, 256))
+    model = write_colour_model(tmp_path / "model.safetensors")
+    write_geojson(tmp_path / "outlines" / "b.geojson", ("Ignore*", 0, 0, 256, 256))
+    result = tpmil.analyse(str(slide), model, annotations=tmp_path / "outlines")
+    assert result.table().equals(tpmil.analyse(tpmil.open_slide(slide), model).table())
+    assert result.overlay().width > 1000
+
+
+def test_a_notebook_completes_the_names_and_shows_a_mistake_in_one_line(tmp_path):
+    assert {"train", "analyse", "__version__"} <= set(dir(tpmil))
+    table = pd.DataFrame({"slide_id": ["a"], "label": ["A"]})
+    for labels in table, [table, "slides.csv"]:
+        with pytest.raises(tpmil.TPMILError, match="Save the DataFrame") as caught:
+            tpmil.train(tmp_path, labels, tmp_path / "run")
+        assert caught.value._render_traceback_() == [f"TPMILError: {caught.value}"]
 
 
 def test_the_command_line_starts_without_torch():

@@ -31,6 +31,11 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    """What a notebook offers as completions."""
+    return [*__all__, "__version__"]
+
+
 def __getattr__(name: str) -> object:
     # Importing torch takes seconds, which `tpmil --help` must not pay.
     if name not in __all__:

@@ -66,7 +66,7 @@ class Result:
 
     @property
     def prediction(self) -> str | None:
-        """None for an unfamiliar slide, and under a model that gives no verdict."""
+        """None for an unfamiliar slide, and under a model that gives no prediction."""
         return self.shown.analysis.prediction
 
     @property
@@ -75,7 +75,7 @@ class Result:
 
     @property
     def warnings(self) -> list[str]:
-        """What the app shows beside the verdict, such as that it is from a sample."""
+        """What the app shows beside the prediction, such as that it is from a sample."""
         return self.shown.analysis.warnings
 
     @property
@@ -117,11 +117,14 @@ class Result:
     def overlay(self, layer: str | None = None) -> Image.Image:
         """A map over the thumbnail, with its legend and scale bar. The slide must still be open.
 
-        It is of attention by default, or of the prototypes if the model gives no verdict.
+        It is of attention by default, or of the prototypes if the model gives no prediction.
         """
         layer = layer or ("attention" if self.shown.model.gives_verdict else "prototypes")
         if self.bag.grid is None:
-            raise TPMILError(f"The features of {self.bag.slide_id} do not say where they lie.")
+            raise TPMILError(
+                f"The features of {self.bag.slide_id} do not say where their patches lie, so no "
+                "map can be drawn. table() and umap() need no coordinates."
+            )
         return Image.open(
             io.BytesIO(draw_picture(self.shown, self._layer(layer, self.shown.finer)))
         )
@@ -176,8 +179,8 @@ def open_slide(path: Path | str, mpp: float | None = None, keep_ink: bool = Fals
 
 
 def analyse(
-    slide: Slide | None = None,
-    model: Run | None = None,
+    slide: Slide | Path | str | None = None,
+    model: Run | Path | str | None = None,
     *,
     features: Path | str | None = None,
     annotations: Path | str | None = None,
@@ -189,6 +192,7 @@ def analyse(
 ) -> Result:
     """Score a slide, its feature file, or both, under a model: by default the demo model.
 
+    The slide and the model are paths, or what `open_slide` and `load_model` return.
     Given `features`, nothing is encoded, unless they are a sample that `slide` can complete.
     `annotations` is a folder of files, whose Ignore and Include regions apply beside the app's.
     `case_id` names the patient, so that a run can score one of its own with the fold that held them
@@ -199,10 +203,10 @@ def analyse(
         raise TPMILError("There is nothing to analyse: give a slide, or features=PATH.")
     if overlap:
         check_option("overlap", overlap, OVERLAPS)
-    run, source = (
-        model or load_model(demo_model_path()),
-        Path(features).absolute() if features else None,
-    )
+    run = model if isinstance(model, Run) else load_model(model or demo_model_path())
+    if isinstance(slide, Path | str):
+        slide = open_slide(slide)  # It stays open for the result's pictures.
+    source = Path(features).absolute() if features else None
     record = SlideRecord(slide.path if slide else None, source, case_id=case_id or "")
     regions = annotations_of([record], Path(annotations) if annotations else None).regions
     (task,) = plan_tasks(run, [record], EncoderOptions(device, precision), annotations=regions)

@@ -17,6 +17,10 @@ class TPMILError(Exception):
         super().__init__(f"{message} {hint}".rstrip())
         self.message, self.hint = message, hint
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of the frames, which would bury the sentence."""
+        return [f"TPMILError: {self}"]
+
 
 class BadOption(TPMILError):
     """An argument is unknown or out of range. A command then ends with status 2."""

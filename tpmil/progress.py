@@ -40,6 +40,10 @@ def say(progress: ProgressCallback, *messages: str) -> None:
         progress(Progress(message=message))
 
 
+def say_notes(progress: ProgressCallback, *notes: str) -> None:
+    say(progress, *(f"Note: {note}" for note in notes if note))
+
+
 def subtask(progress: ProgressCallback, start: Progress, size: float = 1) -> ProgressCallback:
     """A callback for work that takes a larger task from `start` to `size` further on."""
     return lambda step: progress(

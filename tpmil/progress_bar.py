@@ -1,6 +1,7 @@
 """Progress as text: a bar in a terminal or a notebook, and plain lines in a log file."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,9 @@ from tqdm import tqdm
 from tpmil.progress import Progress, ProgressCallback
 
 _FORMAT = "{desc} {percentage:3.0f}%|{bar:20}| {remaining} left{postfix}"
+
+# Libraries that we import look for Jupyter's widgets, which none of our bars needs.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 
 @contextmanager

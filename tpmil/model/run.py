@@ -68,7 +68,7 @@ class Run:
     features: Path | None = None
 
     def __repr__(self) -> str:
-        return f"<Run {self.model.name}: {', '.join(self.model.classes)}>"
+        return f"<Run {self.model.name}: {', '.join(self.model.classes or self.model.prototypes)}>"
 
     @property
     def key(self) -> str:

@@ -114,10 +114,11 @@ def _match_files(
             unused.append(path.name)
         elif (other := files.setdefault(sources[name], path)) != path:
             raise TPMILError(f"{name} has two files of annotations, {other} and {path}. Keep one.")
-    if not files:
+    # One slide may well have no regions, but a whole cohort without any is a mistake.
+    if not files and len(records) > 1:
         raise TPMILError(
             f"No file in {folder} is named after one of the slides: it has {listed(unused, 2)}, "
-            f"and they are {listed(sorted(sources), 2)}."
+            f"and the slides are {listed(sorted(sources), 2)}."
         )
     note = (
         f"No slide was given for {counted(len(unused), 'file')} of annotations: {listed(unused)}."

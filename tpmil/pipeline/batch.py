@@ -8,9 +8,11 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import pandas as pd
+
 from tpmil.analysis.outcome import Outcome
 from tpmil.cohort.records import SlideRecord
-from tpmil.errors import DeviceError, NoScale, TooCoarse, TPMILError
+from tpmil.errors import BadOption, DeviceError, NoScale, TooCoarse, TPMILError
 from tpmil.jobs.job import BatchJob, attempt
 from tpmil.jobs.overlap import run_overlapped
 from tpmil.phrases import listed
@@ -25,9 +27,10 @@ SlideCallback = Callable[[SlideRecord, Outcome], None]
 
 def absolute_paths(paths: Paths) -> list[Path]:
     """One path or several. A cluster's worker has a working folder of its own."""
-    return [
-        Path(p).absolute() for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)
-    ]
+    given = [paths] if isinstance(paths, str | os.PathLike | pd.DataFrame) else list(paths)
+    if any(isinstance(each, pd.DataFrame) for each in given):
+        raise BadOption("TPMIL reads files. Save the DataFrame with to_csv, and give its path.")
+    return [Path(each).absolute() for each in given]
 
 
 def run_batch(
