@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +18,10 @@ _TEXT_COLUMNS = (
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 # A plain negative number is harmless, and is left as it is for the scripts that read it.
 _FORMULA = re.compile(r"(?!-[\d.]+\Z)'*[=+\-@\t\r]")
+
+
+def probability_columns(classes: Iterable[str]) -> list[str]:
+    return [f"p_{name}" for name in classes]
 
 
 def table_bytes(frame: pd.DataFrame) -> bytes:

@@ -72,7 +72,7 @@ def test_two_hospitals_test_each_other_and_say_how_they_validate():
     rows = rows_of("AB" * 5, "AB" * 5)
     splits, _ = make_group_splits(rows, None, 0, "site")
     assert [[len(part) for part in parts_of(rows, split)] for split in splits] == [[8, 2, 10]] * 2
-    assert "In fold 0, 1, the epoch is chosen on" in check_groups(splits, rows, "site")[0]
+    assert "In fold 0, 1, the validation patients" in check_groups(splits, rows, "site")[0]
 
 
 def test_a_class_from_one_hospital_and_a_slide_from_none_are_refused():

@@ -131,8 +131,8 @@ def test_labels_may_hold_the_signs_that_separate_classes(choice, expected):
 @pytest.mark.parametrize(
     ("choice", "message"),
     [
-        ("0,PR", "name “PR”, and the labels are 0, 1, >=2"),
-        ("A=0+1,1", "put 1 in more than one class"),
+        ("0,PR", "no label “PR” .* The labels are 0, 1, >=2"),
+        ("A=0+1,1", "only one class, and 1 is in more"),
         ("A=0,a=1", "a name of its own"),
         ("=0,1", "a name of its own"),
     ],

@@ -143,7 +143,7 @@ def test_intervals_over_folds_cover_the_truth_about_95_times_in_100(monkeypatch)
 def test_probabilities_that_do_not_hold_are_remarked_on(given, warned):
     frame = frame_of("B" * 116 + "A" * 84, [given] * 200)
     said = " ".join(summary_lines(validation_metrics(frame, "AB")))
-    assert ("do not hold" in said) == warned and "uncalibrated" in said
+    assert ("not well calibrated" in said) == warned and "uncalibrated" in said
 
 
 def test_not_ruled_out_says_how_few_slides_it_counts_when_most_are_unfamiliar():
@@ -151,4 +151,4 @@ def test_not_ruled_out_says_how_few_slides_it_counts_when_most_are_unfamiliar():
     frame = frame.assign(slide_id=frame.case_id, p_B=1 - frame.p_A)
     frame = frame.assign(status=["ok"] * 2 + ["unfamiliar"] * 2, not_ruled_out=["A", "B", "", ""])
     said = " ".join(summary_lines(validation_metrics(frame, "AB")))
-    assert "100% of the familiar slides" in said and "of the 2 other slides alone" in said
+    assert "100% of the familiar slides" in said and "only the 2 other slides" in said

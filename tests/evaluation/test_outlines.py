@@ -66,8 +66,7 @@ def test_unmarked_patches_are_other_tissue_only_under_exhaustive_outlines():
     regions = [
         region(name, 100 * n, 0, 100 * n + 100, 100) for n, name in enumerate(["B", "", "C"])
     ]
-    assert patch_truth(regions, full_grid(4, 1), NAMES, True).tolist() == [1, UNKNOWN, UNKNOWN, 2]
-    assert patch_truth(regions, full_grid(4, 1), NAMES)[3] == UNMARKED
+    assert patch_truth(regions, full_grid(4, 1), NAMES).tolist() == [1, UNKNOWN, UNKNOWN, UNMARKED]
     sparse = [*regions, region("negative", 0, 0, 9, 9)]
     assert outlines_are_exhaustive([regions, regions, sparse])
     assert not outlines_are_exhaustive([regions, sparse])

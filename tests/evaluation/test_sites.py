@@ -53,6 +53,6 @@ def test_each_site_gets_its_scores_and_unknown_ones_are_left_out():
             "accuracy": 0.5,
         },
     }
-    assert "05    0.750   0.750     2 A, 2 B" in list(describe_sites(found))
+    assert "\n05    0.750  0.750     2 A, 2 B" in next(describe_sites(found))
     assert site_metrics(rows, {}, ("A", "B")) == {}
     assert site_alone(rows, dict.fromkeys(sites, "only")) is None

@@ -60,7 +60,7 @@ def test_with_sites_held_out_the_same_cohort_gives_chance(tpmil, by_site, tmp_pa
     assert printed.status == 0 and "Warning" not in printed.said
     # Twenty sites are twenty tosses of a coin, whatever the number of their slides.
     assert 0.25 < python.load_model(tmp_path).metrics["auc"]["mean"] < 0.75
-    low, high = re.search(r"the AUC’s is ([\d.]+) to (\d\.\d+)", printed.said).groups()
+    low, high = re.search(r"over the folds is ([\d.]+) to (\d\.\d+)", printed.said).groups()
     assert float(low) < 0.5 < float(high)
     roles = read_table(tmp_path / "splits.csv").merge(read_table(tmp_path / "cohort.csv"))
     assert roles.groupby(["fold", "site"]).role.nunique().max() == 1

@@ -146,7 +146,7 @@ def test_the_published_methods_stay_as_published(cohort, method):
     run = train(cohort, "run", annotations=cohort / "marks", method=method)
     assert same_weights(run.model, train(cohort, "plain", method=method).model)
     assert ("by_patch" in run.metrics) == (method == "paper")
-    assert "uses the marked patches" in notes(run)
+    assert "does not learn from marked patches" in notes(run)
 
 
 def test_a_merged_label_names_its_class_and_normal_slides_count_as_outlined(cohort):

@@ -22,13 +22,16 @@ def app(
     model: Annotated[
         Path | None, Option(exists=True, help="A checkpoint, a run, or a folder of them.")
     ] = None,
-    port: Annotated[int | None, Option(min=1, max=65535, help="By default 8501.")] = None,
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="The port to listen on. By default 8501.")
+    ] = None,
     host: Annotated[
         str | None,
-        Option(metavar="ADDRESS", help="Listen here, such as 0.0.0.0, and share the app."),
+        Option(metavar="ADDRESS", help="Share the app on this network address, such as 0.0.0.0."),
     ] = None,
     share: Annotated[
-        bool, Option("--share", help="Share it on this machine's loopback, as behind a proxy.")
+        bool,
+        Option("--share", help="Share the app on localhost only, for a proxy or an SSH tunnel."),
     ] = False,
     allow_training: Annotated[
         bool, Option("--allow-training", help="Let the visitors of a shared app train models.")

@@ -15,7 +15,7 @@ def compare(
     ],
     out: Out,
 ) -> None:
-    """Test whether runs differ from the first, fold by fold on the slides that they share."""
+    """Test whether each run scores differently from the first, on the slides that they share."""
     with lasting_imports():
         from tpmil.pipeline.compare import compare
 

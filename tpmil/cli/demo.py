@@ -9,7 +9,9 @@ from tpmil.progress import Progress
 
 
 def demo(
-    folder: Annotated[Path, Argument(metavar="DIR", file_okay=False, help="Where to draw them.")],
+    folder: Annotated[
+        Path, Argument(metavar="DIR", file_okay=False, help="The folder to write to.")
+    ],
     count: Annotated[int, Option(min=1, help="How many slides.")] = 24,
     seed: Annotated[int, Option(min=0, help="Another seed draws other slides.")] = 0,
     subtypes: Annotated[int, Option(min=1, max=3, help="How many tumour subtypes.")] = 2,

@@ -18,7 +18,8 @@ def extract(
             "--sample",
             min=1,
             metavar="N",
-            help="Encode only N patches of each slide, spread evenly. A later run adds the rest.",
+            help="Encode only N patches of each slide, spread evenly over the tissue. A later run "
+            "without this option adds the rest.",
         ),
     ] = None,
     encoder: options.EncoderName = None,
@@ -34,8 +35,8 @@ def extract(
 ) -> None:
     """Encode the tissue of each slide into a feature file.
 
-    By default: ImageNet ResNet-50, on 256 px patches at 0.5 µm/px, resized to 224 px. Slides
-    whose files are finished are skipped.
+    By default, an ImageNet ResNet-50 encodes patches of 256 px at 0.5 µm/px, resized to 224 px.
+    Run the same command again to resume: finished slides are skipped.
     """
     arguments = dict(locals())
     with lasting_imports():

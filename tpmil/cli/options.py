@@ -15,60 +15,99 @@ Labels = Annotated[
         "patients and a table of their slides.",
     ),
 ]
-LabelColumn = Annotated[str | None, Option("--label-column", help="The sheet's column of classes.")]
+LabelColumn = Annotated[
+    str | None,
+    Option(
+        "--label-column",
+        help="The column of the sheet that holds the labels. By default label, class, "
+        "diagnosis or subtype.",
+    ),
+]
 Classes = Annotated[
     str | None,
-    Option("--classes", help="The labels to keep, as A,B. Tumour=LUAD+LUSC,Normal merges two."),
+    Option(
+        "--classes",
+        help="The labels to keep, such as LUAD,LUSC. To merge labels into one class, write "
+        "Tumour=LUAD+LUSC,Normal.",
+    ),
 ]
 Annotations = Annotated[
     Path | None,
     Option(
         "--annotations",
         metavar="DIR",
-        help="A folder of <slide_id>.geojson files from QuPath, or .xml files from ASAP.",
+        help="A folder of outlines to score the maps against: for each slide, a .geojson file "
+        "from QuPath or an .xml file from ASAP, named after the slide.",
     ),
 ]
 RegionClasses = Annotated[
     str | None,
-    Option("--region-classes", help="Renames the regions' classes, as Tumour=A+B,Ignore=Fold."),
+    Option(
+        "--region-classes",
+        help="Map the class names in the annotation files to the model's, as in "
+        "Tumour=metastases+ITC,Ignore=Artefact.",
+    ),
 ]
 Unmarked = Annotated[
     Literal["auto", "negative", "skip"] | None,
     Option(
         "--unmarked",
-        help="When maps are scored, whether unmarked patches are other tissue or are skipped. auto "
-        "skips them if most slides have regions of other tissue.",
+        help="How patches outside every outline count when a map is scored: as other tissue "
+        "(negative), or not at all (skip). auto skips them if at least half of the outlined slides "
+        "have a region of other tissue.",
     ),
 ]
-Device = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N or mps.")]
+Description = Annotated[
+    str | None, Option("--description", help="What the model is for. It is shown with the model.")
+]
+Device = Annotated[
+    str, Option("--device", help="cpu, cuda, cuda:N or mps. auto takes a GPU if there is one.")
+]
 Precision = Annotated[
     Literal["auto", "fp32", "int8"],
     Option(
         "--precision",
-        help="auto is half precision where the hardware has it. int8 is the fastest on a CPU.",
+        help="The encoder's arithmetic. auto is half precision where the hardware has it, and "
+        "int8 is the fastest on a CPU.",
     ),
 ]
 Scheduler = Annotated[
     str | None,
-    Option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, whose workers do the work."),
+    Option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
 ]
 SlideMpp = Annotated[
     float | None,
-    Option("--slide-mpp", min=0.05, max=50, help="µm per pixel of slides that record no scale."),
+    Option(
+        "--slide-mpp",
+        min=0.05,
+        max=50,
+        help="The µm per pixel of slides whose own scale is missing or implausible.",
+    ),
 ]
-KeepInk = Annotated[bool, Option("--keep-ink", help="Analyse what looks like ink too.")]
+KeepInk = Annotated[
+    bool, Option("--keep-ink", help="Also analyse the patches that look like pen marks.")
+]
 Weights = Annotated[
     Path | None,
     Option("--weights", exists=True, help="The encoder's weights: a file, or a model's folder."),
 ]
 EncoderName = Annotated[
-    str | None, Option("--encoder", help="A timm or Hugging Face name, or uni, phikon, virchow2…")
+    str | None,
+    Option(
+        "--encoder",
+        help="The patch encoder: a timm or Hugging Face name, or a short name such as uni, "
+        "phikon or virchow2.",
+    ),
 ]
-Mpp = Annotated[float | None, Option("--mpp", min=0.05, max=50, help="µm per pixel of a patch.")]
+Mpp = Annotated[
+    float | None,
+    Option("--mpp", min=0.05, max=50, help="The µm per pixel at which patches are cut."),
+]
 PatchSize = Annotated[
-    int | None, Option("--patch-size", min=32, max=4096, help="A patch's side, in pixels.")
+    int | None,
+    Option("--patch-size", min=32, max=4096, help="The side of a patch, in pixels at that scale."),
 ]
 InputSize = Annotated[
     int | None,
-    Option("--input-size", min=32, max=1024, help="The side that patches are resized to."),
+    Option("--input-size", min=32, max=1024, help="The side in pixels that the encoder takes."),
 ]

@@ -15,9 +15,19 @@ def predict(
     model: Annotated[
         Path | None, Option(help="A checkpoint or a training run. By default the demo model.")
     ] = None,
-    export: Annotated[str, Option(help="Any of png,geojson,report,umap, with commas.")] = "",
+    export: Annotated[
+        str,
+        Option(
+            help="More files for each slide: any of png, geojson, report and umap, "
+            "joined by commas."
+        ),
+    ] = "",
     overlap: Annotated[
-        float, Option(help="0.5 or 0.75, for finer PNG maps and cells.csv. It changes no answer.")
+        float,
+        Option(
+            help="Overlap patches by 0.5 or 0.75, for finer PNG maps and cells.csv. The "
+            "prediction stays the same."
+        ),
     ] = 0,
     labels: options.Labels = None,
     label_column: options.LabelColumn = None,
@@ -26,7 +36,8 @@ def predict(
     region_classes: options.RegionClasses = None,
     unmarked: options.Unmarked = "auto",
     features: Annotated[
-        Path | None, Option(help="A folder of the slides' features, to encode nothing.")
+        Path | None,
+        Option(help="A folder of the slides' feature files, so that they need no encoding."),
     ] = None,
     weights: options.Weights = None,
     slide_mpp: options.SlideMpp = None,

@@ -47,7 +47,7 @@ def resolve_classes(choice: ClassChoice, labels: Iterable[str]) -> dict[str, lis
     for name, given in map(parse, filter(str.strip, parts)):
         if unknown := [f"“{label.strip()}”" for label in given if not is_known(label)]:
             raise BadOption(
-                f"The classes name {listed(unknown)}, and the labels are "
+                f"There is no label {listed(unknown)} to make a class of. The labels are "
                 f"{listed(known.values(), 12)}."
             )
         if not name.strip() or name_key(name) in map(name_key, classes):
@@ -57,7 +57,7 @@ def resolve_classes(choice: ClassChoice, labels: Iterable[str]) -> dict[str, lis
         classes[name.strip()] = list(dict.fromkeys(known[label_key(label)] for label in given))
     used = [label for members in classes.values() for label in members]
     if twice := sorted({label for label in used if used.count(label) > 1}):
-        raise BadOption(f"The classes put {listed(twice)} in more than one class.")
+        raise BadOption(f"A label can be in only one class, and {listed(twice)} is in more.")
     return classes
 
 

@@ -177,7 +177,7 @@ def _sample_notes(members: list[LabelledSlide], normal_class: str | None) -> lis
             f" A sample can miss a small deposit, and then looks like {normal_class}. With a "
             "normal class, whole slides are safer."
         )
-    return [note] * bool(slides)
+    return [note] if slides else []
 
 
 def _unused_regions(members: list[LabelledSlide], regions: Regions) -> list[str]:
@@ -201,6 +201,5 @@ def _copies(members: list[LabelledSlide]) -> list[str]:
     first: dict[tuple[int, bytes], LabelledSlide] = {}
     pairs = [(first.setdefault((m.checksum, m.mean.tobytes()), m), m) for m in members]
     copies = [f"{a.slide_id} = {b.slide_id}" for a, b in pairs if a.case_id != b.case_id]
-    return [f"Slides of different patients have the same features: {listed(copies)}."] * bool(
-        copies
-    )
+    note = f"Slides of different patients have the same features: {listed(copies)}."
+    return [note] if copies else []

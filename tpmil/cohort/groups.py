@@ -48,10 +48,10 @@ def make_group_splits(
     most, rarest = int(sources.min()), sources.idxmin()
     if most < 2:
         raise TPMILError(
-            f"Every slide of “{rarest}” has the same “{name}”, or shares a patient with it, so "
-            "that cannot be held out. A model could learn it in place of the class. Add slides "
-            "from elsewhere, or do not hold it out.",
-            "It is held out by --group-by.",
+            f"Every slide of “{rarest}” has the same “{name}”, or shares a patient with a slide "
+            "that has. Holding that out would leave none to learn from, and a model may learn it "
+            "in place of the class. Add slides from elsewhere, or do not hold it out.",
+            "To train anyway, leave out --group-by.",
         )
     limit = f"“{rarest}” has only {most} values of “{name}”"
     if folds and folds > most:
@@ -101,8 +101,8 @@ def check_groups(splits: list[Split], rows: pd.DataFrame, name: str) -> list[str
             )
         mixed += [fold] * bool(train & val)
     note = (
-        f"In fold {listed(mixed)}, the epoch is chosen on patients whose “{name}” is also trained "
-        "on. The test sets are still held out."
+        f"In fold {listed(mixed)}, the validation patients, who decide the best epoch, share their "
+        f"“{name}” with training patients. The test sets are still held out."
     )
     return [note] if mixed else []
 

@@ -83,6 +83,6 @@ def _normal(classes: tuple[str, ...], normal_class: str | None) -> str | None:
         raise TPMILError(
             f"The class “{clash}” has the name of the prototype for normal tissue. If its slides "
             "hold no tumour, make it the normal class; otherwise rename it.",
-            f"For the first, pass --normal-class {clash}.",
+            f"To make it the normal class, pass --normal-class {clash}.",
         )
     return normal

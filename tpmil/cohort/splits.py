@@ -31,7 +31,7 @@ def make_splits(rows: pd.DataFrame, folds: int, seed: int) -> list[Split]:
         raise TPMILError(
             f"{folds} folds need {needed} patients of every class, and {named}. "
             "Use fewer folds, add patients, or leave the class out.",
-            "The folds are set by --folds.",
+            "--folds sets the folds, and --classes the classes to keep.",
         )
     rng = np.random.default_rng(seed)
     fold_of = rows.case_id.map(deal_patients(rows, folds, rng))

@@ -18,8 +18,9 @@ from tpmil.errors import TPMILError
 from tpmil.evaluation.metrics import Floats, Labels, weighted_scores
 from tpmil.evaluation.results import Evaluation
 from tpmil.phrases import counted, listed
+from tpmil.tables import probability_columns
 
-COMPARED = {"auc": "AUC", "accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy"}
+COMPARED = "auc", "accuracy", "balanced_accuracy"  # In the order of `weighted_scores`.
 _AT_ONCE = 200
 
 
@@ -86,8 +87,8 @@ def compare_predictions(
         )
     if not same_folds:
         notes.append(
-            "The two have different folds, so the interval allows for the patients but not for "
-            "luck in training. For the same folds, train one with --like the other."
+            "The two have different folds, so the interval allows for the choice of patients but "
+            "not for chance in training. A run that is trained with --like keeps the other's folds."
         )
     return Comparison(slides, len(patients), differences, tuple(notes))
 
@@ -134,7 +135,7 @@ def _jackknife(table: pd.DataFrame, classes: Sequence[str]) -> Floats:
 
 def _scores(fold: pd.DataFrame, classes: Sequence[str], weights: Floats) -> Floats:
     labels = fold.label.map(classes.index).to_numpy(int)
-    probabilities = fold[[f"p_{name}" for name in classes]].to_numpy(float)
+    probabilities = fold[probability_columns(classes)].to_numpy(float)
     return weighted_scores(labels, probabilities, weights)
 
 

@@ -44,13 +44,9 @@ def slide_flow(evaluation: Evaluation, record: dict[str, Any]) -> list[Stage]:
     cohort = table[table.label.isin(evaluation.classes)]
     reasons = tuple((reason, left_out[reason]) for reason in REASONS if left_out[reason])
     lost = len(cohort) - len(scored)
-    stages = [
-        Stage("In the label sheet or among the files", len(cohort) + left_out.total()),
-        Stage(titles[0], len(cohort), cohort.case_id.nunique(), reasons),
-        Stage(titles[1], len(scored), scored.case_id.nunique(), ((loss, lost),) * bool(lost)),
-    ]
-    return (
-        stages
-        if "left_out" in record
-        else [Stage(titles[0], len(cohort), stages[1].patients), stages[2]]
-    )
+    patients = cohort.case_id.nunique()
+    last = Stage(titles[1], len(scored), scored.case_id.nunique(), ((loss, lost),) if lost else ())
+    if "left_out" not in record:
+        return [Stage(titles[0], len(cohort), patients), last]
+    first = Stage("In the label sheet or among the files", len(cohort) + left_out.total())
+    return [first, Stage(titles[0], len(cohort), patients, reasons), last]

@@ -18,6 +18,7 @@ from tpmil.evaluation.calibration import calibration_error
 from tpmil.evaluation.patients import patient_table
 from tpmil.model.calibration import LIST_SEPARATOR, is_listed
 from tpmil.names import name_key
+from tpmil.tables import probability_columns
 
 RESAMPLES = 2000
 _AT_ONCE = 100
@@ -61,7 +62,7 @@ def validation_metrics(
         "slides": len(counted),
         "patients": int(slides.case_id.nunique()),
         "unfamiliar": int((counted.status == "unfamiliar").sum()),
-        "unscored": int(labelled[_columns(classes)].isna().any(axis=1).sum()),
+        "unscored": int(labelled[probability_columns(classes)].isna().any(axis=1).sum()),
         "other_labels": {str(label): int(n) for label, n in foreign.value_counts().items()},
         "mixed_patients": sum(mixed),
         "by_slide": _scores(slides, classes),
@@ -74,7 +75,7 @@ def fold_metrics(
 ) -> dict[str, Any]:
     """Each fold's AUC and accuracy, and `validation_metrics`. A fold of one class has no AUC."""
     folds = [
-        point_metrics(_truth(fold, classes), fold[_columns(classes)].to_numpy())
+        point_metrics(_truth(fold, classes), fold[probability_columns(classes)].to_numpy())
         for _, fold in predictions.groupby("fold")
     ]
     summary = {}
@@ -97,9 +98,11 @@ def resampled(rows: pd.DataFrame, classes: Sequence[str]) -> Floats:
     """
     if rows.empty:
         return np.full((1, len(_OVERALL) + len(_BY_CLASS) * len(classes)), np.nan)
-    labels, probabilities = rows.truth.to_numpy(int), rows[_columns(classes)].to_numpy(float)
-    folds = rows.groupby("fold").indices.values() if "fold" in rows else [np.arange(len(rows))]
-    first, kept = ~_is_repeat(rows), _kept(rows, classes)
+    labels, probabilities = (
+        rows.truth.to_numpy(int),
+        rows[probability_columns(classes)].to_numpy(float),
+    )
+    folds, first, kept = rows_by_fold(rows), ~_is_repeat(rows), _kept(rows, classes)
 
     def measure(weights: Floats) -> Floats:
         aucs = [_macro_auc(labels[f], probabilities[f], weights[:, f]) for f in folds]
@@ -107,6 +110,11 @@ def resampled(rows: pd.DataFrame, classes: Sequence[str]) -> Floats:
         return np.column_stack([auc, _shares(labels, probabilities, kept, weights * first)])
 
     return np.concatenate([measure(weights) for weights in patient_weights(rows.case_id)])
+
+
+def rows_by_fold(rows: pd.DataFrame) -> list[Labels]:
+    """The positions of each fold's rows. A validation counts as one fold."""
+    return [*rows.groupby("fold").indices.values()] if "fold" in rows else [np.arange(len(rows))]
 
 
 def patient_weights(patients: Iterable[str]) -> Iterator[Floats]:
@@ -200,7 +208,7 @@ def _kept(rows: pd.DataFrame, classes: Sequence[str]) -> NDArray[np.bool_]:
 def _usable(frame: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
     """The rows that have probabilities and one of the classes as their label, with its `truth`."""
     frame = frame.assign(truth=_truth(frame, classes))
-    return frame[frame.truth >= 0].dropna(subset=_columns(classes))
+    return frame[frame.truth >= 0].dropna(subset=probability_columns(classes))
 
 
 def _truth(frame: pd.DataFrame, classes: Sequence[str]) -> Labels:
@@ -217,10 +225,6 @@ def _is_repeat(rows: pd.DataFrame) -> NDArray[np.bool_]:
 
 def _once(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[~_is_repeat(rows)]
-
-
-def _columns(classes: Sequence[str]) -> list[str]:
-    return [f"p_{name}" for name in classes]
 
 
 def _number(value: float) -> float | None:

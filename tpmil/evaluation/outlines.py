@@ -28,7 +28,7 @@ _QUANTILES = 1024
 
 @dataclass(frozen=True)
 class ScoredSlide:
-    """`truth` [M] is that of `patch_truth`, with the unmarked patches still UNMARKED."""
+    """`truth` [M] is that of `patch_truth`."""
 
     patient: str
     truth: NDArray[np.intp]
@@ -47,18 +47,12 @@ def scored_slide(
 
 
 def patch_truth(
-    annotations: Sequence[Annotation],
-    grid: PatchGrid,
-    prototypes: Sequence[str],
-    exhaustive: bool = False,
+    annotations: Sequence[Annotation], grid: PatchGrid, prototypes: Sequence[str]
 ) -> NDArray[np.intp]:
-    """Each patch's place in `prototypes` by the outlines, and below 0 where it is not scored.
-
-    If they are `exhaustive`, whatever they leave out is other tissue.
-    """
+    """Each patch's place in `prototypes` by the outlines, and below 0 where it is not scored."""
     # Something was seen in a region without a class, so its patches are not simply unmarked.
     named = [each if each.name else replace(each, name="?") for each in annotations]
-    return _filled(patch_classes(named, grid, prototypes), prototypes, exhaustive)
+    return patch_classes(named, grid, prototypes)
 
 
 def outlines_are_exhaustive(slides: Iterable[Sequence[Annotation]], unmarked: str = "auto") -> bool:
@@ -72,8 +66,12 @@ def outlines_are_exhaustive(slides: Iterable[Sequence[Annotation]], unmarked: st
 def outline_metrics(
     slides: Iterable[ScoredSlide | None], prototypes: Sequence[str], exhaustive: bool
 ) -> dict[str, Any]:
-    """The entry `by_patch`, or no entry if no patch can be scored."""
-    filled = (replace(s, truth=_filled(s.truth, prototypes, exhaustive)) for s in slides if s)
+    """The entry `by_patch`, or no entry if no patch can be scored.
+
+    If the outlines are `exhaustive`, whatever they leave out is other tissue.
+    """
+    other = prototypes.index(NEGATIVE) if exhaustive and NEGATIVE in prototypes else UNMARKED
+    filled = (replace(s, truth=np.where(s.truth == UNMARKED, other, s.truth)) for s in slides if s)
     scored = [each for each in filled if (each.truth >= 0).any()]
     if not scored:
         return {}
@@ -104,15 +102,9 @@ def outline_metrics(
         "patients": len({each.patient for each in scored}),
         "patches": dict(zip(prototypes, confusion.sum(1).tolist(), strict=True)),
         "confusion": confusion.tolist(),
-        "unmarked": NEGATIVE if exhaustive and NEGATIVE in prototypes else SKIP,
+        "unmarked": SKIP if other == UNMARKED else NEGATIVE,
     }
     return {"by_patch": scores | counted}
-
-
-def _filled(truth: NDArray[np.intp], names: Sequence[str], exhaustive: bool) -> NDArray[np.intp]:
-    if exhaustive and NEGATIVE in names:
-        return np.where(truth == UNMARKED, names.index(NEGATIVE), truth)
-    return truth
 
 
 def _confusion(slide: ScoredSlide) -> NDArray[np.intp]:

@@ -12,7 +12,7 @@ from tpmil.errors import TPMILError
 from tpmil.model.calibration import LIST_SEPARATOR, is_listed
 from tpmil.model.run import PATIENTS
 from tpmil.names import name_key
-from tpmil.tables import write_table
+from tpmil.tables import probability_columns, write_table
 
 _HEADER = b"case_id,slides,slides_used,"
 
@@ -24,7 +24,7 @@ def patient_table(
 
     Unfamiliar slides count only for a patient who has no other, who is then unfamiliar too.
     """
-    columns = [f"p_{name}" for name in classes]
+    columns = probability_columns(classes)
     keys = ["case_id", *predictions.columns.intersection(["fold"])]
     slides = predictions.reindex(columns=[*keys, "label", "status", "not_ruled_out", *columns])
     slides = slides[slides.case_id != ""]

@@ -11,10 +11,10 @@ import pandas as pd
 
 from tpmil.errors import TPMILError
 from tpmil.evaluation.calibration import reliability
-from tpmil.evaluation.metrics import fold_metrics, validation_metrics
+from tpmil.evaluation.metrics import fold_metrics, rows_by_fold, validation_metrics
 from tpmil.model.run import HISTORY, METRICS, PREDICTIONS, SETTINGS, read_settings
 from tpmil.slides.finding import find_files
-from tpmil.tables import read_table
+from tpmil.tables import probability_columns, read_table
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,7 @@ class Evaluation:
         """
         from sklearn.metrics import roc_curve
 
-        rows = self.tested
-        folds = [fold for _, fold in rows.groupby("fold")] if "fold" in rows else [rows]
+        folds = [self.tested.iloc[rows] for rows in rows_by_fold(self.tested)]
         curves = [
             roc_curve(fold.label == label, fold[f"p_{label}"])[:2]
             for fold in folds
@@ -120,9 +119,9 @@ def has_only_outlines(metrics: dict[str, Any]) -> bool:
 def _read(folder: Path) -> Evaluation:
     metrics = read_metrics(folder)
     if has_only_outlines(metrics):
-        raise TPMILError(f"{folder} has scores by patch alone, since its slides had no labels.")
+        raise TPMILError(f"{folder} has only scores by patch, because its slides had no labels.")
     classes, table = tuple(metrics["classes"]), read_table(folder / PREDICTIONS)
-    columns = [f"p_{name}" for name in classes]
+    columns = probability_columns(classes)
     slides = table[table.label.isin(classes)].dropna(subset=columns)
     if slides.empty:
         raise TPMILError(f"No labelled slide in {folder} could be scored.")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tpmil.evaluation.metrics import Floats, estimate, resampled
+from tpmil.evaluation.metrics import Floats, estimate, resampled, rows_by_fold
 
 _RESAMPLES = 1000
 _GRID = np.linspace(0, 1, 101)
@@ -19,9 +19,8 @@ def roc_band(rows: pd.DataFrame, label: str) -> pd.DataFrame:
     chances = np.full(len(names), 1 / len(names))
     draws = np.random.default_rng(0).multinomial(len(names), chances, _RESAMPLES)
     member, scores = (rows.label == label).to_numpy(), rows[f"p_{label}"].to_numpy(float)
-    folds = rows.groupby("fold").indices.values() if "fold" in rows else [np.arange(len(rows))]
     curves = np.ma.masked_invalid(
-        [_curves(member[f], scores[f], draws[:, patient[f]]) for f in folds]
+        [_curves(member[f], scores[f], draws[:, patient[f]]) for f in rows_by_fold(rows)]
     )
     low, high = np.quantile(np.ma.compress_rows(curves.mean(0)), [0.025, 0.975], axis=0)
     return pd.DataFrame({"false_positive": _GRID, "low": low, "high": high})

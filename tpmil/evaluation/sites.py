@@ -9,8 +9,10 @@ import scipy  # Its parts load at their first use, and not as the app starts.
 
 from tpmil.cohort.splits import FOLDS, Split, deal_patients
 from tpmil.evaluation.metrics import point_metrics
+from tpmil.evaluation.summary import aligned, figure
 from tpmil.names import natural_order
 from tpmil.phrases import counted
+from tpmil.tables import probability_columns
 
 # Site and label are confounded if the site alone does this well, and chance does not explain it.
 _CONFOUNDED_AUC, _CONFOUNDED_P = 0.6, 0.01
@@ -49,7 +51,7 @@ def site_metrics(
     predictions: pd.DataFrame, sites: Mapping[str, str], classes: Sequence[str]
 ) -> dict[str, Any]:
     """`by_site` and `site_alone` for metrics.json, or nothing if no slide's site is known."""
-    columns = [f"p_{name}" for name in classes]
+    columns = probability_columns(classes)
     rows = predictions[predictions.label.isin(classes) & predictions.slide_id.isin(sites)]
     rows = rows.dropna(subset=columns).drop_duplicates("slide_id")
     if rows.empty:
@@ -89,8 +91,8 @@ def site_caution(
     """
     if held_out:
         return (
-            "Each test set is from sites that its model has not seen. The scores’ intervals allow "
-            f"for the choice of patients but not of sites.{_across_folds(aucs)}"
+            "Each slide was tested by a model that had seen no slide from its site. The 95% "
+            f"intervals allow for the choice of patients, but not of sites.{_across_folds(aucs)}"
         )
     if not (alone and alone["confounded"]):
         return ""
@@ -108,7 +110,7 @@ def _across_folds(aucs: Sequence[float | None]) -> str:
         return ""
     interval = scipy.stats.t.interval(0.95, len(known) - 1, known.mean(), scipy.stats.sem(known))
     low, high = np.clip(interval, 0, 1)
-    return f" From the spread of the folds, which does, the AUC’s is {low:.3f} to {high:.3f}."
+    return f" Allowing for both, the AUC’s interval over the folds is {low:.3f} to {high:.3f}."
 
 
 def describe_sites(metrics: dict[str, Any]) -> Iterator[str]:
@@ -116,14 +118,12 @@ def describe_sites(metrics: dict[str, Any]) -> Iterator[str]:
     by_site, alone = metrics.get("by_site", {}), metrics.get("site_alone")
     if len(by_site) < 2:
         return
-    shown = list(by_site.items())[:_PRINTED]
-    width = 2 + max(4, *(len(site) for site, _ in shown))
-    yield f"\n{'Site':<{width}}{'AUC':<8}{'Accuracy':<10}Slides"
-    for site, scores in shown:
-        auc = "-" if scores["auc"] is None else f"{scores['auc']:.3f}"
+    rows = [["Site", "AUC", "Accuracy", "Slides"]]
+    for site, scores in list(by_site.items())[:_PRINTED]:
         labels = ", ".join(f"{count} {name}" for name, count in scores["labels"].items() if count)
-        yield f"{site:<{width}}{auc:<8}{scores['accuracy']:<10.3f}{labels}"
-    if rest := len(by_site) - len(shown):
-        yield f"The report has {counted(rest, 'more site')}."
+        rows.append([site, figure(scores["auc"]), figure(scores["accuracy"]), labels])
+    yield "\n" + aligned(rows)
+    if len(by_site) > _PRINTED:
+        yield f"The report has {counted(len(by_site) - _PRINTED, 'more site')}."
     if alone:
         yield f"The site alone predicts the label with an AUC of {alone['auc']:.3f}."

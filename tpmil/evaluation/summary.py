@@ -1,5 +1,6 @@
 """The scores that `train` and `predict` print."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tpmil.annotations.annotation import class_title
@@ -14,7 +15,6 @@ BY_CLASS = {
     "not_ruled_out": "Not ruled out",
 }
 BY_OUTLINE = {"dice": "Dice", "sensitivity": "Sensitivity", "predictive_value": "Predictive value"}
-_WIDTH = 24
 
 
 def summary_lines(metrics: dict[str, Any]) -> list[str]:
@@ -66,8 +66,7 @@ def _tables(scores: dict[str, Any], titles: dict[str, str], shown: dict[str, str
         [title, *(with_interval(scores[key][name]) for key in shown)]
         for name, title in titles.items()
     ]
-    margin = 2 + max(len(row[0]) for row in overall + by_class)
-    return [_aligned(rows, margin) + "\n" for rows in (overall, by_class)]
+    return [aligned(overall) + "\n", aligned(by_class) + "\n"]
 
 
 def scores_by_class(scores: dict[str, Any]) -> dict[str, str]:
@@ -100,8 +99,8 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
     errors = scores["calibration_error"].items()
     if off := [name for name, error in errors if is_miscalibrated(error)]:
         found.append(
-            f"The probabilities do not hold on these slides: for {listed(off)}, the calibration "
-            "error is more than chance explains."
+            f"The probabilities are not well calibrated on these slides: for {listed(off)}, the "
+            "calibration error is more than chance explains."
         )
     if metrics["unfamiliar"]:
         found.append(unfamiliar_remark(metrics))
@@ -120,7 +119,9 @@ def unfamiliar_remark(metrics: dict[str, Any]) -> str:
     if metrics["by_slide"]["one_class_left"]["value"] is None:
         return included
     others = counted(metrics["slides"] - metrics["unfamiliar"], "other slide")
-    return f"{included} These rule nothing out, so “Not ruled out” is of the {others} alone."
+    return (
+        f"{included} No class is ruled out on those, so “Not ruled out” counts only the {others}."
+    )
 
 
 def is_miscalibrated(error: dict[str, Any]) -> bool:
@@ -138,8 +139,7 @@ def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def _aligned(rows: list[list[str]], margin: int) -> str:
-    return "\n".join(
-        (first.ljust(margin) + "".join(cell.ljust(_WIDTH) for cell in cells)).rstrip()
-        for first, *cells in rows
-    )
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table for the console."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

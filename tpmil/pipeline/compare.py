@@ -1,18 +1,19 @@
 """From finished runs or validations to comparison.csv."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from tpmil.errors import BadOption
-from tpmil.evaluation.comparison import COMPARED, Comparison, compare_evaluations
+from tpmil.evaluation.comparison import Comparison, compare_evaluations
 from tpmil.evaluation.results import read_evaluation
+from tpmil.evaluation.summary import OVERALL, aligned, figure
 from tpmil.files import output_folder
 from tpmil.model.run import Run, model_path
 from tpmil.phrases import counted
-from tpmil.progress import ProgressCallback, say
+from tpmil.progress import ProgressCallback, say, say_notes
 from tpmil.progress_bar import progress_bar
 from tpmil.tables import write_table
 
@@ -25,7 +26,9 @@ def compare(
 ) -> pd.DataFrame:
     """Compare each run or validation with the first, as `tpmil compare` does.
 
-    Returns the table of comparison.csv. `progress` is called in place of printing.
+    `runs` are folders, or what `train` returned. Returns the table of `out/comparison.csv`: each
+    run's scores minus the first's, with 95% intervals and p-values. `progress` is called in place
+    of printing.
     """
     given = [runs] if isinstance(runs, Run | Path | str) else runs
     folders = [model_path(run.path if isinstance(run, Run) else Path(run)) for run in given]
@@ -44,7 +47,8 @@ def compare(
     with output_folder(Path(out)), progress_bar(progress) as report:
         write_table(table, Path(out, COMPARISON))
         for name, comparison in comparisons:
-            say(report, *_describe(f"{name} minus {reference}", comparison))
+            say(report, _describe(f"{name} minus {reference}", comparison))
+            say_notes(report, *comparison.notes)
         say(report, f"\nThe table is in {Path(out, COMPARISON)}.")
     return table
 
@@ -59,13 +63,12 @@ def _names(folders: list[Path]) -> list[str]:
     return list(map(os.fspath, paths))
 
 
-def _describe(title: str, comparison: Comparison) -> Iterator[str]:
+def _describe(title: str, comparison: Comparison) -> str:
     slides, patients = counted(comparison.slides, "slide"), counted(comparison.patients, "patient")
-    yield f"\n{title}, on {slides} of {patients}:"
-    yield f"{'':<19}{'Difference':<12}{'95% interval':<19}p"
+    rows = [["", "Difference", "95% interval", "p"]]
     for metric, gap in comparison.differences.items():
-        value = "–" if gap.value is None else f"{gap.value:+.3f}"
-        interval = "–" if gap.low is None else f"{gap.low:+.3f} to {gap.high:+.3f}"
-        p = "–" if gap.p is None else "<0.001" if gap.p < 0.001 else f"{gap.p:.3f}"
-        yield f"{COMPARED[metric]:<19}{value:<12}{interval:<19}{p}"
-    yield from (f"Note: {note}" for note in comparison.notes)
+        value = "-" if gap.value is None else f"{gap.value:+.3f}"
+        interval = "-" if gap.low is None else f"{gap.low:+.3f} to {gap.high:+.3f}"
+        p = "<0.001" if gap.p is not None and gap.p < 0.001 else figure(gap.p)
+        rows.append([OVERALL[metric], value, interval, p])
+    return f"\n{title}, on {slides} of {patients}:\n{aligned(rows)}"

@@ -60,9 +60,8 @@ class PredictJob:
     def run(self, progress: ProgressCallback) -> Outcome:
         check_unique(self.record)
         folder, identity = self.out / self.record.slide_id, ""
-        with suppress(
-            OSError, KeyError, TypeError, ValueError
-        ):  # Opening it will say what is wrong.
+        # If the input cannot be read, opening it below will say what is wrong.
+        with suppress(OSError, KeyError, TypeError, ValueError):
             identity = self.task.identity()
             receipt = json.loads((folder / _RECEIPT).read_bytes())
             if receipt["key"] == self._receipt_key(identity, folder) and not self.task.refusal:

@@ -40,9 +40,10 @@ from tpmil.pipeline.prediction.validation import (
 from tpmil.pipeline.provenance import command_line, provenance
 from tpmil.pipeline.slide.encoding import EncoderOptions
 from tpmil.pipeline.slide.task import SlideTask, plan_tasks
-from tpmil.progress import ProgressCallback, say
+from tpmil.progress import ProgressCallback, say, say_notes
 from tpmil.progress_bar import progress_bar
 from tpmil.render.map_words import map_words
+from tpmil.render.methods_paragraph import training_overlap
 from tpmil.slides.finding import find_slides, slide_id
 from tpmil.slides.readers.unsupported import UNSUPPORTED
 from tpmil.store.reviews import latest_reviews
@@ -75,33 +76,26 @@ def predict(
 ) -> pd.DataFrame:
     """Classify slides or feature files, and write their results to `out`, as `tpmil predict` does.
 
+    `model` is a path, or what `train` returned. The other arguments are the options of
+    `tpmil predict --help`. With `labels` or `annotations`, the model is also scored, in
+    metrics.json and report.html. `progress` is called in place of printing.
+
     Returns the table of predictions.csv. A slide that fails has a row, and does not raise an error.
-    `progress` is called in place of printing.
     """
     inputs, out, exports = absolute_paths(inputs), Path(out).absolute(), _exports(export, overlap)
+    sheets = [] if labels is None else absolute_paths(labels)
+    outlines = Path(annotations).absolute() if annotations else None
+    folder = Path(features).absolute() if features else None
     options = EncoderOptions(device, precision, Path(weights).absolute() if weights else None)
     run = model if isinstance(model, Run) else load_model(model or demo_model_path())
-    if (out / SETTINGS).exists():
-        raise TPMILError(f"{out} is a training run, whose results would be lost. Choose another.")
-    check_patients_file(out)
-    if (
-        (labels or annotations)
-        and (out / REPORT).exists()
-        and not is_validation_report(out / REPORT)
-    ):
-        raise TPMILError(
-            f"{out / REPORT} would be overwritten by results. Move it, or choose another folder."
-        )
-    folder = Path(features).absolute() if features else None
-    sheets = absolute_paths(labels) if labels else []
+    _check_folder(out, writes_report=bool(sheets or outlines))
+    check_option("rule for unmarked patches", unmarked, UNMARKED_CHOICES)
     if classes and not sheets:
         raise BadOption("--classes chooses among the labels of a sheet. Give it with --labels.")
     if sheets and not run.model.gives_verdict:
         raise BadOption(f"{run.model.name} gives no prediction to check. Leave out --labels.")
-    outlines = Path(annotations).absolute() if annotations else None
-    check_option("rule for unmarked patches", unmarked, UNMARKED_CHOICES)
     if not outlines and (region_classes or unmarked != "auto"):
-        raise BadOption("--region-classes and --unmarked are about the files of --annotations.")
+        raise BadOption("--region-classes and --unmarked have no effect without --annotations.")
     sheet = read_sheet(sheets, label_column, classes) if sheets else None
     settings = {
         "out": out,
@@ -121,13 +115,13 @@ def predict(
     }
     files = find_feature_files(folder) if folder else None
     records = make_records(_find_inputs(inputs), files, sheet)
-    caveat = map_words(run.model.method).no_verdict or UNCALIBRATED * (not run.model.calibration)
-    notes = [_DEMO] * (model is None) + [f"Note: {caveat}"] * bool(caveat)
+    notes = [_caveat(run.model)]
     if sheet:
+        sheet = sheet.matched_to(record.name for record in records)
         records = check_labels(sheet, records, run.model.classes, notes)
     known = run.model.classes or run.model.prototypes
     found = annotations_of(records, outlines, known, run.model.normal_class, region_classes)
-    notes += [f"Note: {note}" for note in found.notes if outlines]
+    notes += found.notes if outlines else []
     command, given = command_line("predict", settings, inputs), [*sheets, *found.files.values()]
     sources = {
         "inputs": [path.resolve() for path in inputs],
@@ -137,7 +131,7 @@ def predict(
     tasks = plan_tasks(run, records, options, slide_mpp, keep_ink, found.regions)
     tasks = list(map(_with_features_only, tasks, records)) if folder else tasks
     check_samples(tasks, run.model)
-    notes += _sample_notes(tasks, records)
+    notes.append(_sample_note(tasks, records))
     # Reviews are kept on this machine, and not on a cluster's workers.
     reviews = latest_reviews(record.source for record in records if "report" in exports)
     drawn = found.regions if exports & {"report", "geojson"} else {}
@@ -146,17 +140,13 @@ def predict(
         for task, source in ((task, task.record.source) for task in tasks)
     ]
     with output_folder(out), progress_bar(progress) as report:
-        say(report, *notes, "" if scheduler else space_note([t for t in tasks if not t.outcome()]))
+        say(report, _DEMO if model is None else "")
+        say_notes(report, *notes)
+        say(report, "" if scheduler else space_note([t for t in tasks if not t.outcome()]))
         outcomes = run_batch(jobs, out, scheduler, report)
         table = _table(records, outcomes, run.model.classes, bool(sheet))
         say(report, _keep_earlier(table, out))
-        write_table(table, out / PREDICTIONS)
-        patients, caution = _with_patients(table, run.model), UNCHECKED * run.model.is_unchecked
-        write_patients(patients, run.model.classes, run.model.normal_class, out, caution)
-        # These describe the predictions that were replaced.
-        (out / METRICS).unlink(missing_ok=True)
-        if is_validation_report(out / REPORT):
-            (out / REPORT).unlink()
+        _write_predictions(table, run.model, out)
         metrics, lines = dict[str, Any](), list[str]()
         if sheet and any(record.label for record in records):
             metrics, lines = score_labels(table, run, tasks, sheet)
@@ -165,9 +155,23 @@ def predict(
             metrics, lines = by_patch | metrics, lines + remarks
         if metrics:
             write_validation(metrics | sources, run, out)
-        say(report, *lines)
-        say(report, f"Results are in {out}.")
+        say(report, *lines, training_overlap(metrics), f"Results are in {out}.")
     return table
+
+
+def _check_folder(out: Path, writes_report: bool) -> None:
+    """Refuse a folder in which the results would replace something other than earlier results."""
+    if (out / SETTINGS).exists():
+        raise TPMILError(f"{out} is a training run, whose results would be lost. Choose another.")
+    check_patients_file(out)
+    if writes_report and (out / REPORT).exists() and not is_validation_report(out / REPORT):
+        raise TPMILError(
+            f"{out / REPORT} would be overwritten by results. Move it, or choose another folder."
+        )
+
+
+def _caveat(model: Model) -> str:
+    return map_words(model.method).no_verdict or ("" if model.calibration else UNCALIBRATED)
 
 
 def _exports(export: str | Iterable[str], overlap: float) -> frozenset[str]:
@@ -209,10 +213,11 @@ def _with_features_only(task: SlideTask, given: SlideRecord) -> SlideTask:
     return replace(task, refusal=f"The features folder has no file for {task.record.slide_id}.")
 
 
-def _sample_notes(tasks: list[SlideTask], given: list[SlideRecord]) -> list[str]:
+def _sample_note(tasks: list[SlideTask], given: list[SlideRecord]) -> str:
     count = sum(task.record != record for task, record in zip(tasks, given, strict=True))
-    note = f"Note: The features hold only a sample of {counted(count, 'slide')}. The rest is added."
-    return [note] * bool(count)
+    if not count:
+        return ""
+    return f"The features hold only a sample of {counted(count, 'slide')}. The rest is encoded now."
 
 
 def _table(
@@ -232,13 +237,18 @@ def _table(
     return table
 
 
-def _with_patients(table: pd.DataFrame, model: Model) -> pd.DataFrame:
-    """Without a sheet, only a TCGA barcode names a slide's patient."""
+def _write_predictions(table: pd.DataFrame, model: Model, out: Path) -> None:
+    """Write the tables by slide and by patient, and remove the earlier tables' scores."""
+    write_table(table, out / PREDICTIONS)
     if not model.gives_verdict:  # There is nothing to combine.
-        return table.assign(case_id="")
-    if "case_id" in table:
-        return table
-    return table.assign(case_id=[barcode_patient(name) or "" for name in table.slide_id])
+        table = table.assign(case_id="")
+    elif "case_id" not in table:  # Without a sheet, only a TCGA barcode names a slide's patient.
+        table = table.assign(case_id=[barcode_patient(name) or "" for name in table.slide_id])
+    caution = UNCHECKED if model.is_unchecked else ""
+    write_patients(table, model.classes, model.normal_class, out, caution)
+    (out / METRICS).unlink(missing_ok=True)
+    if is_validation_report(out / REPORT):
+        (out / REPORT).unlink()
 
 
 def _keep_earlier(table: pd.DataFrame, out: Path) -> str:

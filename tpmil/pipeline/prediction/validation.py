@@ -23,7 +23,6 @@ from tpmil.model.run import METRICS, Run, Scorer
 from tpmil.names import match_names
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.slide.task import SlideTask
-from tpmil.render.methods_paragraph import training_overlap
 from tpmil.store.features import sample_in
 from tpmil.store.keys import content_of, key_of
 
@@ -31,15 +30,17 @@ from tpmil.store.keys import content_of, key_of
 def check_labels(
     sheet: Sheet, records: Sequence[SlideRecord], classes: Sequence[str], notes: list[str]
 ) -> list[SlideRecord]:
-    """The records with their labels spelt like the model's classes. Gaps are added to `notes`."""
+    """The records with their labels spelt like the model's classes. Gaps are added to `notes`.
+
+    The sheet has been matched to the records' names.
+    """
     names = [record.name for record in records]
-    sheet = sheet.matched_to(names)
     if not any(record.label or record.case_id for record in records):
         if sheet.rows.empty and sheet.notes:
             raise TPMILError(" ".join(["The sheet labels none of the inputs.", *sheet.notes]))
         raise TPMILError(
             f"The sheet names none of the inputs: it has {listed(sheet.rows.slide_id, 2)}, "
-            f"and they are {listed(sorted(names), 2)}."
+            f"and the inputs are {listed(sorted(names), 2)}."
         )
     labels = match_names((record.label for record in records), classes)
     given = sorted(set(labels) - {""})
@@ -49,7 +50,7 @@ def check_labels(
             f"None of the sheet's labels ({listed(foreign)}) is a class of the model "
             f"({listed(classes)})."
         )
-    notes += [f"Note: {note}" for note in sheet.notes]
+    notes += sheet.notes
     for left_out, noun, reason in (
         ([record.name for record in records if not record.label], "input", "with no label"),
         (sorted(set(sheet.rows.slide_id) - set(names)), "labelled slide", "not among the inputs"),
@@ -57,7 +58,7 @@ def check_labels(
     ):
         if left_out:
             count = counted(len(left_out), noun)
-            notes.append(f"Note: The metrics leave out {count} {reason}: {listed(left_out)}.")
+            notes.append(f"The metrics leave out {count} {reason}: {listed(left_out)}.")
     return [replace(record, label=label) for record, label in zip(records, labels, strict=True)]
 
 
@@ -76,7 +77,7 @@ def score_labels(
     predictions: pd.DataFrame, run: Run, tasks: Sequence[SlideTask], sheet: Sheet
 ) -> tuple[dict[str, Any], list[str]]:
     """The entries of metrics.json that come from labels, and the lines that sum them up."""
-    model, sheet = run.model, sheet.matched_to(task.record.name for task in tasks)
+    model = run.model
     labelled = [task for task in tasks if task.record.label in model.classes]
     has_answer = set(predictions.slide_id[predictions[f"p_{model.classes[0]}"].notna()])
     scorers = [task.scorer for task in labelled if task.record.name in has_answer]
@@ -91,8 +92,8 @@ def score_labels(
         "left_out": +left_out,
         "cohort": key_of(*sorted(_identity(task.record) for task in labelled)),
     }
-    cautions = training_overlap(metrics), site_caution(metrics.get("site_alone"))
-    return metrics, [*summary_lines(metrics), *describe_sites(metrics), *cautions]
+    caution = site_caution(metrics.get("site_alone"))
+    return metrics, [*summary_lines(metrics), *describe_sites(metrics), caution]
 
 
 def training_patients(scorers: Sequence[Scorer]) -> dict[str, int]:

@@ -65,9 +65,11 @@ class TrainOptions:
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> "TrainOptions":
-        for name in "features", "labels", "out":
+        for name in "features", "labels":
             if name not in options:
-                raise BadOption(f"Give --{name}{', or --like an earlier run' * (name != 'out')}.")
+                raise BadOption(f"Give --{name}, or --like to repeat an earlier run.")
+        if "out" not in options:
+            raise BadOption("Give --out, the folder to write the run to.")
         return cls(**options)
 
     @property

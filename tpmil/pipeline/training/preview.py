@@ -11,7 +11,7 @@ from tpmil.cohort.cohort import FEW_PATIENTS, TOO_FEW
 from tpmil.cohort.groups import check_groups, make_group_splits, with_groups
 from tpmil.cohort.roster import Roster, match_slides
 from tpmil.cohort.sheets import Sheet
-from tpmil.cohort.split_files import read_splits
+from tpmil.cohort.split_files import read_splits, split_files
 from tpmil.cohort.splits import FOLDS, Split, make_splits
 from tpmil.evaluation.sites import holds_sites_out, site_alone
 from tpmil.features.recipe import Recipe
@@ -22,13 +22,16 @@ from tpmil.pipeline.training.options import TrainOptions
 
 @dataclass(frozen=True)
 class Design:
-    """A run's folds, with `notes` on them. `site_alone` is how well the site predicts the label."""
+    """A run's folds, with `notes` on them. `site_alone` is how well the site predicts the label.
+
+    `files` are the split files that the folds were read from, if any.
+    """
 
     splits: tuple[Split, ...]
     notes: tuple[str, ...]
     site_alone: dict[str, Any] | None
     sites_held_out: bool
-    from_files: bool
+    files: tuple[Path, ...]
 
 
 @dataclass(frozen=True)
@@ -75,19 +78,20 @@ def design_run(
     earlier: EarlierRun | None = None,
 ) -> Design:
     """`rows` has each slide's slide_id, case_id and label."""
-    column, notes, from_files = options.group_by, list[str](), False
+    column, notes, files = options.group_by, list[str](), list[Path]()
     grouped = with_groups(rows, groups, column) if column else rows
     if parts := earlier and earlier.splits(grouped, notes):
         more = list[str]()
     elif options.splits:
-        (parts, more), from_files = read_splits(options.splits, grouped, options.seed), True
+        parts, more = read_splits(options.splits, grouped, options.seed)
+        files = split_files(options.splits)
     elif column:
         parts, more = make_group_splits(grouped, options.folds, options.seed, column)
     else:
         parts, more = make_splits(grouped, options.folds or FOLDS, options.seed), []
     notes += [*more, *(check_groups(parts, grouped, column) if column else ())]
     alone, held_out = site_alone(rows, sites), holds_sites_out(parts, sites)
-    return Design(tuple(parts), tuple(notes), alone, held_out, from_files)
+    return Design(tuple(parts), tuple(notes), alone, held_out, tuple(files))
 
 
 def count_by(rows: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -100,11 +104,13 @@ def cautions(rows: pd.DataFrame, normal_class: str | None, recipe: Recipe | None
     found = {TOO_FEW: ""} if rows.case_id.nunique() < FEW_PATIENTS else {}
     for name in sorted(set(rows.label)):
         if name != normal_class and names_no_tumour(name):
-            found[f"“{name}” is trained as a tumour subtype."] = "See --normal-class."
+            found[f"“{name}” is trained as a tumour subtype."] = (
+                "If its slides hold no tumour, name it with --normal-class."
+            )
     if recipe and recipe.gaps:
         text = (
             f"The feature files do not record their {', '.join(recipe.gaps)}, so the model will "
             "take feature files but not slides."
         )
-        found[text] = "See --encoder, --mpp, --patch-size, --input-size."
+        found[text] = "If you know them, give --encoder, --mpp, --patch-size and --input-size."
     return found

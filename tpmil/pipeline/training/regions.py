@@ -91,20 +91,18 @@ def region_notes(cohort: Cohort, method: Method) -> list[str]:
         )
     if not any(region.is_mark for member in members for region in member.regions):
         return notes
-    patches, slides = counted(marks_among(members)[0], "patch"), marks_among(members)[1]
+    marked, slides = marks_among(members)
     if not slides:
         return [*notes, "No region of one of the classes covers over half of any patch."]
     if not method.learns_marks:
-        use = "only to score its map" if method.has_prototypes else "for nothing: it has no map"
-        return [*notes, f"{METHOD_TITLES[method.name]} uses the marked patches {use}."]
+        use = "They only score its map." if method.has_prototypes else "It has no map."
+        return [*notes, f"{METHOD_TITLES[method.name]} does not learn from marked patches. {use}"]
     counts = (
         f"{class_title(name)} {sum(len(m.marks.get(place, ())) for m in members):,}"
         for place, name in enumerate(cohort.prototypes)
     )
-    return [
-        *notes,
-        f"It learns from {patches} marked on {counted(slides, 'slide')}: {listed(counts, 12)}.",
-    ]
+    total = f"{counted(marked, 'patch')} marked on {counted(slides, 'slide')}"
+    return [*notes, f"The model learns from {total}: {listed(counts, 12)}."]
 
 
 def keep_regions(cohort: Cohort, out: Path) -> None:

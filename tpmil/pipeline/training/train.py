@@ -10,10 +10,9 @@ import torch
 from tpmil.cohort.classes import ClassChoice
 from tpmil.cohort.cohort import gather_cohort
 from tpmil.cohort.sheets import read_sheet
-from tpmil.cohort.split_files import split_files
 from tpmil.evaluation.maps import describe_maps
 from tpmil.evaluation.sites import describe_sites, site_caution
-from tpmil.evaluation.summary import figure, outline_lines, summary_lines
+from tpmil.evaluation.summary import aligned, figure, outline_lines, summary_lines
 from tpmil.export.run_report import REPORT, write_run_report
 from tpmil.features.devices import choose_device, core_count, is_out_of_memory
 from tpmil.files import output_folder
@@ -25,9 +24,9 @@ from tpmil.pipeline.provenance import command_line, provenance
 from tpmil.pipeline.teach import teach_from_files
 from tpmil.pipeline.training.like import EarlierRun
 from tpmil.pipeline.training.options import TrainOptions, tidied
-from tpmil.pipeline.training.preview import cautions, count_by, design_run
+from tpmil.pipeline.training.preview import Design, cautions, count_by, design_run
 from tpmil.pipeline.training.regions import RunRegions, are_exhaustive, keep_regions, region_notes
-from tpmil.progress import ProgressCallback, say
+from tpmil.progress import ProgressCallback, say, say_notes
 from tpmil.progress_bar import progress_bar
 from tpmil.training.crossvalidation import train_run
 from tpmil.training.parallel import workers_for
@@ -65,9 +64,15 @@ def train(
 ) -> Run:
     """Cross-validate a method and train it on the whole cohort, as `tpmil train` does.
 
-    An option that is None is that of the run that this is `like`, or else the command's default.
-    Calling it again resumes the run in `out`. `progress` is called in place of printing.
-    With `annotations` and no `labels`, the regions alone teach a model that gives no verdict.
+    `features` is a folder of feature files. `labels` is a sheet's path, or the paths of a table of
+    patients and a table of slides. `out` is the run's folder, and the same call again resumes it.
+
+    The other arguments are the options of `tpmil train --help`. `group_by="site"` holds hospitals
+    out, `method="mean"` is the baseline, and `like=run` repeats a run with whatever is not given.
+    With `annotations` and no `labels`, the regions alone teach a model that gives no prediction.
+    `progress` is called in place of printing.
+
+    Returns the model, with its `metrics` and its out-of-fold `predictions`.
     """
     given = tidied(locals())
     if annotations and not (labels or like):
@@ -80,8 +85,8 @@ def train(
     if not sheet:
         sheet = read_sheet(options.labels, options.label_column, options.classes, options.group_by)
         sources += options.labels
-    if earlier:
-        options = replace(options, normal_class=earlier.normal_class(options, sheet))
+    normal_class = earlier.normal_class(options, sheet) if earlier else options.normal_class
+    options = replace(options, normal_class=normal_class)
     with (
         progress_bar(progress, logged_stage="Training") as report,
         output_folder(folder),
@@ -89,44 +94,42 @@ def train(
     ):
         regions = RunRegions(options, earlier.regions if earlier else None)
         cohort = gather_cohort(
-            options.features, sheet, options.normal_class, options.recipe, report, scratch, regions
+            options.features, sheet, normal_class, options.recipe, report, scratch, regions
         )
         cohort = replace(cohort, notes=(*cohort.notes, *region_notes(cohort, options.settings)))
         cohort = earlier.matched(cohort) if earlier else cohort
-        say(report, *(f"Note: {note}" for note in cohort.notes))
+        say_notes(report, *cohort.notes)
+
         design = design_run(cohort.rows, cohort.sites, cohort.groups, options, earlier)
-        parts, notes = design.splits, design.notes
-        alone, held_out = design.site_alone, design.sites_held_out
-        warning = "" if held_out else site_caution(alone, held_out)
-        say(report, *(f"Note: {note}" for note in notes))
-        sources += split_files(options.splits) if options.splits and design.from_files else ()
-        record = provenance(
-            command_line("train", given), asdict(options), [*sources, *regions.files]
-        )
+        say_notes(report, *design.notes)
+        warning = "" if design.sites_held_out else site_caution(design.site_alone, False)
+        sources += [*design.files, *regions.files]
+        record = provenance(command_line("train", given), asdict(options), sources)
         plan = RunPlan(
             folder,
             cohort,
-            parts,
+            design.splits,
             options.settings,
             options.seed,
             options.description,
-            (*cohort.notes, *notes, *filter(None, [warning])),
+            (*cohort.notes, *design.notes, *filter(None, [warning])),
             options.group_by,
             record | {"device": str(chosen)},
             are_exhaustive(cohort, options),
         )
-        workers = workers or _default_workers(len(parts), chosen)
         say(report, open_run_folder(plan), *_describe_plan(plan), warning and f"Warning: {warning}")
         keep_regions(cohort, folder)
+
+        workers = workers or _default_workers(len(plan.splits), chosen)
         metrics = _train_with_fallback(plan, str(chosen), workers, report)
-        say(report, *_describe_results(metrics), *describe_maps(metrics), *outline_lines(metrics))
-        say(
-            report, *describe_sites(metrics), site_caution(alone, held_out, metrics["auc"]["folds"])
-        )
+        say(report, *_describe_results(metrics, design))
         run = load_model(folder)
         if not (folder / REPORT).exists():
             write_run_report(folder, run)
-        say(report, f"\nThe run is in {out}, with its {REPORT}. Use the folder as the model.")
+        say(
+            report,
+            f"\nThe model is the folder {out}. Its scores and figures are in {REPORT} there.",
+        )
     return run
 
 
@@ -161,13 +164,15 @@ def _describe_plan(plan: RunPlan) -> Iterator[str]:
     for text, hint in cautions(cohort.rows, cohort.normal_class, cohort.recipe).items():
         yield f"Note: {text} {hint}".rstrip()
     folds, epochs = counted(len(plan.splits), "fold"), counted(plan.method.epochs, "epoch")
-    work = folds if plan.method.name == "mean" else f"{folds} of up to {epochs}"
-    yield f"{METHOD_TITLES[plan.method.name]}: {work}, then the whole cohort."
+    work = folds if plan.method.name == "mean" else f"{folds} of up to {epochs} each"
+    yield f"Method: {METHOD_TITLES[plan.method.name]}, in {work}, and then on the whole cohort."
 
 
-def _describe_results(metrics: dict[str, Any]) -> Iterator[str]:
-    step = "penalty step" if metrics["method"] == "mean" else "epoch"
-    yield f"\n{'Fold':<6}{'AUC':<8}Best {step}"
-    for fold, auc in enumerate(metrics["auc"]["folds"]):
-        yield f"{fold:<6}{figure(auc):<8}{metrics['best_epochs'][fold]}"
-    yield from summary_lines(metrics)
+def _describe_results(metrics: dict[str, Any], design: Design) -> Iterator[str]:
+    aucs, best = metrics["auc"]["folds"], metrics["best_epochs"]
+    step = "Best penalty step" if metrics["method"] == "mean" else "Best epoch"
+    folds = [[str(fold), figure(auc), str(best[fold])] for fold, auc in enumerate(aucs)]
+    yield "\n" + aligned([["Fold", "AUC", step], *folds])
+    for describe in summary_lines, describe_maps, outline_lines, describe_sites:
+        yield from describe(metrics)
+    yield site_caution(design.site_alone, design.sites_held_out, aucs)
