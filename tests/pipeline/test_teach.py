@@ -54,6 +54,22 @@ def test_regions_without_labels_make_a_checkpoint_for_predict_and_python(tmp_pat
     assert result.overlay().width > 100
 
 
+def test_scoring_the_slides_that_taught_a_model_is_not_passed_off_as_a_test(tmp_path, tpmil):
+    rng, features, marks = np.random.default_rng(0), tmp_path / "features", tmp_path / "marks"
+    regions = ("Tumour", 0, 0, 800, 100), ("Other tissue", 0, 100, 800, 300)
+    for name in "secret", "new":
+        write_mapped_slide(features / f"{name}.h5", ["A", "normal", "normal", "normal"], rng, 8)
+    write_geojson(marks / "secret.geojson", *regions)
+    model = api.train(features, annotations=marks, out=tmp_path / "taught").path
+    assert b"secret" not in model.read_bytes()
+    write_geojson(marks / "new.geojson", *regions)
+    options = "--model", model, "--annotations", marks, "--out", tmp_path / "out"
+    assert "not an external validation: 1 of the" in tpmil("predict", features, *options).said
+    assert "not an external" in (tmp_path / "out/report.html").read_text("utf-8")
+    said = tpmil("predict", features / "new.h5", *options).said
+    assert "against the outlines" in said and "not an external" not in said
+
+
 def test_teaching_and_looking_at_its_effect_encode_nothing(tmp_path, encoded):
     base, new = write_colour_model(tmp_path / "base.safetensors"), tmp_path / "new.safetensors"
     marked, like, unlike, unopened = (

@@ -38,6 +38,8 @@ def write_checkpoint(model: Model, path: Path) -> None:
         "calibration": asdict(model.calibration) if model.calibration else None,
         "tissues": model.tissues,
     }
+    if model.taught_on:
+        header["taught_on"] = model.taught_on
     with replacing(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {"tpmil": json.dumps(header)}))
 
@@ -79,6 +81,7 @@ def _read(path: Path) -> Model:
         hashlib.sha256(content).hexdigest()[:12],
         Calibration(**_with_tuples(calibration)) if calibration else None,
         tuple(map(str, header.get("tissues", ()))),
+        tuple(map(str, header.get("taught_on", ()))),
     )
     sizes = model.network.classifier.out_features, len(model.network.prototypes)
     if sizes != (len(model.classes), len(model.prototypes)) or model.method not in METHOD_TITLES:

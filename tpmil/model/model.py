@@ -71,7 +71,8 @@ class Model:
 
     A model that was loaded has the `name` of its file or run, and a `key` made from every byte of
     its checkpoint. Without a `calibration`, its probabilities are the network's own. `tissues` name
-    the prototypes of a taught model.
+    the prototypes of a taught model. `taught_on` has the content keys of the slides that taught it,
+    and not their names, since a checkpoint may be shared.
     """
 
     network: Network
@@ -85,6 +86,7 @@ class Model:
     key: str = ""
     calibration: Calibration | None = None
     tissues: tuple[str, ...] = ()
+    taught_on: tuple[str, ...] = ()
 
     @property
     def gives_verdict(self) -> bool:

@@ -23,7 +23,7 @@ from tpmil.pipeline.slide.analyse import AnalyseJob, given_features, is_encoded
 from tpmil.pipeline.slide.regions import includes_tissue
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.pipeline.training.options import TrainOptions
-from tpmil.progress import Progress, ProgressCallback, ignore_progress, say
+from tpmil.progress import Progress, ProgressCallback, ignore_progress, say, say_notes
 from tpmil.progress_bar import progress_bar
 from tpmil.render.map_words import map_words
 from tpmil.store.features import FeatureStore
@@ -53,16 +53,16 @@ def teach_from_files(given: Mapping[str, object], progress: ProgressCallback | N
                 report(Progress("Reading features", done, len(found.regions)))
                 yield read_bag(path), regions
 
-        say(report, *(f"Note: {note}" for note in found.notes))
+        say_notes(report, *found.notes)
         names = class_names(found.regions.values())
         examples = gather_examples(slides(), len(found.regions), names, options.recipe)
-        say(report, *(f"Note: {note}" for note in examples.notes))
+        say_notes(report, *examples.notes)
         model = taught_model(examples)
         about = replace(model.description, text=options.description or model.description.text)
         write_checkpoint(replace(model, description=about), options.out / FINAL_MODEL)
         for name, features in examples.marked.items():
             say(report, f"{class_title(name)}: {counted(len(features), 'patch')}")
-        say(report, map_words(TAUGHT).no_verdict, f"It is {options.out / FINAL_MODEL}.")
+        say(report, map_words(TAUGHT).no_verdict, f"The model is {options.out / FINAL_MODEL}.")
     return load_model(options.out / FINAL_MODEL)
 
 

@@ -15,6 +15,7 @@ from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
 from tpmil.model.model import Model
 from tpmil.phrases import listed
+from tpmil.slides.identity import content_key
 from tpmil.subsets import even_shares
 
 _MOST_MARKED, _MOST_UNMARKED = 512, 1024  # Of each class, and in all. More would only be slower.
@@ -25,7 +26,7 @@ Regions = Sequence[Annotation]
 @dataclass(frozen=True)
 class Examples:
     """`marked` has the features [N, D] of each class, and `unmarked` those of other patches of the
-    same `slides`. `notes` say what could not be used.
+    same `slides`. `notes` say what could not be used, and `slide_keys` are for `Model.taught_on`.
     """
 
     marked: dict[str, Tensor]
@@ -33,6 +34,7 @@ class Examples:
     slides: int
     recipe: Recipe
     notes: tuple[str, ...] = ()
+    slide_keys: tuple[str, ...] = ()
 
 
 def class_names(slides: Iterable[Regions], base: Model | None = None) -> dict[str, str]:
@@ -53,7 +55,7 @@ def gather_examples(
         raise TPMILError(f"The regions have {len(classes)} classes. The limit is {MOST_CLASSES}.")
     limits = dict.fromkeys(range(len(classes)), _MOST_MARKED) | {UNMARKED: _MOST_UNMARKED}
     parts: dict[int, list[Tensor]] = {place: [] for place in limits}
-    unplaced, astray, used, width = [], [], 0, 0
+    unplaced, astray, used, width = [], [], [], 0
     for bag, regions in slides:
         if bag.grid is None:
             unplaced.append(bag.slide_id)
@@ -70,7 +72,8 @@ def gather_examples(
         recipe = recipe.filled_from(bag.recipe)
         spelt = [replace(each, name=names.get(each.name, each.name)) for each in regions]
         marks = patch_classes(spelt, bag.grid, classes)
-        used += bool((marks >= 0).any())
+        if (marks >= 0).any():
+            used.append(bag.slide_key or (content_key(bag.path) if bag.path else ""))
         for place, limit in limits.items():
             rows = rng.permutation(np.flatnonzero(marks == place))
             # Enough to make up for slides that lack the class, and few enough to keep in memory.
@@ -89,7 +92,8 @@ def gather_examples(
         )
         if which
     ]
-    return Examples(marked, samples[UNMARKED], used, recipe, tuple(notes))
+    keys = tuple(filter(None, used))
+    return Examples(marked, samples[UNMARKED], len(used), recipe, tuple(notes), keys)
 
 
 def _even(parts: list[Tensor], limit: int) -> Tensor:

@@ -5,6 +5,7 @@ map, so a correction leaves them behind.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -51,7 +52,9 @@ def taught_model(examples: Examples, base: Model | None = None) -> Model:
     # A few slides cannot say what an unfamiliar one is. These hold the classes' places in a UMAP.
     reference = Reference(torch.cat(kept), network.std)
     about = Description(text, marked_patches=len(features), marked_slides=examples.slides)
-    return Model(network, (), TAUGHT, examples.recipe, None, reference, about, tissues=tuple(names))
+    taught_on = tuple(sorted({*examples.slide_keys, *(base.taught_on if base else ())}))
+    model = Model(network, (), TAUGHT, examples.recipe, None, reference, about)
+    return replace(model, tissues=tuple(names), taught_on=taught_on)
 
 
 def _discriminant(features: Tensor, labels: Tensor, unmarked: Tensor) -> MapNetwork:

@@ -19,6 +19,7 @@ from tpmil.evaluation.outlines import (
 )
 from tpmil.evaluation.summary import outline_lines
 from tpmil.model.model import NEGATIVE
+from tpmil.model.run import Scorer
 from tpmil.names import barcode_patient
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.annotations import CohortAnnotations
@@ -26,7 +27,12 @@ from tpmil.pipeline.prediction.job import PATCHES
 from tpmil.pipeline.prediction.validation import training_patients
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.slides.grid import PatchGrid
+from tpmil.store.features import header_of
+from tpmil.store.keys import content_of
 from tpmil.tables import read_table
+
+_TO_SKIP = f"To score only the marked patches, pass --unmarked {SKIP}."
+_TO_COUNT = f"To count unmarked patches as other tissue, pass --unmarked {NEGATIVE}."
 
 
 def score_outlines(
@@ -40,8 +46,8 @@ def score_outlines(
     model = tasks[0].model
     if not model.prototypes:
         return {}, ["The model has no prototypes, so it has no map to score against the regions."]
-    exhaustive, slides = outlines_are_exhaustive(found.regions.values(), unmarked), []
-    scorers = []
+    exhaustive = outlines_are_exhaustive(found.regions.values(), unmarked)
+    slides, scorers = [], []
     left_out: dict[str, list[str]] = {}
     for task, outcome in zip(tasks, outcomes, strict=True):
         record, regions = task.record, found.regions.get(task.record.source, ())
@@ -54,13 +60,13 @@ def score_outlines(
         elif (grid := _grid(table)) is None:
             reason = "whose features do not say where their patches lie"
         elif misplaced(regions, grid):
-            reason = "whose regions mostly miss the tissue, as if they were drawn on another"
+            reason = "whose regions mostly miss the tissue, as if drawn on another slide"
         else:
             patient = record.case_id or barcode_patient(record.slide_id) or record.name
             truth = patch_truth(regions, grid, model.prototypes)
             distances = table[[f"d_{name}" for name in model.prototypes]].to_numpy(np.float32)
             slides.append(ScoredSlide(patient, truth, distances, task.scorer.fold))
-            scorers.append(task.scorer)
+            scorers.append(_scorer(task))
             continue
         left_out.setdefault(reason, []).append(record.name)
     metrics = outline_metrics(slides, model.prototypes, exhaustive)
@@ -71,9 +77,10 @@ def score_outlines(
     nothing = "No patch lies in a region of one of the model's classes, so no map was scored."
     if not metrics:
         return {}, [*notes, nothing]
-    other = f"Pass --unmarked {SKIP if exhaustive else NEGATIVE} to count the other way."
-    lines = [*outline_lines(metrics), other * (unmarked == "auto"), *notes]
-    return metrics | {"training_patients": training_patients(scorers)}, lines
+    lines = outline_lines(metrics)
+    if unmarked == "auto" and NEGATIVE in model.prototypes:
+        lines.append(_TO_SKIP if exhaustive else _TO_COUNT)
+    return metrics | {"training_patients": training_patients(scorers)}, lines + notes
 
 
 def _counts(
@@ -86,6 +93,16 @@ def _counts(
     if task.record.label:  # CAMELYON's normal slides have no file.
         return task.record.label == task.model.normal_class
     return bool(names) or (has_file and all(each.changes_result for each in regions))
+
+
+def _scorer(task: SlideTask) -> Scorer:
+    """A taught model has no folds, so it scores even the slides that taught it."""
+    if not task.model.taught_on:
+        return task.scorer
+    keys = {content_of(path) for path in (task.record.slide, task.record.features) if path}
+    if header := header_of(task.record.features):
+        keys.add(header.slide_key)
+    return Scorer(task.model, saw_patient=not keys.isdisjoint(task.model.taught_on))
 
 
 def _grid(patches: pd.DataFrame) -> PatchGrid | None:
