@@ -1,7 +1,8 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+LOWEST ?= build/lowest
 
-.PHONY: run test test-install lint bench demo-model screenshots
+.PHONY: run test test-install test-lowest lint bench demo-model screenshots
 
 run: .venv/installed
 	$(BIN)/tpmil app
@@ -11,6 +12,16 @@ test: .venv/installed
 
 test-install: .venv/installed
 	$(BIN)/pytest tests/installs.py
+
+# The same tests, with each library at the lower bound that pyproject.toml gives it.
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/pytest -n 2
+
+$(LOWEST)/installed: pyproject.toml package-lock.json
+	$(PYTHON) -m venv $(LOWEST)
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | tr '>' '=' > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/pip install --constraint $(LOWEST)/pins.txt -e ".[dev]"
+	touch $@
 
 lint: .venv/installed
 	$(BIN)/ruff check .
