@@ -4,20 +4,15 @@ python -m benchmarks.app
 """
 
 import secrets
-import statistics
-import tempfile
-import time
-from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import expect
 
-from benchmarks.large_slides import tissue_block, write_large_bag, write_large_slide
-from benchmarks.measuring import peak_memory
-from tests.browsing import App, chromium, go_to, new_page, type_path
+from benchmarks.demo_app import NEXT, demo_app, scratch, view_with_features
+from benchmarks.large_slides import tissue_block, write_encoded_slide, write_large_slide
+from benchmarks.measuring import peak_memory, report, timed
+from tests.browsing import new_page
 from tests.drawing import write_slide
-from tpmil.features.encoder import Encoder
-from tpmil.files import demo_model_path
 
 RUNS = 3
 
@@ -47,20 +42,16 @@ TILES = """() => {
   performance.setResourceTimingBufferSize(5000);
   return tiles.filter((r) => r.transferSize).map((r) => r.duration);
 }"""
-NEXT = ".st-key-next-slide button"
 
 
 def prepare(root, seed):
     """A small slide, then three large ones with features, then three without."""
-    block, encoder = tissue_block(root, seed), Encoder()
-    write_slide(root / "large" / "a.tiff", block)
+    block = tissue_block(root, seed)
+    write_slide(root / "slides" / "a.tiff", block)
     for run in range(RUNS):
-        name = f"b{run}"
-        corners = write_large_slide(
-            root / "large" / f"{name}.tiff", block, (100_000, 80_000), 50_000
-        )
-        write_large_bag(root / "features" / f"{name}.h5", block, corners, encoder)
-        write_large_slide(root / "large" / f"c{run}.tiff", block, (64_000, 48_000 + run), 20_000)
+        path = root / "slides" / f"b{run}.tiff"
+        write_encoded_slide(path, root / "features", block, (100_000, 80_000), 50_000)
+        write_large_slide(root / "slides" / f"c{run}.tiff", block, (64_000, 48_000 + run), 20_000)
 
 
 def step(page, shown):
@@ -82,19 +73,8 @@ def wander(page, rng):
     return page.evaluate(TILES)
 
 
-def report(title, milliseconds):
-    middle, worst = statistics.median(milliseconds), max(milliseconds)
-    print(f"{title:<56}{middle:7.0f} ms median{worst:7.0f} ms worst  (n={len(milliseconds)})")
-
-
 def main(root, page, app, rng):
-    page.goto(f"{app.url}/slides")
-    page.locator(".st-key-choose-features button").click()
-    type_path(page, root / "features")
-    page.get_by_role("button", name="Use these features").click()
-    expect(page.locator(".st-key-choose-features")).to_contain_text("features")
-    expect(page.get_by_role("dialog")).to_have_count(0)
-    go_to(page, "Viewer")
+    view_with_features(root, page, app)
     for run in range(RUNS):
         page.locator(NEXT).first.click()
         expect(page.get_by_role("combobox", name="Slide")).to_have_value(f"b{run}")
@@ -126,10 +106,11 @@ def main(root, page, app, rng):
     page.get_by_role("button", name="Finer map").click()
     field = page.get_by_role("button", name="This field")
     expect(field).to_contain_text("about")
-    cost, start = field.locator(":scope > :last-child").inner_text(), time.perf_counter()
-    field.click()
-    expect(field).to_contain_text("nothing left to do")
-    report(f"A field is refined: {cost}", [1000 * (time.perf_counter() - start)])
+    cost = field.locator(":scope > :last-child").inner_text()
+    with timed(refined := []):
+        field.click()
+        expect(field).to_contain_text("nothing left to do")
+    report(f"A field is refined: {cost}", refined)
     page.keyboard.press("Escape")
 
     firsts, busy = [], []
@@ -144,11 +125,8 @@ def main(root, page, app, rng):
 
 
 if __name__ == "__main__":
-    seed = secrets.randbelow(10**6)
-    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
-        root = Path(scratch)
-        prepare(root, seed)
-        options = "--slides", root / "large", "--model", demo_model_path()
-        with App(root / "home", *options) as app, peak_memory(app.process.pid) as samples:
-            main(root, new_page(browser), app, np.random.default_rng(seed))
-        print(f"The server and its workers held {max(samples):.2f} GB at most")
+    with scratch() as root:
+        prepare(root, seed := secrets.randbelow(10**6))
+        with demo_app(root) as (page, app), peak_memory(app.process.pid) as samples:
+            main(root, page, app, np.random.default_rng(seed))
+    print(f"The server and its workers held {max(samples):.2f} GB at most")

@@ -13,9 +13,8 @@ from pathlib import Path
 
 from distributed import LocalCluster
 
-from benchmarks.large_slides import tissue_block, write_large_bag, write_large_slide
+from benchmarks.large_slides import tissue_block, write_encoded_slide, write_large_slide
 from benchmarks.measuring import measure
-from tpmil.features.encoder import Encoder
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 
@@ -50,9 +49,8 @@ def main(root, seed):
         return run(title, "-m", "tpmil", *line.split())
 
     block = tissue_block(root, seed)
-    corners = write_large_slide(root / "large.tiff", block, (100_000, 80_000), 50_000)
+    write_encoded_slide(root / "large.tiff", root / "features", block, (100_000, 80_000), 50_000)
     write_large_slide(root / "tenth.tiff", block, (31_600, 25_300), 5_000)
-    write_large_bag(root / "features" / "large.h5", block, corners, Encoder())
     demo = read_checkpoint(demo_model_path())
     write_checkpoint(replace(demo, classes=("A", "B", "C")), root / "second.safetensors")
     small = f"demo/slides/synthetic-{seed}-00.tiff"

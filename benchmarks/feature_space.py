@@ -7,9 +7,6 @@ import os
 import secrets
 import subprocess
 import sys
-import tempfile
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +15,12 @@ import torch
 from playwright.sync_api import expect
 from sklearn.manifold import trustworthiness
 
-from benchmarks.app import NEXT, report
-from benchmarks.measuring import peak_memory
+import tpmil
+from benchmarks.demo_app import NEXT, scratch
+from benchmarks.measuring import peak_memory, report, timed
 from tests.browsing import UMAP_SHOWN, App, chromium, go_to, new_page, pick
 from tpmil.model.run import load_model
+from tpmil.progress import ignore_progress
 
 PATCHES, SLIDES, RUNS = 20_000, 25, 3
 STOCK = """
@@ -53,11 +52,8 @@ PAN = """async () => {
 def prepare(root, seed):
     """A briefly trained model, and slides that each hold 20,000 different region vectors."""
     data, rng = Path(os.environ["TPMIL_TEST_DATA"], "tcga_lung"), np.random.default_rng(seed)
-    options = {"features": data / "pt_files", "labels": data / "labels.csv", "out": root / "run"}
-    train = [f"--{name}={value}" for name, value in (options | {"folds": 2, "epochs": 3}).items()]
-    subprocess.run(
-        [sys.executable, "-m", "tpmil", "train", *train], check=True, capture_output=True
-    )
+    inputs = data / "pt_files", data / "labels.csv"
+    tpmil.train(*inputs, root / "run", folds=2, epochs=3, progress=ignore_progress)
     vectors = torch.cat([torch.load(path) for path in sorted(data.glob("pt_files/*.pt"))]).float()
     (root / "slides").mkdir()
     torch.save(vectors[:100].clone(), root / "slides" / "first.pt")
@@ -66,13 +62,6 @@ def prepare(root, seed):
         # The slides share vectors, and points that coincide would be easier to draw.
         jitter = 0.02 * vectors.std(0) * torch.randn_like(chosen)
         torch.save(chosen + jitter, root / "slides" / f"s{number:02}.pt")
-
-
-@contextmanager
-def timed(milliseconds):
-    start = time.perf_counter()
-    yield
-    milliseconds.append(1000 * (time.perf_counter() - start))
 
 
 def redrawn(page, action):
@@ -137,8 +126,7 @@ def main(root, page):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
-        root = Path(scratch)
+    with scratch() as root, chromium() as browser:
         prepare(root, secrets.randbelow(10**6))
         model = root / "run" / "model.safetensors"
         with App(root / "home", "--slides", root / "slides", "--model", model) as app:

@@ -13,7 +13,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.app import report
+from benchmarks.measuring import report
 from tests.browsing import UMAP_SHOWN, App, chromium, go_to, new_page
 from tpmil.features.encoder import Encoder
 

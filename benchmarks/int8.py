@@ -10,25 +10,22 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks.bags import LUNG, SCENARIOS, load_patches, mix_cohort, split_patches
-from tpmil.cohort.members import FeatureReader
+from benchmarks.bags import LUNG, SCENARIOS, load_patches, split_patches
+from benchmarks.models import train
 from tpmil.features.encoder import Encoder
 from tpmil.features.int8_calibration import SAMPLE, fit_int8
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.model.clam import import_clam
 from tpmil.model.model import NEGATIVE
-from tpmil.training.loop import TrainingConfig, fit
-from tpmil.training.methods import METHODS
 from tpmil.training.parallel import one_thread
 
 DATA = Path(os.environ["TPMIL_TEST_DATA"])
-SLIDES, PATCHES = 10, 120
+SCENARIO, SLIDES, PATCHES = SCENARIOS["10-80%"], 10, 120
 
 
 def both(paths, recipe):
@@ -55,19 +52,10 @@ def compare(title, slides, network):
     print(f"  slide probabilities move by {answers.diff(dim=1).abs().max():.4f} at most")
 
 
-def lung_network():
-    scenario = SCENARIOS["10-80%"]
-    with TemporaryDirectory() as folder:
-        cohort = mix_cohort(split_patches(scenario, 0)[0], scenario, 0, Path(folder))
-        return fit(
-            TrainingConfig(cohort, cohort.members, (), METHODS["tpmil"], (0,)), FeatureReader()
-        ).network
-
-
 def lung_slides():
     """Mixtures of source images that the network has not seen."""
     paths, patches = np.array(sorted(DATA.glob("lung_patches/*/*.jpg"))), load_patches("lung")
-    unseen = np.isin(patches.sources, split_patches(SCENARIOS["10-80%"], 0)[1].sources)
+    unseen = np.isin(patches.sources, split_patches(SCENARIO, 0)[1].sources)
     rng = np.random.default_rng(0)
     for number in range(SLIDES):
         tumour = round(PATCHES * rng.uniform(0.1, 0.8))
@@ -80,7 +68,7 @@ def lung_slides():
 
 if __name__ == "__main__":
     with one_thread():
-        network = lung_network()
+        network = train(split_patches(SCENARIO, 0)[0], SCENARIO, 0, kind="whole").network
         compare("Lung patches", list(lung_slides()), network)
         cptac = sorted(DATA.glob("clam_cptac/patches/*.png"))
         compare("CPTAC patches, under that model", [both(cptac, DEFAULT_RECIPE)], network)

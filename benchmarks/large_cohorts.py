@@ -7,8 +7,6 @@ import os
 import secrets
 import statistics
 import sys
-import tempfile
-import time
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -18,8 +16,10 @@ import pandas as pd
 from playwright.sync_api import expect
 from shapely import MultiPolygon, box
 
-from benchmarks.app import NEXT, UNTIL, report
-from tests.browsing import App, chromium, new_page, use_sheet
+from benchmarks.app import UNTIL
+from benchmarks.demo_app import NEXT, demo_app, scratch
+from benchmarks.measuring import report, timed
+from tests.browsing import use_sheet
 from tests.drawing import draw, write_slide
 from tests.tasks import ALL_TISSUE, analysed, task_for
 from tpmil.analysis.review import Review
@@ -97,11 +97,11 @@ def click(page, target, watched):
 def use(root, page, app, count):
     page.goto(f"{app.url}/slides")
     expect(page.locator(".worklist button").first).to_be_visible()
-    start = time.perf_counter()
-    use_sheet(page, root / "labels.csv")
-    expect(page.locator(".worklist .labelled").first).to_be_visible()
-    expect(page.get_by_text(f"of {count:,} analysed")).to_be_visible()
-    report("Every slide has been read, once", [1000 * (time.perf_counter() - start)])
+    with timed(first_read := []):
+        use_sheet(page, root / "labels.csv")
+        expect(page.locator(".worklist .labelled").first).to_be_visible()
+        expect(page.get_by_text(f"of {count:,} analysed")).to_be_visible()
+    report("Every slide has been read, once", first_read)
 
     differs = ".st-key-view-differs input"
     times = {"Filtering": [click(page, differs, ".st-key-pager") for _ in range(CLICKS)]}
@@ -133,15 +133,11 @@ if __name__ == "__main__":
     medians, rng = {}, np.random.default_rng(secrets.randbelow(10**6))
     for count in list(map(int, sys.argv[1:])) or (1000, 10_000):
         print(f"{count:,} slides")
-        with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
-            root = Path(scratch)
-            os.environ |= {"TPMIL_HOME": str(root / "home"), "PYTHONPATH": str(Path.cwd())}
+        with scratch() as root:
+            os.environ["PYTHONPATH"] = str(Path.cwd())
             prepare(root, count, rng)
-            options = "--slides", root / "slides", "--model", demo_model_path()
-            with App(
-                root / "home", *options, program=(sys.executable, "-c", SLOW_APP, root)
-            ) as app:
-                medians[count] = use(root, new_page(browser), app, count)
+            with demo_app(root, program=(sys.executable, "-c", SLOW_APP, root)) as (page, app):
+                medians[count] = use(root, page, app, count)
     few, many = medians[min(medians)], medians[max(medians)]
     for title in few:
         print(f"{title} takes {many[title] / few[title]:.2f} times as long in the larger folder")

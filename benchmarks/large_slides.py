@@ -10,6 +10,7 @@ import torch
 
 from tpmil.demo.cohort import draw_slide
 from tpmil.features.bag import Bag
+from tpmil.features.encoder import Encoder
 from tpmil.features.files import write_bag
 from tpmil.slides.coordinates import Box
 from tpmil.slides.grid import PatchGrid
@@ -68,12 +69,14 @@ def write_large_slide(path, block, size, patches):
     return np.argwhere(tissue)[:, ::-1] * TILE
 
 
-def write_large_bag(path, block, corners, encoder):
-    """Encoding a large slide would take minutes, and the block's features are its own."""
-    side = BLOCK // TILE
-    patches = block.reshape(side, TILE, side, TILE, 3).swapaxes(1, 2).reshape(-1, TILE, TILE, 3)
+def write_encoded_slide(path, folder, block, size, patches):
+    """Also its feature file, in `folder`. It repeats the block's features, which saves minutes."""
+    corners, side, encoder = write_large_slide(path, block, size, patches), BLOCK // TILE, Encoder()
+    tiles = block.reshape(side, TILE, side, TILE, 3).swapaxes(1, 2).reshape(-1, TILE, TILE, 3)
     columns, rows = torch.from_numpy(corners.T // TILE % side)
-    features = encoder(patches).view(side, side, -1)[rows, columns]
+    features = encoder(tiles).view(side, side, -1)[rows, columns]
     # No two real patches are the same, and UMAP takes three times as long over ones that are.
     features += 0.02 * features.std(0) * torch.randn_like(features)
-    write_bag(Bag(path.stem, features, PatchGrid(corners, TILE), encoder.recipe), path)
+    bag = Bag(path.stem, features, PatchGrid(corners, TILE), encoder.recipe)
+    write_bag(bag, folder / f"{path.stem}.h5")
+    return corners

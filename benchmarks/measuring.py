@@ -1,5 +1,6 @@
-"""Running a command, and noting how long it took and the most memory it held."""
+"""How long something takes, and the most memory that it holds."""
 
+import statistics
 import subprocess
 import tempfile
 import threading
@@ -35,6 +36,19 @@ def peak_memory(pid):
         yield samples
     finally:
         over.set()
+
+
+@contextmanager
+def timed(milliseconds):
+    """Add the block's time to this list."""
+    start = time.perf_counter()
+    yield
+    milliseconds.append(1000 * (time.perf_counter() - start))
+
+
+def report(title, milliseconds):
+    middle, worst = statistics.median(milliseconds), max(milliseconds)
+    print(f"{title:<56}{middle:7.0f} ms median{worst:7.0f} ms worst  (n={len(milliseconds)})")
 
 
 def measure(*command, **options):

@@ -4,24 +4,21 @@ python -m benchmarks.memory [--left PATCHES]
 """
 
 import argparse
-import os
 import secrets
-import tempfile
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import expect
 
-from benchmarks.app import NEXT, wander
+from benchmarks.app import wander
+from benchmarks.demo_app import NEXT, demo_app, scratch
 from benchmarks.large_slides import tissue_block, write_large_slide
 from benchmarks.measuring import peak_memory
-from tests.browsing import App, chromium, go_to, new_page, wait_until
+from tests.browsing import go_to, wait_until
 from tests.drawing import write_slide
 from tests.tasks import task_for
 from tpmil.features.patches import patches_of
-from tpmil.files import demo_model_path
 from tpmil.pipeline.slide.encoding import encode_slide, feature_store
 from tpmil.progress import ignore_progress
 
@@ -77,12 +74,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--left", type=int, default=PATCHES, help="how many are not stored already")
     left, seed = parser.parse_args().left, secrets.randbelow(10**6)
-    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
-        root = Path(scratch)
-        os.environ["TPMIL_HOME"] = str(root / "home")
+    with scratch() as root:
         write_slide(root / "slides" / "a.tiff", block := tissue_block(root, seed))
         write_large_slide(root / "slides" / "b.tiff", block, (100_000, 80_000), PATCHES)
         if left < PATCHES:
             store_all_but(left, root / "slides" / "b.tiff")
-        with App(root / "home", "--slides", root / "slides", "--model", demo_model_path()) as app:
-            use(new_page(browser), app, np.random.default_rng(seed))
+        with demo_app(root) as (page, app):
+            use(page, app, np.random.default_rng(seed))

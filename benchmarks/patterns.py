@@ -6,8 +6,6 @@ python -m benchmarks.patterns speed [PATCHES]
 
 import os
 import sys
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +13,11 @@ import pandas as pd
 from PIL import Image
 from playwright.sync_api import expect
 
-from benchmarks.app import RUNS, report
+from benchmarks.app import RUNS
 from benchmarks.bags import LUNG, NORMAL
+from benchmarks.demo_app import scratch
 from benchmarks.large_slides import tissue_block, write_large_slide
+from benchmarks.measuring import report, timed
 from tests.browsing import App, chromium, new_page, type_path
 from tests.drawing import draw, write_slide
 from tpmil.cohort.records import make_records
@@ -75,7 +75,6 @@ def measured_purity(folder, truths):
 
 
 def purity(root):
-    os.environ["TPMIL_HOME"] = str(root / "home")
     for restain in False, True:
         folder, rng = root / ("restained" if restain else "plain"), np.random.default_rng(0)
         truths = [
@@ -111,13 +110,12 @@ def speed(root, patches=20_000):
             page.locator(".st-key-choose-slides button").click()
             type_path(page, folder)
             page.wait_for_timeout(5000)  # About as long as it takes to browse to a folder.
-            start = time.perf_counter()
-            page.get_by_role("button", name="Open this folder").click()
-            expect(page.locator(".legend").first).to_contain_text("Pattern 1")
-            waits.append(1000 * (time.perf_counter() - start))
+            with timed(waits):
+                page.get_by_role("button", name="Open this folder").click()
+                expect(page.locator(".legend").first).to_contain_text("Pattern 1")
     report("A new folder's first map of tissue patterns shows", waits)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        {"purity": purity, "speed": speed}[sys.argv[1]](Path(scratch), *sys.argv[2:])
+    with scratch() as root:
+        {"purity": purity, "speed": speed}[sys.argv[1]](root, *sys.argv[2:])

@@ -6,10 +6,9 @@ Each result is added to the file as it finishes, and a second run skips what is 
 """
 
 import argparse
-from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -20,35 +19,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.ablations import ABLATIONS
-from benchmarks.bags import SCENARIOS, colon_patches, mix_bags, mix_cohort, split_patches
-from tpmil.analysis.scoring import analyse_bag
-from tpmil.cohort.members import FeatureReader
-from tpmil.cohort.splits import with_validation
-from tpmil.features.bag import Bag
-from tpmil.model.model import NEGATIVE, Model
+from benchmarks.bags import SCENARIOS, colon_patches, mix_bags, split_patches
+from benchmarks.models import analyse, nearest_names, train
+from tpmil.model.model import NEGATIVE
 from tpmil.tables import read_table, write_table
-from tpmil.training.loop import TrainingConfig, best_epoch, fit
 from tpmil.training.methods import METHODS
 from tpmil.training.parallel import one_thread
-from tpmil.training.reference import make_reference
 
 VARIANTS = {"tpmil": METHODS["tpmil"], "paper": METHODS["paper"], **ABLATIONS}
-
-
-def train(patches, scenario, method, seed, final=False, marked=0):
-    """A fold's model or, if `final`, that of all bags, trained for the fold's best epoch."""
-    with TemporaryDirectory() as folder:
-        cohort = mix_cohort(patches, scenario, seed, Path(folder), marked)
-        split = with_validation(cohort.rows, cohort.rows[:0], np.random.default_rng(seed))
-        parts = cohort.select(split.train), cohort.select(split.val)
-        result = fit(TrainingConfig(cohort, *parts, method, (seed,)), FeatureReader())
-        if final:
-            method = replace(method, epochs=best_epoch(result.history))
-            config = TrainingConfig(cohort, cohort.members, (), method, (seed, 1))
-            result = fit(config, FeatureReader())
-        reference = make_reference(result.network, cohort.members, FeatureReader(), (seed,))
-    about = cohort.classes, method.name, cohort.recipe, cohort.normal_class
-    return Model(result.network, *about, reference)
 
 
 def patch_scores(call, scenario, test):
@@ -67,21 +45,16 @@ def patch_scores(call, scenario, test):
 
 def model_scores(model, scenario, test, seed):
     """On unseen patches, and on as many new bags of them as the model was trained on."""
-
-    def analyse(features):
-        return analyse_bag(Bag("test", torch.from_numpy(features)), model)
-
-    def call(features):
-        return np.array(model.prototypes)[analyse(features).nearest]
-
     # The bags share their patches, so each patch is scored once.
-    each = analyse(test.features)
+    each = analyse(model, test.features)
     scores, logits = torch.from_numpy(each.scores), torch.from_numpy(each.patch_logits)
     right = [
         model.classes[(scores[rows].softmax(0) @ logits[rows]).argmax()] == label
         for label, rows in mix_bags(test, scenario, seed)
     ]
-    return patch_scores(call, scenario, test) | {"slides_right": np.mean(right)}
+    return patch_scores(partial(nearest_names, model), scenario, test) | {
+        "slides_right": np.mean(right)
+    }
 
 
 def measure(variant, scenario, seed, final, marked=0):
@@ -90,7 +63,8 @@ def measure(variant, scenario, seed, final, marked=0):
         regression = LogisticRegression(class_weight="balanced", max_iter=2000)
         model = make_pipeline(StandardScaler(), regression).fit(patches.features, patches.classes)
         return patch_scores(model.predict, scenario, test)
-    model = train(patches, scenario, VARIANTS[variant], seed, final, marked)
+    kind = "final" if final else "fold"
+    model = train(patches, scenario, seed, marked, method=VARIANTS[variant], kind=kind)
     return model_scores(model, scenario, test, seed)
 
 

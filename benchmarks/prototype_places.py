@@ -3,39 +3,23 @@
 TPMIL_TEST_DATA=... python -m benchmarks.prototype_places
 """
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import numpy as np
 import torch
 
-from benchmarks.bags import LUNG, SCENARIOS, mix_cohort, split_patches
+from benchmarks.bags import LUNG, SCENARIOS, split_patches
 from benchmarks.demo_model import purity
+from benchmarks.models import train
 from tpmil.analysis.umap_layout import lay_out
-from tpmil.cohort.members import FeatureReader
-from tpmil.model.model import Model
-from tpmil.training.loop import TrainingConfig, fit
-from tpmil.training.methods import METHODS
 from tpmil.training.parallel import one_thread
-from tpmil.training.reference import make_reference
 
 SCENARIO, NEIGHBOURS = SCENARIOS["10-80%"], 200
-
-
-def train(patches, seed):
-    with TemporaryDirectory() as folder, one_thread():
-        cohort, read = mix_cohort(patches, SCENARIO, seed, Path(folder)), FeatureReader()
-        network = fit(
-            TrainingConfig(cohort, cohort.members, (), METHODS["tpmil"], (seed,)), read
-        ).network
-        reference = make_reference(network, cohort.members, read, (seed,))
-    return Model(network, cohort.classes, "tpmil", cohort.recipe, reference=reference)
 
 
 if __name__ == "__main__":
     for seed in range(3):
         training, unseen = split_patches(SCENARIO, seed)
-        model = train(training, seed)
+        with one_thread():
+            model = train(training, SCENARIO, seed, kind="whole")
         for lacking in "nothing", *LUNG:
             slide = unseen.where(unseen.classes != lacking)
             truth = np.array([model.prototypes.index(name) for name in slide.classes])

@@ -15,20 +15,17 @@ import torch
 from scipy.special import softmax
 
 from benchmarks.bags import COLON, Scenario, mix_bags, split_patches
+from benchmarks.models import fit_model
 from tpmil.analysis import first_look
 from tpmil.analysis.familiarity import ood_score
 from tpmil.analysis.scoring import analyse_bag, calibrated
 from tpmil.cohort.cohort import Cohort
 from tpmil.cohort.members import FeatureReader, LabelledSlide
-from tpmil.cohort.splits import with_validation
 from tpmil.evaluation.calibration import calibration_error, fit_calibration
 from tpmil.features.bag import Bag
 from tpmil.features.recipe import Recipe
-from tpmil.model.model import NEGATIVE, Model
-from tpmil.training.loop import TrainingConfig, fit
-from tpmil.training.methods import METHODS
+from tpmil.model.model import NEGATIVE
 from tpmil.training.parallel import one_thread
-from tpmil.training.reference import make_reference
 
 COHORT = Scenario(COLON, size=(20_000, 20_000), bags=100, tissue="colon")
 SAMPLE, TESTED, LOOKALIKES = 1000, 400, 20
@@ -68,12 +65,8 @@ def train(pool, seed, patches):
         mean, square = (np.float32(shares) @ pool.features**power for power in (1, 2))
         statistics = patches, mean, square - mean**2, number
         members.append(LabelledSlide(name, name, label, Path(), *statistics, Recipe(), False))
-    cohort, read = Cohort(Path(), tuple(members), COLON, None, Recipe()), PoolReader(pool, bags)
-    split = with_validation(cohort.rows, cohort.rows[:0], np.random.default_rng(seed))
-    parts = cohort.select(split.train), cohort.select(split.val)
-    network = fit(TrainingConfig(cohort, *parts, METHODS["tpmil"], (seed,)), read).network
-    reference = make_reference(network, members, read, (seed,))
-    return Model(network, COLON, "tpmil", Recipe(), reference=reference)
+    cohort = Cohort(Path(), tuple(members), COLON, None, Recipe())
+    return fit_model(cohort, seed, PoolReader(pool, bags))
 
 
 def scorer(model, pool):

@@ -10,30 +10,21 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.bags import SCENARIOS, colon_patches, lay_out, split_patches
-from benchmarks.prototype_maps import train
-from tpmil.analysis.scoring import analyse_bag
-from tpmil.features.bag import Bag
+from benchmarks.models import nearest_names, train
 from tpmil.features.recipe import Recipe
 from tpmil.model.model import NEGATIVE
 from tpmil.training.examples import class_names, gather_examples
-from tpmil.training.methods import METHODS
 from tpmil.training.parallel import one_thread
 from tpmil.training.teaching import taught_model
 
 SCENARIO = SCENARIOS["colon 2-10%"]
 
 
-def calls(model, patches):
-    nearest = analyse_bag(Bag("test", torch.from_numpy(patches.features)), model).nearest
-    return np.array(model.prototypes)[nearest]
-
-
 def score(model, patches):
-    return balanced_accuracy_score(patches.classes, calls(model, patches))
+    return balanced_accuracy_score(patches.classes, nearest_names(model, patches.features))
 
 
 def taught(patches, marked, unmarked, base=None):
@@ -67,10 +58,10 @@ def new_maps(seed):
 def corrections(seed):
     """A trained model meets other stains. Half of those are marked on, and half are the test."""
     (patches, test), rng = split_patches(SCENARIO, seed), np.random.default_rng(seed)
-    base, other = train(patches, SCENARIO, METHODS["tpmil"], seed), colon_patches("other")
+    base, other = train(patches, SCENARIO, seed), colon_patches("other")
     is_seen = rng.random(len(other.classes)) < 0.5
     seen, unseen = other.where(is_seen), other.where(~is_seen)
-    is_wrong = calls(base, seen) != seen.classes
+    is_wrong = nearest_names(base, seen.features) != seen.classes
     models = {
         "as trained": base,
         "up to 10 mistakes a class marked": taught(seen, *pick(seen, 10, rng, is_wrong), base),

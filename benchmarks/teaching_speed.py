@@ -3,30 +3,22 @@
 python -m benchmarks.teaching_speed
 """
 
-import os
-import tempfile
-import time
-from pathlib import Path
-
 from playwright.sync_api import expect
 
-from benchmarks.app import report
-from benchmarks.large_slides import tissue_block, write_large_bag, write_large_slide
-from tests.browsing import App, address, chromium, go_to, link, new_page, use_features
+from benchmarks.demo_app import demo_app, scratch, view_with_features
+from benchmarks.large_slides import tissue_block, write_encoded_slide
+from benchmarks.measuring import report, timed
+from tests.browsing import address, link
 from tests.regions import region
-from tpmil.features.encoder import Encoder
-from tpmil.files import demo_model_path
 from tpmil.store.annotations import add_annotations
 
 RUNS = 3
+NAMED = "name => document.querySelector('.legend .names')?.textContent.includes(name)"
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def main(root, page, app):
-    page.goto(f"{app.url}/slides")
-    use_features(page, root / "features")
-    go_to(page, "Viewer")
-    expect(page.locator(".verdict")).to_be_visible()
+    view_with_features(root, page, app)
     for title, corrects in ("A new map", "false"), ("A corrected map", "true"):
         times = []
         for _ in range(RUNS):
@@ -37,28 +29,21 @@ def main(root, page, app):
                 region("negative", 25_600, 15_360, 30_720, 20_480),
                 region(name, left, 23_040, left + 2560, 25_600),
             ]
-            add_annotations(root / "large" / "a.tiff", regions)
+            add_annotations(root / "slides" / "a.tiff", regions)
             view = {"tab": "Regions", "layer": "prototypes", "correct": corrects}
             page.goto(link(app, **address(page) | view))
             expect(page.locator(".legend .names")).to_be_visible()
             page.wait_for_load_state("networkidle")
-            start = time.perf_counter()
-            page.locator(".st-key-teach-button button").click()
-            page.wait_for_function(
-                "name => document.querySelector('.legend .names')?.textContent.includes(name)",
-                arg=name,
-            )
-            page.evaluate(PAINTED)
-            times.append(1000 * (time.perf_counter() - start))
+            with timed(times):
+                page.locator(".st-key-teach-button button").click()
+                page.wait_for_function(NAMED, arg=name)
+                page.evaluate(PAINTED)
         report(title, times)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
-        root = Path(scratch)
-        os.environ["TPMIL_HOME"] = str(root / "home")
-        block = tissue_block(root, 0)
-        corners = write_large_slide(root / "large" / "a.tiff", block, (50_000, 45_000), 20_000)
-        write_large_bag(root / "features" / "a.h5", block, corners, Encoder())
-        with App(root / "home", "--slides", root / "large", "--model", demo_model_path()) as app:
-            main(root, new_page(browser), app)
+    with scratch() as root:
+        path, block = root / "slides" / "a.tiff", tissue_block(root, 0)
+        write_encoded_slide(path, root / "features", block, (50_000, 45_000), 20_000)
+        with demo_app(root) as (page, app):
+            main(root, page, app)
