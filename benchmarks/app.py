@@ -8,9 +8,9 @@ import secrets
 import numpy as np
 from playwright.sync_api import expect
 
-from benchmarks.demo_app import NEXT, demo_app, scratch, view_with_features
+from benchmarks.demo_app import NEXT, demo_app, view_with_features
 from benchmarks.large_slides import tissue_block, write_encoded_slide, write_large_slide
-from benchmarks.measuring import peak_memory, report, timed
+from benchmarks.measuring import peak_memory, report, scratch, timed
 from tests.browsing import new_page
 from tests.drawing import write_slide
 

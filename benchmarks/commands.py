@@ -7,14 +7,13 @@ import os
 import secrets
 import shutil
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from distributed import LocalCluster
 
 from benchmarks.large_slides import tissue_block, write_encoded_slide, write_large_slide
-from benchmarks.measuring import measure
+from benchmarks.measuring import measure, scratch
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
 
@@ -34,7 +33,7 @@ timed("similar", lambda: result.similar(0))
 
 def main(root, seed):
     # Taken now, because Dask will put its workers' settings into this process's environment.
-    variables = os.environ | {"TPMIL_HOME": str(root / "home")}
+    variables = dict(os.environ)
 
     def start_afresh():
         """Or the features that an earlier step made would be found, and nothing encoded."""
@@ -87,5 +86,5 @@ def main(root, seed):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), secrets.randbelow(10**6))
+    with scratch() as root:
+        main(root, secrets.randbelow(10**6))

@@ -1,9 +1,6 @@
 """The app under the demo model, on slides that a benchmark has written."""
 
-import os
-import tempfile
 from contextlib import contextmanager
-from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -11,14 +8,6 @@ from tests.browsing import App, chromium, go_to, new_page, use_features
 from tpmil.files import demo_model_path
 
 NEXT = ".st-key-next-slide button"
-
-
-@contextmanager
-def scratch():
-    """A temporary folder, whose `home` holds the cache and the database from now on."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["TPMIL_HOME"] = str(Path(folder, "home"))
-        yield Path(folder)
 
 
 @contextmanager

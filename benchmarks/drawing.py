@@ -8,9 +8,9 @@ import json
 import numpy as np
 import shapely
 
-from benchmarks.demo_app import demo_app, scratch, view_with_features
+from benchmarks.demo_app import demo_app, view_with_features
 from benchmarks.large_slides import tissue_block, write_encoded_slide
-from benchmarks.measuring import report, timed
+from benchmarks.measuring import report, scratch, timed
 from tests.browsing import drag, read_as
 
 REGIONS, CORNERS, RUNS = 500, 200, 3

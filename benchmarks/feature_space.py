@@ -16,8 +16,8 @@ from playwright.sync_api import expect
 from sklearn.manifold import trustworthiness
 
 import tpmil
-from benchmarks.demo_app import NEXT, scratch
-from benchmarks.measuring import peak_memory, report, timed
+from benchmarks.demo_app import NEXT
+from benchmarks.measuring import peak_memory, report, scratch, timed
 from tests.browsing import UMAP_SHOWN, App, chromium, go_to, new_page, pick
 from tpmil.model.run import load_model
 from tpmil.progress import ignore_progress

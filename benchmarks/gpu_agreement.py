@@ -12,6 +12,7 @@ import tpmil
 from tpmil.demo.cohort import draw_slide
 from tpmil.demo.masks import SUBTYPES
 from tpmil.features.files import read_bag, write_bag
+from tpmil.features.int8_calibration import relative_errors
 from tpmil.progress import ignore_progress
 
 CLASSES = SUBTYPES[:2]
@@ -57,9 +58,7 @@ def compare_features(title, slides, exact, folder, **options):
     theirs = torch.cat([bag.features for bag in exact])
     for precision in "auto", "fp32":
         bags = extracted(slides, folder, precision=precision, **options)
-        errors = (torch.cat([bag.features for bag in bags]) - theirs).norm(dim=1) / theirs.norm(
-            dim=1
-        )
+        errors = relative_errors(torch.cat([bag.features for bag in bags]), theirs)
         obtained = bags[0].precision
         what = f"{title} in {obtained}: features of {len(errors)} patches"
         yield Difference(what, float(errors.max()), _FEATURE_LIMITS[obtained])

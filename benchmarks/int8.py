@@ -18,7 +18,7 @@ from PIL import Image
 from benchmarks.bags import LUNG, SCENARIOS, load_patches, split_patches
 from benchmarks.models import train
 from tpmil.features.encoder import Encoder
-from tpmil.features.int8_calibration import SAMPLE, fit_int8
+from tpmil.features.int8_calibration import SAMPLE, fit_int8, relative_errors
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.model.clam import import_clam
 from tpmil.model.model import NEGATIVE
@@ -28,9 +28,13 @@ DATA = Path(os.environ["TPMIL_TEST_DATA"])
 SCENARIO, SLIDES, PATCHES = SCENARIOS["10-80%"], 10, 120
 
 
+def read(paths):
+    return np.stack([Image.open(path).convert("RGB") for path in paths])
+
+
 def both(paths, recipe):
     """Features in fp32, and in int8 or None if that stepped back."""
-    patches = np.stack([Image.open(path).convert("RGB") for path in paths])
+    patches = read(paths)
     with ThreadPoolExecutor(1) as pool:
         _, twin = fit_int8(Encoder(recipe, device="cpu", precision="int8"), patches[:SAMPLE], pool)
     exact = Encoder(recipe, device="cpu", precision="fp32")
@@ -42,7 +46,7 @@ def compare(title, slides, network):
     kept = [(exact, fast) for exact, fast in slides if fast is not None]
     print(f"{title}: int8 stepped back on {len(slides) - len(kept)} of {len(slides)} slides")
     exact, fast = (torch.cat(side) for side in zip(*kept, strict=True))
-    errors = (fast - exact).norm(dim=1) / exact.norm(dim=1)
+    errors = relative_errors(fast, exact)
     print(f"  features move by {errors.mean():.2%} on average, {errors.max():.2%} at most")
     print(f"  patches within 5%: {(errors < 0.05).float().mean():.2%} of {len(errors)}")
     if len(network.prototypes):

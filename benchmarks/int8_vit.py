@@ -6,22 +6,19 @@ Each lung slide mixes the three kinds of tissue, with one patch of each source i
 15 patches: 7 are fitted to, and the 8 that check int8 are the ones measured.
 """
 
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
 from benchmarks.contenders import ENCODERS
+from benchmarks.int8 import DATA, read
 from tpmil.features.encoder import Encoder
-from tpmil.features.int8_calibration import SAMPLE, fit_int8
+from tpmil.features.int8_calibration import SAMPLE, fit_int8, relative_errors
 from tpmil.features.recipe import DEFAULT_RECIPE
 
-DATA = Path(os.environ["TPMIL_TEST_DATA"])
 SLIDES, MEASURED = 3, 32
 
 
@@ -32,16 +29,11 @@ def report(title, slides, fast, exact):
             _, network = fit_int8(fast, sample, pool)
         stepped_back += network is None
         if network:
-            right = exact(measured)
-            errors += ((network(measured) - right).norm(dim=1) / right.norm(dim=1)).tolist()
+            errors += relative_errors(network(measured), exact(measured)).tolist()
     print(f"  {title}: stepped back on {stepped_back} of {len(slides)} slides", flush=True)
     if len(errors := torch.tensor(errors)):
         within = f"{(errors < 0.05).sum()} of {len(errors)} patches are within 5%"
         print(f"    off by {errors.mean():.1%} on average and {errors.max():.1%} at most; {within}")
-
-
-def read(paths):
-    return np.stack([Image.open(path).convert("RGB") for path in paths])
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ from playwright.sync_api import expect
 from shapely import MultiPolygon, box
 
 from benchmarks.app import UNTIL
-from benchmarks.demo_app import NEXT, demo_app, scratch
-from benchmarks.measuring import report, timed
+from benchmarks.demo_app import NEXT, demo_app
+from benchmarks.measuring import report, scratch, timed
 from tests.browsing import use_sheet
 from tests.drawing import draw, write_slide
 from tests.tasks import ALL_TISSUE, analysed, task_for

@@ -1,5 +1,6 @@
-"""How long something takes, and the most memory that it holds."""
+"""A clean place to measure in, and the time and the most memory that something takes there."""
 
+import os
 import statistics
 import subprocess
 import tempfile
@@ -7,6 +8,7 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -36,6 +38,14 @@ def peak_memory(pid):
         yield samples
     finally:
         over.set()
+
+
+@contextmanager
+def scratch():
+    """A temporary folder, whose `home` holds the cache and the database from now on."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["TPMIL_HOME"] = str(Path(folder, "home"))
+        yield Path(folder)
 
 
 @contextmanager

@@ -12,9 +12,9 @@ import numpy as np
 from playwright.sync_api import expect
 
 from benchmarks.app import wander
-from benchmarks.demo_app import NEXT, demo_app, scratch
+from benchmarks.demo_app import NEXT, demo_app
 from benchmarks.large_slides import tissue_block, write_large_slide
-from benchmarks.measuring import peak_memory
+from benchmarks.measuring import peak_memory, scratch
 from tests.browsing import go_to, wait_until
 from tests.drawing import write_slide
 from tests.tasks import task_for

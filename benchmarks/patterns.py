@@ -15,9 +15,8 @@ from playwright.sync_api import expect
 
 from benchmarks.app import RUNS
 from benchmarks.bags import LUNG, NORMAL
-from benchmarks.demo_app import scratch
 from benchmarks.large_slides import tissue_block, write_large_slide
-from benchmarks.measuring import report, timed
+from benchmarks.measuring import report, scratch, timed
 from tests.browsing import App, chromium, new_page, type_path
 from tests.drawing import draw, write_slide
 from tpmil.cohort.records import make_records

@@ -52,9 +52,8 @@ def model_scores(model, scenario, test, seed):
         model.classes[(scores[rows].softmax(0) @ logits[rows]).argmax()] == label
         for label, rows in mix_bags(test, scenario, seed)
     ]
-    return patch_scores(partial(nearest_names, model), scenario, test) | {
-        "slides_right": np.mean(right)
-    }
+    by_patch = patch_scores(partial(nearest_names, model), scenario, test)
+    return by_patch | {"slides_right": np.mean(right)}
 
 
 def measure(variant, scenario, seed, final, marked=0):

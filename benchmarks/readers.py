@@ -6,15 +6,14 @@ python -m benchmarks.readers
 import os
 import secrets
 import statistics
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.large_slides import TILE, tissue_block, write_large_slide
+from benchmarks.measuring import scratch
 from tpmil.features.devices import core_count
 from tpmil.slides.coordinates import Box
 from tpmil.slides.slide import open_slide
@@ -38,8 +37,8 @@ def main():
         time.sleep(LATENCY)
         return read(*arguments)
 
-    with tempfile.TemporaryDirectory() as name, patch("os.pread", slow_read):
-        path, block = Path(name, "a.tiff"), tissue_block(Path(name), secrets.randbelow(10**6))
+    with scratch() as root, patch("os.pread", slow_read):
+        path, block = root / "a.tiff", tissue_block(root, secrets.randbelow(10**6))
         corners = write_large_slide(path, block, (16384, 16384), PATCHES)
         rounds = [(rate(path, corners, 1), rate(path, corners, READERS)) for _ in range(3)]
     one, many = map(statistics.median, zip(*rounds, strict=True))

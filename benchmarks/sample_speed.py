@@ -12,16 +12,14 @@ import os
 import secrets
 import statistics
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 
 import pandas as pd
 
 from benchmarks.large_slides import TILE, tissue_block, write_large_slide
-from benchmarks.measuring import measure
+from benchmarks.measuring import measure, scratch
 from tests.tasks import task_for
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.pipeline.extract import extract
@@ -96,9 +94,7 @@ def main():
     parser.add_argument("--encoded", type=int, help="time only this many samples, two or more")
     parser.add_argument("--whole-seconds", type=float, help="time the whole slide only this long")
     options, more = parser.parse_known_args()
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        os.environ["TPMIL_HOME"] = str(root / "home")
+    with scratch() as root:
         slides = fresh_slides(root, options.patches)
         look = statistics.median(first_look_seconds(next(slides)) for _ in range(options.looks))
         load_encoder(DEFAULT_RECIPE, EncoderOptions(), ignore_progress)

@@ -5,9 +5,9 @@ python -m benchmarks.teaching_speed
 
 from playwright.sync_api import expect
 
-from benchmarks.demo_app import demo_app, scratch, view_with_features
+from benchmarks.demo_app import demo_app, view_with_features
 from benchmarks.large_slides import tissue_block, write_encoded_slide
-from benchmarks.measuring import report, timed
+from benchmarks.measuring import report, scratch, timed
 from tests.browsing import address, link
 from tests.regions import region
 from tpmil.store.annotations import add_annotations

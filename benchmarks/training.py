@@ -9,14 +9,12 @@ of free disk.
 import argparse
 import resource
 import sys
-import tempfile
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
 
-from benchmarks.measuring import measure
+from benchmarks.measuring import measure, scratch
 from tpmil.tables import read_table
 
 PATCHES, WIDTH, FILES = 10_000, 1024, 40
@@ -52,8 +50,7 @@ def main():
     parser.add_argument("--layout", choices=["contiguous", "trident"], default="contiguous")
     parser.add_argument("--seed", type=int, default=0)
     options, more = parser.parse_known_args()
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
+    with scratch() as root:
         write_cohort(root, options.slides, options.layout, options.seed)
         files = "--features", root / "features", "--labels", root / "labels.csv"
         command = "-m", "tpmil", "train", *files, "--out", root / "run", "--seed", options.seed

@@ -80,10 +80,15 @@ def _flush(path: Path, mode: int) -> None:
         os.close(descriptor)
 
 
+def write_file(content: bytes | memoryview, path: Path, durable: bool = True) -> None:
+    with replacing(path, durable) as draft:
+        draft.write_bytes(content)
+
+
 def write_json(content: object, path: Path, durable: bool = True) -> None:
     """Paths are written as text."""
-    with replacing(path, durable) as draft:
-        draft.write_text(json.dumps(content, indent=2, allow_nan=False, default=os.fspath) + "\n")
+    text = json.dumps(content, indent=2, allow_nan=False, default=os.fspath)
+    write_file(f"{text}\n".encode(), path, durable)
 
 
 def cache_dir() -> Path:

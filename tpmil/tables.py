@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tpmil.files import replacing
+from tpmil.files import write_file
 
 # Names stay text even where they look like numbers, as "007" and "1e5" do.
 _TEXT_COLUMNS = (
@@ -36,8 +36,7 @@ def download_bytes(frame: pd.DataFrame) -> bytes:
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(table_bytes(frame))
+    write_file(table_bytes(frame), path)
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from tpmil.evaluation.results import Evaluation, has_only_outlines, read_evaluat
 from tpmil.evaluation.roc_band import class_auc, roc_band
 from tpmil.evaluation.sites import site_caution
 from tpmil.export.templating import logo_url, svg_url, templates
-from tpmil.files import replacing
+from tpmil.files import write_file
 from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import SETTINGS, Run, read_settings
 from tpmil.phrases import counted
@@ -79,8 +79,7 @@ def write_run_report(folder: Path, run: Run) -> None:
             svg_url=svg_url,
         )
     )
-    with replacing(folder / REPORT) as draft:
-        draft.write_bytes(page.encode(errors="replace"))  # A path need not be valid Unicode.
+    write_file(page.encode(errors="replace"), folder / REPORT)  # A path need not be valid Unicode.
 
 
 def _rocs(evaluation: Evaluation) -> list[Roc]:

@@ -31,8 +31,12 @@ def fit_int8(encoder: Encoder, sample: Patches, pool: Executor) -> tuple[Tensor,
     fitting, checking = sample[:-_CHECKED], sample[-_CHECKED:]
     known, int8_network = (_fit_resnet if encoder.steps else _fit_vit)(encoder, fitting, through)
     right = through(encoder, checking)
-    errors = (through(int8_network, checking) - right).norm(dim=1) / right.norm(dim=1)
+    errors = relative_errors(through(int8_network, checking), right)
     return torch.cat([known, right]), int8_network if errors.mean() <= TOLERANCE else None
+
+
+def relative_errors(features: Tensor, right: Tensor) -> Tensor:
+    return (features - right).norm(dim=1) / right.norm(dim=1)
 
 
 def _fit_resnet(encoder: Encoder, patches: Patches, through: _Through) -> tuple[Tensor, Network]:

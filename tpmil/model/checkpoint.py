@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tpmil.errors import TPMILError, check_version
 from tpmil.features.recipe import Recipe
-from tpmil.files import replacing
+from tpmil.files import write_file
 from tpmil.limits import check_size
 from tpmil.model.calibration import Calibration
 from tpmil.model.model import METHOD_TITLES, Description, Model, Reference
@@ -40,8 +40,7 @@ def write_checkpoint(model: Model, path: Path) -> None:
     }
     if model.taught_on:
         header["taught_on"] = model.taught_on
-    with replacing(path) as draft:
-        draft.write_bytes(safetensors.torch.save(tensors, {"tpmil": json.dumps(header)}))
+    write_file(safetensors.torch.save(tensors, {"tpmil": json.dumps(header)}), path)
 
 
 def read_checkpoint(path: Path) -> Model:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tpmil.analysis.umap_layout import UmapLayout
-from tpmil.files import replacing
+from tpmil.files import replacing, write_file
 from tpmil.slides.grid import PatchGrid
 from tpmil.store import cache
 from tpmil.store.keys import until_changed
@@ -41,8 +41,7 @@ def read_record[T](kind: type[T], path: Path, remember: bool = True) -> T | None
 
 def write_array(array: NDArray[Any], path: Path) -> None:
     np.save(buffer := io.BytesIO(), array)  # Given a file, numpy would not say that a disk is full.
-    with replacing(path, durable=False) as draft:
-        draft.write_bytes(buffer.getbuffer())
+    write_file(buffer.getbuffer(), path, durable=False)
     cache.trim_now_and_then()
 
 

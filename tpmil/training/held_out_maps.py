@@ -9,7 +9,7 @@ import numpy as np
 from tpmil.analysis.scoring import Analysis
 from tpmil.cohort.members import LabelledSlide
 from tpmil.evaluation.outlines import ScoredSlide, scored_slide
-from tpmil.files import replacing
+from tpmil.files import write_file
 from tpmil.training.plan import RunPlan
 
 
@@ -28,8 +28,7 @@ def write_maps(slides: Iterable[ScoredSlide], path: Path) -> None:
     for each in slides:
         for part in each.patient, each.truth, each.distances:
             np.save(buffer, part)
-    with replacing(path) as draft:
-        draft.write_bytes(buffer.getbuffer())
+    write_file(buffer.getbuffer(), path)
 
 
 def read_maps(path: Path, fold: int) -> Iterator[ScoredSlide]:

@@ -15,7 +15,7 @@ from tpmil.cohort.cohort import Cohort
 from tpmil.cohort.members import FeatureReader, LabelledSlide, moments
 from tpmil.errors import TPMILError
 from tpmil.evaluation.metrics import point_metrics
-from tpmil.files import replacing
+from tpmil.files import write_file
 from tpmil.model.checkpoint import network_from
 from tpmil.model.network import Network
 from tpmil.progress import Progress, ProgressCallback, ignore_progress
@@ -186,8 +186,7 @@ class _Trainer:
         }
         # Through a buffer, because torch reports a full disk as a RuntimeError that names nothing.
         torch.save(state, buffer := io.BytesIO())
-        with replacing(path) as draft:
-            draft.write_bytes(buffer.getbuffer())
+        write_file(buffer.getbuffer(), path)
 
     def load(self, path: Path) -> None:
         state = torch.load(path, "cpu", weights_only=True)

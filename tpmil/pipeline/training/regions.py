@@ -13,7 +13,7 @@ from tpmil.cohort.members import marks_among
 from tpmil.cohort.records import SlideRecord
 from tpmil.cohort.roster import Roster
 from tpmil.evaluation.outlines import outlines_are_exhaustive
-from tpmil.files import replacing
+from tpmil.files import write_file
 from tpmil.model.model import METHOD_TITLES
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.annotations import annotations_of, read_scan
@@ -122,8 +122,7 @@ def write_regions(
         scan = read_scan(record)
         rgb = palette([colours.get(each.name, GREY) for each in own])[:, :3].tolist()
         features = [feature(each, scan, colour) for each, colour in zip(own, rgb, strict=True)]
-        with replacing(_file(draft, record.slide_id)) as path:
-            path.write_bytes(collection(features, scan))
+        write_file(collection(features, scan), _file(draft, record.slide_id))
     draft.rename(folder)
 
 
