@@ -122,7 +122,7 @@ def test_a_file_with_any_bytes_changed_is_read_or_refused_in_a_sentence(data, st
         (b"<a>" * 2 * 10**6, "too many objects"),
         (b'{"tpmil": {"format": 2}}', "written by a newer TPMIL"),
         ([{"geometry": SQUARE}] * 10_001, "10,001 regions, and the limit is 10,000"),
-        ([{"geometry": SQUARE | {"coordinates": [[[0, float("nan")]] * 4]}}], "not a place"),
+        ([{"geometry": SQUARE | {"coordinates": [[[0, float("nan")]] * 4]}}], "are not valid"),
     ],
     ids=range(9),
 )

@@ -49,14 +49,14 @@ def test_a_checkpoint_gives_back_the_whole_model(model, path):
 def test_another_file_is_not_a_checkpoint(model, path, spoil):
     write_checkpoint(model, path)
     path.write_bytes(spoil(path.read_bytes()))
-    with pytest.raises(TPMILError, match=r"m\.safetensors is not a TPMIL checkpoint"):
+    with pytest.raises(TPMILError, match=r"m\.safetensors is not a TPMIL model"):
         read_checkpoint(path)
 
 
 @pytest.mark.parametrize("change", [{"classes": "AB"}, {"normal_class": None}, {"method": "new"}])
 def test_a_header_that_does_not_fit_the_weights_is_refused(model, path, change):
     write_checkpoint(replace(model, **change), path)
-    with pytest.raises(TPMILError, match="not a TPMIL checkpoint"):
+    with pytest.raises(TPMILError, match="not a TPMIL model"):
         read_checkpoint(path)
 
 
@@ -73,7 +73,7 @@ def test_a_header_that_does_not_fit_the_weights_is_refused(model, path, change):
 def test_a_calibration_that_cannot_be_used_is_refused(model, path, change):
     vars(model.calibration).update(change)
     write_checkpoint(model, path)
-    with pytest.raises(TPMILError, match="not a TPMIL checkpoint"):
+    with pytest.raises(TPMILError, match="not a TPMIL model"):
         read_checkpoint(path)
 
 

@@ -70,7 +70,7 @@ def test_a_pickle_with_code_is_refused_in_any_role_and_not_run(imported, tmp_pat
         imported(clam_weights() | {"extra": Code()})
     with pytest.raises(TPMILError, match="not a feature file"):
         read_bag(tmp_path / "clam.pt")
-    with pytest.raises(TPMILError, match="not a TPMIL checkpoint"):
+    with pytest.raises(TPMILError, match="not a TPMIL model"):
         read_checkpoint(tmp_path / "clam.pt")
     with pytest.raises(TPMILError, match="does not hold the weights"):
         Encoder(weights=tmp_path / "clam.pt")

@@ -132,5 +132,5 @@ def test_a_run_that_has_lost_its_splits_does_not_take_its_patients_for_new_ones(
 
 def test_an_unfinished_run_is_not_a_model(folder):
     (folder / "model.safetensors").unlink()
-    with pytest.raises(TPMILError, match="no checkpoint or finished training run"):
+    with pytest.raises(TPMILError, match="no model or finished training run"):
         load_model(folder)

@@ -83,7 +83,7 @@ def test_looking_encodes_no_slide_whose_features_have_left_the_cache(slides, enc
         shutil.rmtree(home / "cache" / name)
     embedding = view(EmbeddingJob, slides)
     assert embedding.patches.tolist() == [0, 4, 7, 11] * 2
-    assert "2 slides whose features the cache no longer holds: a, b" in embedding.notes[0]
+    assert "the rest are no longer stored: a, b" in embedding.notes[0]
     assert view(PrototypeSummaryJob, slides).areas.sum() == 24
     assert encoded == []
 

@@ -97,7 +97,7 @@ def test_a_file_is_finished_only_if_it_is_as_precise_as_was_asked(
 ):
     slide = write_slide(tmp_path / "a.tiff", SMALL)
     said = tpmil("extract", slide, "--out", tmp_path, f"--precision={asked}").said
-    assert ("int8 stepped back" in said) == (asked == "int8")
+    assert ("int8 was not accurate" in said) == (asked == "int8")
     bag = read_bag(tmp_path / "a.h5")
     for precision in "fp32", "bf16", "fp16", "int8":
         write_bag(replace(bag, precision=precision), tmp_path / "a.h5")

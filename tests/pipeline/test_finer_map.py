@@ -158,5 +158,5 @@ def test_without_pixels_there_is_no_finer_map_and_the_answer_stands(tpmil, strip
     write_bag(result.bag, tmp_path / "a.h5")
     outcome = tpmil("predict", tmp_path / "a.h5", "--out", tmp_path / "out", "--overlap=0.5")
     assert outcome.status == 0 and "No finer map: This slide has a feature file" in outcome.said
-    with pytest.raises(api.TPMILError, match="need its pixels"):
+    with pytest.raises(api.TPMILError, match="a finer map needs its image"):
         api.analyse(features=tmp_path / "a.h5", overlap=0.5)

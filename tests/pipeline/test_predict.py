@@ -250,7 +250,7 @@ def test_a_rerun_tries_lost_patches_again(predict, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("precision", "note"), [("int8", "fast mode (int8)"), ("bf16", "bf16: int8 stepped back")]
+    ("precision", "note"), [("int8", "fast mode (int8)"), ("bf16", "bf16: int8 was not")]
 )
 def test_what_became_of_int8_is_said(predict, tmp_path, monkeypatch, precision, note):
     bag = replace(read_bag(write_features(tmp_path / "a.h5")), precision=precision)

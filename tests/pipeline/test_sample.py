@@ -85,7 +85,7 @@ def test_a_file_says_that_it_is_a_sample_until_later_runs_have_added_the_rest(
 def test_a_file_is_never_cut_down(run, tmp_path, held):
     run(*held)
     before = (tmp_path / "out/a.h5").read_bytes()
-    assert "not cut down" in run("--sample", 10)
+    assert "all of it is kept" in run("--sample", 10)
     assert (tmp_path / "out/a.h5").read_bytes() == before
 
 

@@ -84,7 +84,7 @@ def test_teaching_and_looking_at_its_effect_encode_nothing(tmp_path, encoded):
     slides = {task_for(each, base): regions for each in (marked, unopened)}
     slides[task_for(unlike, base)] = [region("Tumour", 0, 0, 5, 5)]  # It marks no patch.
     note, _ = teach(slides, model, new)
-    assert note.startswith("The regions of 3 are not used. Its features are not stored.")
+    assert note.startswith("The regions of 3 are not used. It needs to be analysed first.")
     for slide in marked, unopened:
         score_if_stored(task_for(slide, new))
     assert task_for(marked, new).outcome().shares == {"Tumour": 0, "negative": 1}
@@ -102,6 +102,6 @@ def test_teaching_and_looking_at_its_effect_encode_nothing(tmp_path, encoded):
 
 def test_features_without_places_teach_nothing_and_say_why(tmp_path):
     regions = [region("A", 0, 0, 100, 100), region("B", 100, 0, 200, 100)]
-    with pytest.raises(TPMILError, match="do not say where their patches lie, and are not used: a"):
+    with pytest.raises(TPMILError, match="record no patch positions: a"):
         teach({task_for(write_features(tmp_path / "a.pt")): regions}, None, tmp_path / "new")
     assert not (tmp_path / "new").exists()

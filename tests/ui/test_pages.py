@@ -178,7 +178,7 @@ def test_what_is_no_slide_or_no_checkpoint_gets_one_sentence(page, visit, tmp_pa
     expect(page.get_by_role("alert")).to_have_text("No tissue was found on blank.tiff.")
     browse_for_model(page, tmp_path / "b.safetensors")
     dialog = page.get_by_role("dialog")
-    expect(dialog.get_by_role("alert")).to_contain_text("b.safetensors is not a TPMIL checkpoint")
+    expect(dialog.get_by_role("alert")).to_contain_text("b.safetensors is not a TPMIL model")
     expect(dialog.get_by_role("button", name="Use this model")).to_have_count(0)
 
 

@@ -28,7 +28,7 @@ UNCALIBRATED = (
     "This model is uncalibrated: its probabilities may be too high or too low, and it rules no "
     "class out."
 )
-FAST = "Analysed in fast mode (int8), which can move a probability by a point or two."
+FAST = "Analysed in fast mode (int8), which can move a probability by 1 or 2 percentage points."
 # Scored all at once, a slide would need four times the memory of its features.
 _CHUNK = 1024
 
@@ -158,9 +158,7 @@ class Analysis:
 
 def ink_note(inked: int, analysed: int) -> str:
     """Says so if more than a speck was left out as ink."""
-    note = (
-        f"Left out as ink: {counted(inked, 'patch')}, beside the {analysed:,} that were analysed."
-    )
+    note = f"Left out as ink: {counted(inked, 'patch')}. The other {analysed:,} were analysed."
     return note if inked >= 0.01 * analysed else ""
 
 
@@ -238,7 +236,7 @@ def check_fit(bag: Bag, model: Model) -> None:
     if width != expected:
         conflicts.append(f"{width} numbers per patch against {expected}")
     if conflicts:
-        theirs, remedy = "the model's", "Extract them again with the model's recipe."
+        theirs, remedy = "the model's", "Extract them again with the model's encoder and scale."
         if model.is_patterns:
             theirs = "those that the patterns were found in"
             remedy = "Extract them again like those, or find the patterns again."

@@ -65,8 +65,8 @@ def _check_slide(name: str, regions: list[Annotation], drawn_on: Scan | None, sc
         resized = drawn_on.size and scan.size and drawn_on.size != scan.size
         if resized or drawn_on.slide_id != scan.slide_id:
             raise TPMILError(
-                f"{name} was drawn on another scan, called {drawn_on.slide_id}, and not on this "
-                f"{scan.slide_id}."
+                f"{name} was drawn on another scan, called {drawn_on.slide_id}, so it does not "
+                f"fit the slide {scan.slide_id}."
             )
     if scan.size and regions:
         (x, y), (width, height) = scan.origin, scan.size

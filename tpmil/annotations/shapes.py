@@ -81,7 +81,7 @@ def _points(ring: ArrayLike, origin: tuple[int, int]) -> NDArray[np.float64]:
     if not points.size:
         return np.empty((0, 2))
     if points.ndim != 2 or points.shape[1] < 2 or not (abs(points[:, :2]) < _FARTHEST).all():
-        raise TPMILError("An outline has a corner that is not a place on a slide.")
+        raise TPMILError("An outline has a point whose coordinates are not valid.")
     points = (points[:, :2] + origin).round(_DECIMALS)
     return points[np.diff(points, axis=0, prepend=np.nan).any(1)]  # Without repeats.
 
@@ -96,4 +96,6 @@ def _check_tangles(shape: MultiPolygon) -> None:
     for start in range(0, len(segments), 16):
         allowed -= tree.query(segments[start : start + 16]).shape[1]
         if allowed < 0:
-            raise TPMILError("An outline crosses itself, and is too tangled to repair.")
+            raise TPMILError(
+                "An outline crosses itself, and is too tangled to repair. Draw it again."
+            )

@@ -131,7 +131,7 @@ def load_model(path: Path | str) -> Run:
     folder = run_of(checkpoint)
     settings = read_settings(folder) if folder and (folder / SETTINGS).is_file() else {}
     if not checkpoint.is_file():
-        raise TPMILError(f"There is no checkpoint or finished training run at {path}.")
+        raise TPMILError(f"There is no model or finished training run at {path}.")
     model = read_checkpoint(checkpoint)
     if model.is_patterns:
         raise TPMILError(
@@ -192,7 +192,7 @@ def read_settings(run: Path) -> dict[str, Any]:
         settings = json.loads((run / SETTINGS).read_bytes())
         check_version(str(run), settings["format"], FORMAT_VERSION)
     except (KeyError, TypeError, ValueError) as error:
-        raise TPMILError(f"{run / SETTINGS} is not as `tpmil train` wrote it.") from error
+        raise TPMILError(f"{run / SETTINGS} is damaged, or has been edited.") from error
     return settings
 
 
@@ -202,5 +202,5 @@ def _read_roles(run: Path) -> pd.DataFrame:
         return read_table(run / ROLES)[_ROLE_COLUMNS]
     except (FileNotFoundError, KeyError, ValueError) as error:
         raise TPMILError(
-            f"{run / ROLES} is missing, or is not as `tpmil train` wrote it. {_USE_ALONE}"
+            f"{run / ROLES} is missing or damaged, or has been edited. {_USE_ALONE}"
         ) from error

@@ -15,6 +15,7 @@ from tpmil.features.devices import describe
 from tpmil.features.files import check_replaceable, read_header, write_bag
 from tpmil.features.recipe import DEFAULT_RECIPE, Recipe
 from tpmil.files import output_folder
+from tpmil.phrases import counted
 from tpmil.pipeline.batch import (
     Paths,
     SlideCallback,
@@ -124,13 +125,13 @@ class ExtractJob:
         finished = bag.path == target and bag.recipe == recipe
         if not finished:
             write_bag(replace(bag, recipe=recipe, slide_place=place_key(path)), target)
-        count = f"{len(bag):,} patches"
+        count = counted(len(bag), "patch")
         if bag.sampled_from:
             count = f"A sample of {len(bag):,} of its {bag.sampled_from:,} patches"
         kept = self.sample and len(bag) > self.sample
         notes = (
             count + (f", and {bag.lost:,} lost to damage." if bag.lost else "."),
-            "Its file already held more than the sample, and is not cut down." if kept else "",
+            "Its file already held more than the sample, so all of it is kept." if kept else "",
             ink_note(bag.inked, bag.sampled_from or len(bag)),
             slide.scale_note,
             precision_note(bag.precision, self.options),

@@ -129,7 +129,7 @@ def _sample(task: SlideTask, patches: int, progress: ProgressCallback) -> Bag:
     else:
         bag = read_bag(task.record.features)
     if not (bag := without_ignored(bag, task.regions)):
-        raise TPMILError(f"Ignore regions leave too little of {task.record.name}.")
+        raise TPMILError(f"Ignore regions leave too little tissue on {task.record.name}.")
     return Bag(bag.slide_id, bag.features[even_rows(len(bag), patches)], recipe=bag.recipe)
 
 

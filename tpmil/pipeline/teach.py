@@ -46,7 +46,10 @@ def teach_from_files(given: Mapping[str, object], progress: ProgressCallback | N
     found = annotations_of(records, options.annotations, region_classes=options.region_classes)
     with progress_bar(progress) as report, output_folder(options.out):
         if any(options.out.glob("[!.]*")):
-            raise TPMILError(f"{options.out} is already in use.", "Choose a new folder with --out.")
+            raise TPMILError(
+                f"{options.out} is already in use: it holds other files.",
+                "Choose a new folder with --out.",
+            )
 
         def slides() -> Iterator[tuple[Bag, Regions]]:
             for done, (path, regions) in enumerate(found.regions.items()):
@@ -111,5 +114,5 @@ def _stored_features(task: SlideTask) -> Bag:
             slide, recipe, task.options.precision, task.folders
         )
         if not (bag := store and store.find()):
-            raise TPMILError("Its features are not stored. Open it, and wait for its map.")
+            raise TPMILError("It needs to be analysed first. Open it, and wait for its map.")
         return bag

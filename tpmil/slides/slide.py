@@ -52,6 +52,10 @@ class Slide:
         self._overview: Salvage | None = None
         self._overview_lock = threading.Lock()
 
+    def __repr__(self) -> str:
+        scale = f"{self.mpp:.4g} µm/px" if self.mpp else "an unknown scale"
+        return f"<Slide {self.id}: {self.bounds.width:,} × {self.bounds.height:,} px at {scale}>"
+
     def require_mpp(self) -> float:
         if self.mpp is None:
             raise NoScale(

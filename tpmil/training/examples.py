@@ -67,7 +67,7 @@ def gather_examples(
         if bag.recipe.conflicts(recipe) or bag.features.shape[1] != width:
             raise TPMILError(
                 f"The features of {bag.slide_id} were made in another way than the others. "
-                "Extract every slide alike."
+                "Extract every slide with the same settings."
             )
         recipe = recipe.filled_from(bag.recipe)
         spelt = [replace(each, name=names.get(each.name, each.name)) for each in regions]
@@ -83,10 +83,13 @@ def gather_examples(
     notes = [
         f"{text}: {listed(which)}."
         for text, which in (
-            ("These features do not say where their patches lie, and are not used", unplaced),
+            (
+                "These slides are not used, because their feature files record no patch positions",
+                unplaced,
+            ),
             ("The regions of these slides mostly miss the tissue, and are not used", astray),
             (
-                "These classes are not learnt, since no region of theirs covers half of a patch",
+                "These classes are not learnt, as none of their regions covers half of a patch",
                 [class_title(name) for name in classes if name not in marked],
             ),
         )

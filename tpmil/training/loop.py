@@ -131,7 +131,10 @@ class _Trainer:
             progress(Progress("Training", step + 1, steps * method.epochs))
         loss = float(torch.stack(losses).mean())
         if not math.isfinite(loss):
-            raise TPMILError("The loss overflowed. Check the features for absurdly large values.")
+            raise TPMILError(
+                "Training failed because its loss overflowed. A feature file may be damaged: check "
+                "them for extremely large values."
+            )
         settling_steps = method.settling_steps / max(1, _scarcity(self.config))
         point = Epoch(done + 1, loss, settled=(done + 1) * steps >= settling_steps)
         self.history.append(self._validated(point, rng) if self.config.val else point)

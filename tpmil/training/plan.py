@@ -115,7 +115,9 @@ def open_run_folder(plan: RunPlan) -> str:
 
 def _refuse_other_files(out: Path) -> None:
     if not (out / SETTINGS).exists() and set(out.glob("[!.]*")) - {out / INPUTS}:
-        raise TPMILError(f"{out} is already in use.", "Choose a new folder with --out.")
+        raise TPMILError(
+            f"{out} is already in use: it holds other files.", "Choose a new folder with --out."
+        )
 
 
 def _settings(plan: RunPlan) -> dict[str, Any]:

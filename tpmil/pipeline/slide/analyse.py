@@ -137,8 +137,8 @@ def _refuse_normal_sample(analysis: Analysis, task: SlideTask) -> None:
     if is_doubtful and means_no_tumour(analysis.likeliest, model):
         raise TPMILError(
             f"The features of {analysis.slide_id} are a sample, of {len(analysis):,} of its "
-            f"{analysis.sampled_from:,} patches, which is not enough for an answer: a sample can "
-            "miss a small deposit. Analyse the slide itself, or extract it whole."
+            f"{analysis.sampled_from:,} patches. That is not enough for a result, because a sample "
+            "can miss a small deposit of tumour. Analyse the slide itself, or extract all of it."
         )
 
 

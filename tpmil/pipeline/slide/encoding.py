@@ -148,5 +148,5 @@ def _wanted_part(known: Bag, wanted: PatchGrid, patches: Patches, slide: Slide) 
 def precision_note(obtained: str, options: EncoderOptions) -> str:
     """Says if a request for int8, which is decided slide by slide, was not met."""
     if options.precision == "int8" and obtained != "int8":
-        return f"Encoded in {obtained}: int8 stepped back, or was not needed."
+        return f"Encoded in {obtained}: int8 was not accurate enough here, or would save no time."
     return ""

@@ -11,6 +11,7 @@ from tpmil.analysis.finer_map import CellLattice, FinerMap, ScoredPatches
 from tpmil.analysis.scoring import Analysis, analyse_bag
 from tpmil.errors import TPMILError
 from tpmil.features.bag import Bag
+from tpmil.phrases import counted
 from tpmil.pipeline.slide.extra_patches import encode_extra
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.progress import ProgressCallback, ignore_progress
@@ -49,8 +50,8 @@ def obstacle(task: SlideTask, analysis: Analysis) -> str:
         return "This slide has a feature file, but a finer map needs its image."
     if gaps := task.model.recipe.gaps:
         return (
-            f"The model’s training features did not record their {', '.join(gaps)}, so shifted "
-            "patches cannot be encoded like them."
+            f"The model’s training features did not record their {', '.join(gaps)}, so the "
+            "extra patches of a finer map cannot be analysed in the same way."
         )
     return NO_COORDINATES if analysis.grid is None else ""
 
@@ -82,8 +83,8 @@ def refine(
     encode_extra(task, slide, missing, analysis.precision, add, "Refining", progress)
     if lost := wanted - len(known.grid):
         raise TPMILError(
-            f"{lost:,} shifted patches of {slide.path.name} could not be read, so its finer map "
-            "has gaps. Copy the slide again, or try again if it is on a network."
+            f"Part of {slide.path.name} could not be read, so its finer map lacks "
+            f"{counted(lost, 'patch')}. Copy the slide again, or retry if it is on a network."
         )
     return lattice.finer_map(analysis, known)
 

@@ -14,14 +14,16 @@ from tpmil.progress import ProgressCallback
 from tpmil.slides.slide import Slide
 
 _NO_PLACES = (
-    "The Ignore and Include regions are not applied, because the features do not say where their "
-    "patches lie."
+    "The Ignore and Include regions are not applied, because the feature file does not record "
+    "where each patch lies on the slide."
 )
 _NO_PIXELS = (
-    "The Include regions are not applied: they need the slide’s image, and features made by TPMIL."
+    "The Include regions are not applied. Adding tissue needs the slide’s own image, and features "
+    "that TPMIL extracted from it."
 )
 _TOO_NARROW = (
-    "Nothing is left out by {}. To leave a patch out, draw wide enough to cover over half of it."
+    "Nothing is left out by {}. A patch is left out only if over half of it is covered, so draw "
+    "more widely."
 )
 
 
@@ -49,7 +51,7 @@ def apply_regions(
         else:
             note = _NO_PIXELS
     if not parts:
-        reason = "all of it lies in Ignore regions" if found else "its regions add none"
+        reason = "all of it lies in Ignore regions" if found else "none was found or included"
         raise NoTissue(f"There is no tissue to analyse on {task.record.name}: {reason}.")
     bag = replace(joined(parts), lost=lost + (found.lost if found else 0))
     before, after = len(found or ()), len(kept or ())

@@ -35,8 +35,8 @@ def stored_features(
 
 def sample_note(names: list[str]) -> tuple[str, ...]:
     note = (
-        f"Only {SAMPLE} patches are used of {counted(len(names), 'slide')} whose features the "
-        f"cache no longer holds: {listed(names, 3)}."
+        f"For {counted(len(names), 'slide')}, only a sample of {SAMPLE} patches is used, because "
+        f"the rest are no longer stored: {listed(names, 3)}."
     )
     return (note,) if names else ()
 
