@@ -7,15 +7,16 @@ LOWEST ?= build/lowest
 run: .venv/installed
 	$(BIN)/tpmil app
 
+# Three processes keep two cores busy, since tests often wait for an app or a browser.
 test: .venv/installed
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3
 
 test-install: .venv/installed
 	$(BIN)/pytest tests/installs.py
 
 # The same tests, with each library at the lower bound that pyproject.toml gives it.
 test-lowest: $(LOWEST)/installed
-	$(LOWEST)/bin/pytest -n 2
+	$(LOWEST)/bin/pytest -n 3
 
 $(LOWEST)/installed: pyproject.toml package-lock.json
 	$(PYTHON) -m venv $(LOWEST)

@@ -16,6 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE_MS = int(os.environ.get("TPMIL_TEST_PATIENCE_MS", 150_000))
+VIEWPORT = {"width": 1366, "height": 768}
 UMAP_SHOWN = ".explorer[aria-busy=false][data-provisional=false]"
 UPGRADE = {
     "Connection": "Upgrade",
@@ -37,13 +38,10 @@ class App:
         self.url = f"http://127.0.0.1:{self.port}"
 
     def __enter__(self):
-        command = [*self.program, "app", "--port", str(self.port), *self.options]
         variables = {"TPMIL_HOME": str(self.home), "STREAMLIT_SERVER_HEADLESS": "true"}
         self.home.mkdir(parents=True, exist_ok=True)
-        with (self.home / "app.log").open("w") as log:
-            self.process = subprocess.Popen(
-                command, cwd=self.home, env=os.environ | variables, stdout=log, stderr=log
-            )
+        (self.home / "app.log").write_text("")
+        self.process = self._start(["app", "--port", str(self.port), *self.options], variables)
         deadline = time.monotonic() + PATIENCE_MS / 1000
         while self.process.poll() is None and time.monotonic() < deadline:
             if "TPMIL is running" in self.log:
@@ -51,6 +49,11 @@ class App:
             time.sleep(0.1)
         self.process.kill()
         raise RuntimeError(f"The app did not start.\n{self.log}")
+
+    def _start(self, words, variables):
+        with (self.home / "app.log").open("a") as log:
+            options = {"cwd": self.home, "env": os.environ | variables}
+            return subprocess.Popen([*self.program, *words], stdout=log, stderr=log, **options)
 
     def __exit__(self, *_):
         self.process.terminate()
@@ -64,9 +67,12 @@ class App:
     @property
     def workers(self):
         """The oldest first. Until it has been idle, that is the one that analyses slides."""
-        server = psutil.Process(self.process.pid)
+        return self.children(self.process)
+
+    def children(self, process):
+        parent = psutil.Process(process.pid)
         while True:
-            children = server.children()
+            children = parent.children()
             with suppress(psutil.NoSuchProcess):  # One has ended meanwhile.
                 return [child for child in children if "spawn_main" in str(child.cmdline())]
 
@@ -77,6 +83,17 @@ class App:
     def restart(self):
         self.__exit__()
         self.__enter__()
+
+
+@contextmanager
+def paused(processes):
+    for process in processes:
+        process.suspend()
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.resume()
 
 
 def request(app, path, body=None, **headers):
@@ -99,16 +116,16 @@ def wait_until(condition):
 
 
 @contextmanager
-def chromium():
+def chromium(program=CHROMIUM, flags=()):
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        browser = playwright.chromium.launch(executable_path=program, args=flags)
         yield browser
         browser.close()
 
 
 def new_page(browser, **options):
-    page = browser.new_page(viewport={"width": 1366, "height": 768}, **options)
+    page = browser.new_page(viewport=VIEWPORT, **options)
     page.set_default_timeout(PATIENCE_MS)
     return page
 
@@ -182,7 +199,7 @@ def show_blocks(page):
 
 
 def downloaded(page, button):
-    # Choosing a tab runs the page again, and Streamlit can lose a download that is clicked then.
+    # A download reads the view, which a run of the page may still be changing.
     expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
     with page.expect_download() as download:
         page.get_by_role("button", name=button).click()

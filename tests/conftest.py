@@ -1,6 +1,7 @@
 import gc
 import os
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -9,14 +10,41 @@ from tpmil.cli.main import main
 
 # Two tests run at once, and teams of threads that spin while they wait would take both cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Otherwise each of the processes that the tests start would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+# The longest go first, so that none is left to run alone. Meanwhile the tests of the drawn cohort
+# compile UMAP, which the later ones then find compiled.
+ORDER = "tests/ui/train", "tests/ui/viewer", "tests/ui/slides", "tests/ui", ""
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a slow fixture go to one process: those of the running app, or of a file."""
+    """Tests that share slow fixtures go to one process: those of the drawn cohort, or of a file."""
     for item in items:
-        group = "app" if "app" in item.fixturenames else item.path.stem
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    items.sort(key=rank_of)
+
+
+def rank_of(item):
+    if group_of(item) == "cohort":
+        return -1
+    return next(rank for rank, start in enumerate(ORDER) if item.nodeid.startswith(start))
+
+
+def group_of(item):
+    if {"browser", "cohort"} <= {*item.fixturenames}:
+        return "cohort"
+    return f"{item.path.parent.name}-{item.path.stem}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_network():
+    from tests.encoders import reuse_default_network
+
+    reuse_default_network()
 
 
 @pytest.fixture(scope="session")
@@ -78,6 +106,14 @@ def encoded(monkeypatch):
     sizes, call = [], Encoder.__call__
     monkeypatch.setattr(Encoder, "__call__", lambda self, x: sizes.append(len(x)) or call(self, x))
     return sizes
+
+
+@pytest.fixture
+def short_epochs(monkeypatch):
+    """Ten steps in place of a hundred, where what the default method learns is not the subject."""
+    from tpmil.training.methods import METHODS
+
+    monkeypatch.setitem(METHODS, "tpmil", replace(METHODS["tpmil"], least_steps=10))
 
 
 @pytest.fixture

@@ -1,7 +1,4 @@
-"""Running a command into a kill, a full disk or a lack of memory, in a process of its own.
-
-One parent process imports torch, and forks a child for each fault, which then starts at once.
-"""
+"""Running a command into a kill, a full disk or a lack of memory, in a process of its own."""
 
 import io
 import itertools
@@ -11,23 +8,17 @@ import resource
 import signal
 import sys
 from contextlib import redirect_stderr, redirect_stdout, suppress
-from importlib import import_module
 from pathlib import Path
 
+from tests.forking import Fork
 from tpmil.cli.main import main
 from tpmil.errors import TPMILError
 
 
-def warm_up():
-    for name in "torch._dynamo", "tpmil.pipeline.training.train", "tpmil.pipeline.extract":
-        import_module(name)
-
-
 def in_child(function, *arguments):
     """The function's result, or the number of the signal that ended it."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=lambda: sender.send(function(*arguments)))
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    child = Fork(target=_answer, args=(sender, function, arguments))
     child.start()
     sender.close()
     result = None
@@ -35,6 +26,10 @@ def in_child(function, *arguments):
         result = receiver.recv()
     child.join()
     return -child.exitcode if child.exitcode else result
+
+
+def _answer(sender, function, arguments):
+    sender.send(function(*arguments))
 
 
 def killed(words, moment, size):

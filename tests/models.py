@@ -31,6 +31,14 @@ def write_model(path, favourite):
     return path
 
 
+def write_quick_model(path):
+    """The demo model on patches of 128 px that are shrunk to 32, which are quick to encode."""
+    model = read_checkpoint(demo_model_path())
+    recipe = replace(model.recipe, patch_size=128, input_size=32)
+    write_checkpoint(replace(model, recipe=recipe), path)
+    return path
+
+
 def write_colour_model(path):
     """Pink is Tumour and purple is Normal, in patches of 32 px, which are quick to encode."""
     encoder = Encoder(replace(DEFAULT_RECIPE, patch_size=32, input_size=32))

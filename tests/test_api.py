@@ -75,6 +75,7 @@ def test_the_command_line_starts_without_torch():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_python_extracts_trains_and_predicts_as_the_commands_do(tmp_path, capsys):
     for n in range(8):
         pixels = draw((512, 256), blobs=[(0.5, 0.5, 2, (PINK, PURPLE)[n % 2])], seed=n)

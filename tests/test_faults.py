@@ -1,13 +1,11 @@
 """Kills, full disks and files past the limits."""
 
 import json
-import multiprocessing
 import random
 import re
 import signal
 import sys
 import zipfile
-from concurrent.futures import ProcessPoolExecutor
 
 import h5py
 import numpy as np
@@ -32,12 +30,6 @@ if sys.platform != "linux":
     pytest.skip("needs fork and Linux's resource limits", allow_module_level=True)
 
 from tests import faults
-
-
-@pytest.fixture(scope="module")
-def in_child():
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), faults.warm_up) as parent:
-        yield lambda *call: parent.submit(faults.in_child, *call).result()
 
 
 def finish(words):
@@ -74,14 +66,17 @@ def command(request, tmp_path_factory):
     return words, results(folder / "out")
 
 
-def test_a_command_killed_again_and_again_keeps_what_it_finished(in_child, command, tmp_path):
+def test_a_command_killed_again_and_again_keeps_what_it_finished(command, tmp_path):
     (words, expected), rng, out = command, random.Random(0), tmp_path / "out"
     # Each file is three changes: it is written, renamed and cleared up after.
     kills, latest = (3, 6) if words[0] == "extract" else (7, 20)
     finished, torn = {}, 0
     for _ in range(kills):
         moment, size = rng.randint(1, latest), rng.randint(1, 300)
-        assert in_child(faults.killed, [*words, out], moment, size) in (signal.SIGKILL, (0, []))
+        assert faults.in_child(faults.killed, [*words, out], moment, size) in (
+            signal.SIGKILL,
+            (0, []),
+        )
         assert finished.items() <= (finished := results(out)).items() <= expected.items()
         torn += any(path.stat().st_size == size for path in out.rglob(".*.part"))
         assert not find_slides([out])
@@ -91,9 +86,9 @@ def test_a_command_killed_again_and_again_keeps_what_it_finished(in_child, comma
     assert results(out) == expected
 
 
-def test_a_full_disk_is_named_and_costs_nothing_that_was_finished(in_child, command, tmp_path):
+def test_a_full_disk_is_named_and_costs_nothing_that_was_finished(command, tmp_path):
     (words, expected), out = command, tmp_path / "out"
-    status, (complaint,) = in_child(faults.on_a_full_disk, [*words, out], 20_000)
+    status, (complaint,) = faults.in_child(faults.on_a_full_disk, [*words, out], 20_000)
     assert status == 1 and complaint.endswith("could not be read or written: File too large.")
     assert complaint.startswith(str(out)) and ".part" not in complaint
     assert results(out) and results(out).items() < expected.items()
@@ -122,7 +117,7 @@ def cut_into_pixels(path):
         find_patches(slide, 8, 1)
 
 
-def test_past_each_limit_the_refusal_is_clear_and_needs_little_memory_or_time(in_child, tmp_path):
+def test_past_each_limit_the_refusal_is_clear_and_needs_little_memory_or_time(tmp_path):
     wide = claiming(tmp_path / "wide.tif", ImageWidth=3_000_000)
     strip = claiming(
         tmp_path / "strip.tif", ImageWidth=20_000, ImageLength=20_000, RowsPerStrip=20_000
@@ -160,6 +155,6 @@ def test_past_each_limit_the_refusal_is_clear_and_needs_little_memory_or_time(in
         ("10,000,000 cells", read_sheet, tmp_path / "far.xlsx"),
         ("10,000,000 cells", read_sheet, tmp_path / "cells.csv"),
     ]
-    messages = in_child(faults.refusals, [call for _, *call in limits], 2**30, 20)
+    messages = faults.in_child(faults.refusals, [call for _, *call in limits], 2**30, 20)
     for message, (limit, _, path, *_) in zip(messages, limits, strict=True):
         assert message.startswith(path.name) and limit in message

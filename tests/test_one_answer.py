@@ -43,6 +43,7 @@ def test_a_training_patient_without_a_label_is_scored_by_the_held_out_fold(tpmil
     assert predictions(out) == {"P22-recut": HELD_OUT, "new": FINAL}
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_a_run_knows_its_patients_unlabelled_slides_without_the_sheet(tpmil, tmp_path, out):
     write_cohort(tmp_path)
     sheet, run = tmp_path / "labels.csv", tmp_path / "run"
@@ -88,6 +89,7 @@ def test_the_checkpoint_inside_a_run_stands_for_the_run(tpmil, tmp_path, out):
     assert "<dd>lung</dd>" in (out / "a/report.html").read_text("utf-8")
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_extract_train_and_predict_encode_each_slide_once(tpmil, tmp_path, out, encoded, home):
     slides, features, run = (tmp_path / name for name in ("slides", "features", "run"))
     for n in range(8):

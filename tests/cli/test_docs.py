@@ -52,6 +52,7 @@ def inputs(tmp_path, monkeypatch, real_data):
     Path("lung-features").symlink_to("features")
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_the_commands_run(tpmil, inputs):
     for name, *words in commands():
         if name == "app" or "--scheduler" in words:  # They serve, and have tests of their own.

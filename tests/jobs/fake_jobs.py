@@ -6,11 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import torch
-
 from tpmil.errors import DeviceError, TPMILError
-from tpmil.features.encoder import Encoder
 from tpmil.progress import Progress
 
 
@@ -54,6 +50,12 @@ class GpuJob:
     key: str = "gpu"
 
     def run(self, progress):
+        # Not at the top, or every fake job's worker would take seconds to start.
+        import numpy as np
+        import torch
+
+        from tpmil.features.encoder import Encoder
+
         encoder, first = Encoder(weights=self.weights), not self.log.exists()
         with self.log.open("a") as log:
             log.write(f"{os.getpid()} ")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.drawing import PINK, corrupt_tile, draw, write_slide
-from tests.models import write_model
+from tests.models import write_model, write_quick_model
 from tests.slides.test_tissue import PENS, section, with_stroke
 from tests.tasks import ALL_TISSUE, analysed, task_for
 from tpmil import versions
@@ -36,8 +36,8 @@ from tpmil.ui.server.served import url_of
 def test_a_stopped_analysis_shows_a_whole_map_and_goes_on_to_the_same_result(
     tmp_path, encoded, monkeypatch
 ):
-    path = write_slide(tmp_path / "a.tiff", draw((2560, 2048), blobs=ALL_TISSUE))
-    task = task_for(path)
+    path = write_slide(tmp_path / "a.tiff", draw((1280, 1024), blobs=ALL_TISSUE))
+    task = task_for(path, model := write_quick_model(tmp_path / "m.safetensors"))
     # Whether a second map is due before the stop depends on the clock, so the first must do.
     monkeypatch.setattr("tpmil.pipeline.slide.provisional_map._FIRST_PATCHES", 32)
 
@@ -55,24 +55,24 @@ def test_a_stopped_analysis_shows_a_whole_map_and_goes_on_to_the_same_result(
     assert (rows[4] != rows[7]).all()
 
     encoded.clear()
-    resumed = analysed(path)
+    resumed = analysed(path, model)
     assert sum(encoded) == 40
     assert provisional_of(task) is None
     monkeypatch.setenv("TPMIL_HOME", str(tmp_path / "another home"))
-    np.testing.assert_allclose(resumed.scores, analysed(path).scores, atol=1e-4)
+    np.testing.assert_allclose(resumed.scores, analysed(path, model).scores, atol=1e-4)
 
 
 def test_a_slide_replaced_under_its_name_is_analysed_again(tmp_path):
-    path = write_slide(tmp_path / "a.tiff", draw(seed=1), compression=None)
+    path = write_slide(tmp_path / "a.tiff", draw((768, 512), seed=1), compression=None)
     before, stat = analysed(path), path.stat()
-    write_slide(path, draw(seed=2), compression=None)
+    write_slide(path, draw((768, 512), seed=2), compression=None)
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert path.stat().st_size == stat.st_size
     assert not np.allclose(analysed(path).scores[:4], before.scores[:4])
 
 
 def test_a_renamed_slide_is_not_encoded_again(tmp_path, encoded):
-    path = write_slide(tmp_path / "a.tiff")
+    path = write_slide(tmp_path / "a.tiff", draw((512, 512)))
     before = analysed(path)
     encoded.clear()
     after = analysed(path.rename(tmp_path / "b.tiff"))
@@ -111,11 +111,11 @@ def test_a_slide_without_a_scale_asks_for_one_and_has_not_failed(tmp_path):
 
 
 def test_features_of_another_scan_with_the_same_name_are_refused(tmp_path):
-    path = write_slide(tmp_path / "a.tiff", draw(seed=1))
+    path = write_slide(tmp_path / "a.tiff", draw((768, 512), seed=1))
     with open_slide(path) as slide:
         write_bag(analyse_slide(task_for(path), slide)[1], tmp_path / "a.h5")
     AnalyseJob(task_for(path, features=tmp_path / "a.h5")).run(ignore_progress)
-    write_slide(path, draw(seed=2))
+    write_slide(path, draw((768, 512), seed=2))
     with pytest.raises(TPMILError, match=r"a\.h5 was made from another scan"):
         AnalyseJob(task_for(path, features=tmp_path / "a.h5")).run(ignore_progress)
 
@@ -142,7 +142,8 @@ def test_a_partial_result_stays_until_its_lost_patches_have_been_tried_again(
 
 
 def test_an_edit_between_the_sampled_bytes_is_noticed_and_a_copy_is_not_one(tmp_path, encoded):
-    path = write_slide(tmp_path / "a.tiff", draw((2048, 1536)), downsamples=(1,), compression=None)
+    pixels = draw((2048, 1536), blobs=[(0.5, 0.5, 0.15, PINK)])
+    path = write_slide(tmp_path / "a.tiff", pixels, downsamples=(1,), compression=None)
     analysed(path)
     encoded.clear()
     copy = shutil.copy(path, tmp_path / "b.tiff")

@@ -27,7 +27,7 @@ def files(tmp_path):
 
 
 @pytest.fixture
-def train(tpmil, tmp_path):
+def train(tpmil, tmp_path, short_epochs):
     def run(*more):
         inputs = "--features", tmp_path / "features", "--labels", tmp_path / "labels.csv"
         quick = "--folds", 2, "--epochs", 1, "--workers", 1, "--device", "cpu"

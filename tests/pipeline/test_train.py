@@ -151,6 +151,7 @@ def test_a_run_from_a_newer_release_is_not_resumed(cohort, tmp_path):
         run_train(cohort, tmp_path)
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_bags_of_one_patch_can_be_trained_on(tmp_path):
     write_cohort(tmp_path)
     for path in (tmp_path / "features").iterdir():
@@ -175,6 +176,7 @@ def test_one_fixed_split_with_a_baseline_and_a_recipe(cohort, tmp_path):
     assert "estimated on 1 split into" in report and "12 that no fold tested" in report
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_awkward_class_names_and_a_normal_class_come_through(tmp_path):
     write_cohort(tmp_path, ("A", "normal"))
     sheet = tmp_path / "labels.csv"

@@ -47,6 +47,7 @@ def notes(run):
     return " ".join(json.loads((run.path / "run.json").read_bytes())["notes"])
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_a_held_out_patients_marks_never_reach_the_fold_that_tests_them(cohort):
     roles = train(cohort, "baseline", method="mean").roles.set_index(["fold", "slide_id"]).role
     learnt, validating = (roles[0].eq(role).idxmax() for role in ("train", "val"))
@@ -80,6 +81,7 @@ def test_marks_decide_what_labels_cannot_and_held_out_maps_are_scored(cohort):
     )
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_like_repeats_the_regions_as_they_were_and_other_regions_are_another_run(cohort, tpmil):
     file = write_geojson(cohort / "marks" / "A0.geojson", ("Odd", *TUMOUR), (IGNORE, *LAST))
     options = {"annotations": cohort / "marks", "region_classes": "A=Odd"}
@@ -98,6 +100,7 @@ def test_like_repeats_the_regions_as_they_were_and_other_regions_are_another_run
     assert not api.load_model(cohort / "without").model.description.marked_patches
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_ignored_patches_are_in_no_part_of_a_run(cohort):
     for name in SLIDES:  # Drawn in the app, so no option names them.
         add_annotations(cohort / "features" / f"{name}.h5", [region(IGNORE, *LAST)])
@@ -125,6 +128,7 @@ def test_a_large_slides_marks_follow_its_patches_into_the_shuffled_copy(tmp_path
     assert gaps.max() < 0.02 and not prototypes.any()
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_regions_that_cannot_be_used_are_named_and_change_no_weight(cohort):
     features, rng = cohort / "features", np.random.default_rng(1)
     (features / "A0.h5").unlink()
@@ -149,6 +153,7 @@ def test_the_published_methods_stay_as_published(cohort, method):
     assert "does not learn from marked patches" in notes(run)
 
 
+@pytest.mark.usefixtures("short_epochs")
 def test_a_merged_label_names_its_class_and_normal_slides_count_as_outlined(cohort):
     write_geojson(cohort / "marks" / "A0.geojson", ("A", *TUMOUR))
     options = {"classes": "Lesion=A,Benign=B", "normal_class": "Benign"}

@@ -51,6 +51,7 @@ def fitted(monkeypatch):
     [None, [range(10)], [range(10), range(5, 15)], [range(10), range(10)]],
     ids=["folds", "one split", "overlapping splits", "one test set"],
 )
+@pytest.mark.usefixtures("short_epochs")
 def test_no_calibration_sees_a_patient_that_it_scores_or_an_answer_from_training(
     cohort, tmp_path, fitted, tests
 ):

@@ -1,48 +1,83 @@
-import sys
+import os
+import shutil
+from dataclasses import asdict
+from unittest.mock import patch
+from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect
 
-from tests.browsing import (
-    CHROMIUM,
-    App,
-    address,
-    chromium,
-    new_page,
-    open_folder,
-    use_model,
-    wait_until,
-)
+from tests.browsing import CHROMIUM, VIEWPORT, address, chromium, new_page, wait_until
+from tests.forking import ForkedApp
+from tests.models import write_features
 from tpmil.demo.cohort import draw_cohort
 from tpmil.demo.masks import SUBTYPES
 from tpmil.files import demo_model_path
+from tpmil.ui.state.allowlist import PathAllowlist
+from tpmil.ui.state.history import History
+from tpmil.ui.state.library import Library
+from tpmil.ui.state.project import Project
 
-# Tests pause and measure the workers, which must not end because the test before was a slow one.
-LASTING_WORKERS = (
-    *(sys.executable, "-c"),
-    "from tpmil.jobs import queue; queue.IDLE_SECONDS = 10**5; "
-    "from tpmil.cli.main import main; main()",
-)
+# Chromium without its own windows and toolbars, which are nearly half the work of a new tab.
+BROWSER = shutil.which("chromium-headless-shell") or CHROMIUM
+# No page lives long enough for optimising its scripts to pay.
+FLAGS = "--disable-gpu", "--js-flags=--max-opt=1"
 
 
 @pytest.fixture(scope="package")
 def browser():
-    if not CHROMIUM:
+    if not BROWSER:
         pytest.skip("Chromium is not on the PATH, so the app cannot be tried in a browser")
-    with chromium() as browser:
+    with chromium(BROWSER, FLAGS) as browser:
         yield browser
 
 
-@pytest.fixture
-def page(browser):
-    """A tab, in which no script may fail and no request may leave the machine."""
-    page, faults = new_page(browser), []
-    local = "http://127.0.0.1:", "blob:", "data:"
-    page.on("pageerror", faults.append)
-    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+def uses_shared_app(request):
+    return {"app", "visit"} & {*request.fixturenames} and "own_app" not in request.fixturenames
+
+
+def fail_on_faults(page):
+    """Yield the tab. Meanwhile no script may fail, and no request may leave the machine."""
+
+    def on_error(error):
+        faults.append(error)
+
+    def on_request(request):
+        if not request.url.startswith(("http://127.0.0.1:", "blob:", "data:")):
+            faults.append(request.url)
+
+    faults = []
+    page.on("pageerror", on_error)
+    page.on("request", on_request)
     yield page
-    page.close()
+    page.remove_listener("pageerror", on_error)
+    page.remove_listener("request", on_request)
     assert not faults
+
+
+@pytest.fixture(scope="package")
+def used_tabs():
+    """A tab that has compiled the app's scripts loads a page in half the time of a new one."""
+    return []
+
+
+@pytest.fixture
+def page(browser, used_tabs, request):
+    """A tab without cookies, drafts or history. A test that changes it further must close it."""
+    if not uses_shared_app(request):
+        with new_page(browser) as page:
+            yield from fail_on_faults(page)
+        return
+    app = request.getfixturevalue("app")
+    page = used_tabs.pop() if used_tabs else new_page(browser)
+    yield from fail_on_faults(page)
+    if not page.is_closed():
+        page.unroute_all()
+        page.goto(f"{app.url}/_stcore/health")
+        page.evaluate("sessionStorage.clear(), localStorage.clear()")
+        page.context.clear_cookies()
+        page.context.new_cdp_session(page).send("Page.resetNavigationHistory")
+        page.set_viewport_size(VIEWPORT)
+        used_tabs.append(page)
 
 
 @pytest.fixture(scope="package")
@@ -53,25 +88,43 @@ def cohort(tmp_path_factory):
     return folder
 
 
+def plain_app(folder):
+    """It has a folder to open, so it draws no demo slides. The demo model goes along to others."""
+    slides = write_features(folder / "first folder" / "first.pt", 1).parent
+    return ForkedApp(folder / "app", "--slides", slides, "--model", demo_model_path())
+
+
 @pytest.fixture(scope="package")
-def app(browser, cohort, tmp_path_factory):
-    """Shared by the tests, so each opens the folder that it needs. The demo model goes along."""
-    options = "--slides", cohort / "slides", "--model", demo_model_path()
-    with App(tmp_path_factory.mktemp("home"), *options, program=LASTING_WORKERS) as app:
+def app(browser, tmp_path_factory):
+    """Shared by the tests, so each opens the folder that it needs."""
+    with plain_app(tmp_path_factory.mktemp("shared")) as app:
         yield app
 
 
 @pytest.fixture
-def visit(app, page):
-    """Open a folder's first slide under the demo model, whatever the test before left open."""
+def own_app(browser, tmp_path_factory):
+    """For a test that clears the cache, or leaves something that the next must not find."""
+    with plain_app(tmp_path_factory.mktemp("own")) as app:
+        yield app
 
-    def visit(folder):
-        page.goto(f"{app.url}/slides")
-        use_model(page, "Demo model")
-        open_folder(page, folder)
-        expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
-        # Not by the viewer's link, which would go on with the slide that was open last.
-        page.locator(".worklist button").first.click()
-        wait_until(lambda: "slide" in address(page))
+
+@pytest.fixture
+def visit(page, request):
+    """Open a folder as if it had been chosen in the dialogs, under the demo model or another.
+
+    The tab goes to the page at `path`, by default the Viewer with the folder's first slide.
+    """
+    app = request.getfixturevalue("app" if uses_shared_app(request) else "own_app")
+
+    def visit(folder, path="", model=None, sheet=None, **view):
+        project = Project(folder, model or demo_model_path(), sheet)
+        with patch.dict(os.environ, TPMIL_HOME=str(app.home)):
+            history = History(Library(PathAllowlist()))
+            history.remember(project)
+            history.last_slide = ""
+            view["project"] = history.key_for(asdict(project))
+        page.goto(f"{app.url}/{path}?{urlencode(view)}")
+        if path == "":
+            wait_until(lambda: "slide" in address(page))
 
     return visit

@@ -3,14 +3,14 @@
 import json
 import re
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 from unittest.mock import Mock
 
 import pytest
 import torch
 from playwright.sync_api import expect
 
-from tests.browsing import address, go_to, new_page, open_folder, wait_until
+from tests.browsing import address, go_to, new_page, open_folder, paused, wait_until
 from tests.drawing import draw, write_slide
 from tpmil.errors import TPMILError
 from tpmil.ui.shared import frame
@@ -21,27 +21,14 @@ def stored(app, table):
         return database.execute(f"SELECT * FROM {table}").fetchall()
 
 
-@contextmanager
-def paused(app):
-    """No job gets any further meanwhile."""
-    workers = app.workers
-    for worker in workers:
-        worker.suspend()
-    try:
-        yield
-    finally:
-        for worker in workers:
-            worker.resume()
-
-
 def test_a_reload_and_a_second_user_keep_one_job_and_the_view_and_no_patient_is_named(
     app, browser, page, visit, tmp_path
 ):
     header = "Aperio Image Library\n|AppMag = 20|MPP = 0.5|Patient = Jane Roe"
-    write_slide(tmp_path / "a" / "MRN-4711.svs", draw(seed=31), description=header)
+    write_slide(tmp_path / "a" / "MRN-4711.svs", draw((1024, 768), seed=31), description=header)
     addresses = []
     page.on("request", lambda request: addresses.append(request.url))
-    with paused(app):
+    with paused(app.workers):
         visit(tmp_path / "a")
         expect(page.get_by_role("progressbar")).to_be_visible()
         expect(page.locator(".pane[aria-busy=false]")).to_be_visible()
@@ -76,7 +63,7 @@ def test_names_stay_text_in_the_worklist_and_its_buttons(app, page, tmp_path):
     assert shown.inner_text().replace("\u2060", "") == name
 
 
-def test_fast_is_shared_by_the_tabs_and_the_cache_can_be_cleared(app, page, visit, tmp_path):
+def test_fast_is_shared_by_the_tabs_and_the_cache_can_be_cleared(own_app, page, visit, tmp_path):
     write_slide(tmp_path / "a" / "a.tiff", draw((512, 512), seed=32))
     visit(tmp_path / "a")
     expect(page.locator(".verdict")).to_be_visible()
@@ -86,7 +73,7 @@ def test_fast_is_shared_by_the_tabs_and_the_cache_can_be_cleared(app, page, visi
     for on in True, False:
         if not torch.cuda.is_available():  # There is no such switch on a GPU.
             page.get_by_text("Fast", exact=True).click()
-            wait_until(lambda on=on: ("fast", json.dumps(on)) in stored(app, "settings"))
+            wait_until(lambda on=on: ("fast", json.dumps(on)) in stored(own_app, "settings"))
             page.reload()
             page.get_by_role("button", name="Settings").click()
             expect(page.get_by_label("Fast", exact=True)).to_be_checked(checked=on)

@@ -1,5 +1,6 @@
 """Five browsers in use while a queue of 50 slides runs."""
 
+import sys
 from base64 import b64decode
 from itertools import product
 
@@ -8,9 +9,10 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import go_to, new_page, open_folder
+from tests.browsing import App, go_to, new_page, open_folder
 from tests.drawing import draw, write_slide
 from tests.tasks import analysed
+from tpmil.files import demo_model_path
 from tpmil.render.wording import probability
 from tpmil.slides.coordinates import Box
 from tpmil.slides.slide import open_slide
@@ -22,6 +24,22 @@ FETCH_ALL = """addresses => Promise.all(addresses.map(async (address) => {
   await tile.blob();
   return [tile.status, map.status === 200 ? (await map.json()).distances : map.status];
 }))"""
+
+
+# The worker is measured, so it must not end while the browsers are slow.
+LASTING_WORKERS = (
+    *(sys.executable, "-c"),
+    "from tpmil.jobs import queue; queue.IDLE_SECONDS = 10**5; "
+    "from tpmil.cli.main import main; main()",
+)
+
+
+@pytest.fixture
+def own_app(browser, cohort, tmp_path):
+    """Not a fork, whose memory would include what it inherits."""
+    options = "--slides", cohort / "slides", "--model", demo_model_path()
+    with App(tmp_path / "app", *options, program=LASTING_WORKERS) as app:
+        yield app
 
 
 @pytest.fixture
@@ -40,7 +58,7 @@ def usage(process):
 
 
 def test_nothing_fails_or_is_mixed_up_and_files_and_memory_level_off(
-    app, browser, page, visit, answers, tmp_path
+    own_app, browser, page, visit, answers, tmp_path
 ):
     def check_viewer(tab, n):
         said = answers[n].prediction and probability(answers[n].probabilities.max())
@@ -65,7 +83,7 @@ def test_nothing_fails_or_is_mixed_up_and_files_and_memory_level_off(
             check_viewer(tab, 10 * number + turn)
         assert sum(file.path.endswith(".tiff") for file in server.open_files()) < COUNT / 2
 
-    earlier, faults = len(app.log), []
+    app, faults = own_app, []
     visit(tmp_path / "load")
     check_viewer(page, 0)
     server, worker = psutil.Process(app.process.pid), app.workers[0]
@@ -107,4 +125,4 @@ def test_nothing_fails_or_is_mixed_up_and_files_and_memory_level_off(
     for tab in readers:
         tab.close()
     assert not faults
-    assert "Traceback" not in app.log[earlier:]
+    assert "Traceback" not in app.log

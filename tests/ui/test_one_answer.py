@@ -8,8 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 import tpmil as api
-from tests.browsing import App, browse_for_model, downloaded, go_to, use_sheet
+from tests.browsing import browse_for_model, downloaded, go_to, use_sheet
 from tests.drawing import draw, write_slide
+from tests.forking import ForkedApp
 from tests.models import write_features, write_model, write_run
 from tpmil.files import demo_model_path
 from tpmil.tables import read_table
@@ -50,8 +51,9 @@ def test_a_corrected_scale_gives_one_answer_from_one_encoding(
 
 
 def test_cohort_pages_under_a_run_encode_nothing_once_the_features_are_gone(
-    app, page, visit, tmp_path
+    own_app, page, visit, tmp_path
 ):
+    app = own_app
     for n in range(2):
         write_slide(tmp_path / "slides" / f"s{n}.tiff", draw((768, 512), seed=42 + n))
     visit(tmp_path / "slides")
@@ -70,7 +72,7 @@ def test_cohort_pages_under_a_run_encode_nothing_once_the_features_are_gone(
     results = set((app.home / "cache" / "results").iterdir())
 
     go_to(page, "Prototypes")
-    expect(page.get_by_text("2 of 2.")).to_be_visible()
+    expect(page.get_by_text("2 of the 2 slides.")).to_be_visible()
     page.locator(".tile").first.hover()
     page.locator(".tile").first.get_by_text("≈").click()
     expect(page.locator(".st-key-similar-elsewhere .tile").first).to_be_visible()
@@ -107,7 +109,7 @@ def test_with_every_stored_file_cut_short_the_slide_still_shows(page, tpmil, tmp
     (home / "reviews.sqlite").touch()
     for path in home / "reviews.sqlite", *home.glob("cache/*/*"):
         path.write_bytes(path.read_bytes()[:50])
-    with App(home, "--slides", slide.parent, "--model", demo_model_path()) as app:
+    with ForkedApp(home, "--slides", slide.parent, "--model", demo_model_path()) as app:
         page.goto(app.url)
         expect(page.locator(".verdict")).to_be_visible()
         expect(

@@ -14,15 +14,14 @@ from tests.browsing import (
     go_to,
     href,
     new_page,
-    open_folder,
     pick,
     type_path,
     wait_until,
 )
-from tests.drawing import GLASS, write_slide
+from tests.drawing import GLASS, draw, write_slide
+from tests.tasks import ALL_TISSUE
 from tpmil.analysis.scoring import Analysis
 from tpmil.cli.main import main
-from tpmil.demo.cohort import draw_slide
 from tpmil.files import demo_model_path
 from tpmil.model.checkpoint import network_from, read_checkpoint, write_checkpoint
 from tpmil.render.wording import probability
@@ -112,6 +111,7 @@ def test_a_browser_that_lags_does_not_undo_a_key_press_and_back_goes_back(page, 
     while address(page)["slide"] != first:
         page.go_back()
     expect(page.get_by_role("combobox", name="Slide")).to_have_value("synthetic-7-00")
+    page.close()  # Its relay cannot be taken off.
 
 
 def test_a_key_pressed_while_a_slide_opens_is_obeyed(page, visit, cohort):
@@ -131,17 +131,18 @@ def test_a_link_to_an_unknown_slide_says_so(app, page):
     expect(page.get_by_role("alert").first).to_contain_text("has not been opened here")
 
 
-def test_an_analysis_fills_in_outlives_a_reload_and_can_be_cancelled(page, visit, tmp_path):
-    draw_slide(tmp_path / "large.tiff", "Small cell", 1, size=(8192, 6144))
-    visit(tmp_path)
-    expect(page.get_by_text("Provisional map")).to_be_visible()
-    expect(page.locator(".verdict")).to_have_count(0)
-    page.get_by_role("button", name="Cancel").click()
-    expect(page.get_by_text("Stopped.")).to_be_visible()
-    page.reload()
-    page.get_by_role("button", name="Continue").click()
-    expect(page.get_by_text(re.compile(r"Analysing · \d+%"))).to_be_visible()
-    page.reload()
+def test_an_analysis_fills_in_outlives_a_reload_and_can_be_cancelled(app, page, visit, tmp_path):
+    write_slide(tmp_path / "large.tiff", draw((1536, 1024), blobs=ALL_TISSUE, seed=33))
+    with app.held_at(16):
+        visit(tmp_path)
+        expect(page.get_by_text("Provisional map")).to_be_visible()
+        expect(page.locator(".verdict")).to_have_count(0)
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.get_by_text("Stopped.")).to_be_visible()
+        page.reload()
+        page.get_by_role("button", name="Continue").click()
+        expect(page.get_by_text(re.compile(r"Analysing · \d+%"))).to_be_visible()
+        page.reload()
     expect(page.locator(".spot").first).to_be_visible()
     expect(page.get_by_text("Provisional map")).to_be_hidden()
     expect(page.locator(".probabilities .share, .unfamiliar").first).to_be_visible()
@@ -213,7 +214,9 @@ def test_a_model_without_prototypes_says_what_is_absent(page, visit, cohort, tmp
     expect(page.get_by_text("trained without prototypes")).to_be_visible()
 
 
-def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(app, page, tmp_path):
+def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(
+    app, page, visit, tmp_path
+):
     features, runs, rng = tmp_path / "features", tmp_path / "runs", torch.Generator().manual_seed(0)
     features.mkdir()
     rows = ["slide_id,label"]
@@ -230,9 +233,7 @@ def test_a_runs_worst_mistake_opens_with_the_probability_that_training_gave_it(a
     mistake = read_table(runs / "first" / "predictions.csv").set_index("slide_id").loc["s5"]
 
     write_slide(tmp_path / "another cohort" / "s5.tiff", mpp=None)
-    page.goto(f"{app.url}/slides")
-    open_folder(page, tmp_path / "another cohort")
-    go_to(page, "Evaluation")
+    visit(tmp_path / "another cohort", "evaluation")
     page.get_by_role("button", name="Add results").click()
     type_path(page, runs)
     page.get_by_role("button", name="Add what is in this folder").click()

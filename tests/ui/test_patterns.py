@@ -1,6 +1,7 @@
 """A folder of one's own, with no model; and a colleague's model from CLAM."""
 
 import json
+import re
 import shutil
 
 import pandas as pd
@@ -8,7 +9,6 @@ import torch
 from playwright.sync_api import expect
 
 from tests.browsing import (
-    App,
     browse_for_model,
     downloaded,
     go_to,
@@ -21,6 +21,7 @@ from tests.browsing import (
     use_sheet,
 )
 from tests.drawing import draw, write_slide
+from tests.forking import ForkedApp
 from tests.model.test_clam import clam_weights
 from tests.models import write_features
 from tpmil.analysis.scoring import UNCHECKED
@@ -44,7 +45,7 @@ def test_a_folder_opens_on_its_patterns_which_stay_and_give_no_verdict(
     (folder / "broken.svs").write_bytes(b"not a slide")
     shutil.copy(min((cohort / "slides").iterdir()), folder / "c.tiff")
     (tmp_path / "sheet.csv").write_text("slide_id,label\na,Benign\nc,Malignant\n")
-    with App(tmp_path / "app", "--slides", folder) as app:
+    with ForkedApp(tmp_path / "app", "--slides", folder) as app:
         page.goto(app.url)
         expect(page.locator(".st-key-choose-model")).to_contain_text("Tissue patterns")
         expect(page.locator(".st-key-side")).to_contain_text(map_words("patterns").no_verdict)
@@ -67,7 +68,7 @@ def test_a_folder_opens_on_its_patterns_which_stay_and_give_no_verdict(
         use_sheet(page, tmp_path / "sheet.csv")
         page.get_by_role("button", name="Analyse all").click()
         expect(page.locator(".worklist .stacked")).to_have_count(2)
-        expect(page.get_by_text("Prediction")).to_have_count(0)
+        expect(page.get_by_text(re.compile("Prediction"))).to_have_count(0)
         expect(page.get_by_role("alert")).to_have_count(0)
         row = pd.read_csv(downloaded(page, "This list")).iloc[0]
         assert "prediction" not in row

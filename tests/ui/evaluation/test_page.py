@@ -3,25 +3,17 @@
 import json
 
 import pandas as pd
-import pytest
 from playwright.sync_api import expect
 
 import tpmil
-from tests.browsing import App, address, pick, type_path, wait_until
+from tests.browsing import address, pick, type_path, wait_until
 from tests.cohorts import write_uncertain_cohort
 from tests.drawing import PINK, PURPLE
 from tests.models import write_colour_model, write_plain_slide
 from tests.regions import write_geojson
 
 
-@pytest.fixture
-def app(browser, cohort, tmp_path):
-    """An app remembers the results that were added, which must not reach the other tests."""
-    with App(tmp_path / "app", "--slides", cohort / "slides") as app:
-        yield app
-
-
-def test_a_confounded_run_and_a_validation_on_its_own_patients(app, page, tmp_path):
+def test_a_confounded_run_and_a_validation_on_its_own_patients(own_app, page, tmp_path):
     write_uncertain_cohort(tmp_path)
     features, labels = tmp_path / "features", tmp_path / "labels.csv"
     sheet = pd.read_csv(labels)
@@ -30,7 +22,7 @@ def test_a_confounded_run_and_a_validation_on_its_own_patients(app, page, tmp_pa
     run = tpmil.train(features, labels, tmp_path / "all" / "baseline", method="mean", workers=1)
     tpmil.predict(features, tmp_path / "all" / "check", model=run, labels=labels)
 
-    page.goto(f"{app.url}/evaluation?runs=[]")
+    page.goto(f"{own_app.url}/evaluation?runs=[]")
     page.get_by_role("button", name="Add results").click()
     type_path(page, tmp_path / "all")
     page.get_by_role("button", name="Add what is in this folder").click()
@@ -58,7 +50,7 @@ def test_a_confounded_run_and_a_validation_on_its_own_patients(app, page, tmp_pa
     assert download.value.path().read_bytes() == (run.path / "report.html").read_bytes()
 
 
-def test_scores_by_patch_are_shown_with_labels_and_without(app, page, tmp_path):
+def test_scores_by_patch_are_shown_with_labels_and_without(own_app, page, tmp_path):
     for name, colour, width in ("a", PINK, 96), ("b", PURPLE, 32):
         write_plain_slide(tmp_path / "slides" / f"{name}.tiff", colour, (128, 128))
         write_geojson(tmp_path / "outlines" / f"{name}.geojson", ("Tumour", 0, 0, width, 64))
@@ -71,7 +63,7 @@ def test_scores_by_patch_are_shown_with_labels_and_without(app, page, tmp_path):
         tpmil.predict(tmp_path / "slides", out := tmp_path / "all" / name, labels=labels, **given)
     scores = json.loads((out / "metrics.json").read_bytes())["by_patch"]
 
-    page.goto(f"{app.url}/evaluation?runs=[]")
+    page.goto(f"{own_app.url}/evaluation?runs=[]")
     page.get_by_role("button", name="Add results").click()
     type_path(page, out)
     page.get_by_role("button", name="Add what is in this folder").click()

@@ -15,7 +15,6 @@ from tests.browsing import (
     href,
     new_page,
     pick,
-    use_sheet,
     wait_for_umap,
     wait_until,
 )
@@ -25,8 +24,7 @@ from tpmil.slides.slide import open_slide
 @pytest.fixture
 def plotted(page, visit, cohort):
     """The first slide's plot, as its exported table with each patch's place on the screen."""
-    visit(cohort / "slides")
-    go_to(page, "Feature space")
+    visit(cohort / "slides", "feature_space")
     return points_of(page)
 
 
@@ -199,13 +197,11 @@ def test_feature_files_of_one_patch_or_five_in_two_tabs_and_by_site(browser, pag
         torch.save(torch.rand(count, 1024, generator=rng) + 2 * (n % 2), folder / f"s{n}.pt")
         rows.append(f"s{n},{'AB'[n // 4]},{['North', '<b>South'][n % 2]}")
     (tmp_path / "sheet.csv").write_text("\n".join(rows))
-    visit(folder)
-    go_to(page, "Slides")
-    use_sheet(page, tmp_path / "sheet.csv")
+    visit(folder, "feature_space", sheet=tmp_path / "sheet.csv")
 
     other = new_page(browser)
-    other.goto(href(page).replace("/slides", "/feature_space"))
-    go_to(page, "Feature space")
+    other.goto(href(page))
+    expect(other.get_by_role("combobox", name="Slide")).to_have_value("s0")
     pick(page, "Slide", "s1")
     expect(page.get_by_text("All 5 patches of this slide")).to_be_visible()
     assert len(points_of(other)) == 1

@@ -15,7 +15,6 @@ from tests.browsing import (
     drag,
     go_to,
     href,
-    link,
     new_page,
     pick,
     read_as,
@@ -29,16 +28,14 @@ PATCH = 256**2
 
 
 @pytest.fixture
-def opened(app, page, visit, tmp_path, request):
+def opened(page, visit, tmp_path, request):
     """Slides of this test's own, since regions follow a slide's content. At 5× a patch is 64 px."""
     seed = sum(request.node.name.encode())
     list(draw_cohort(tmp_path, count=2, seed=seed, labels=["Squamous"], size=(2048, 1536)))
-    visit(tmp_path / "slides")
+    visit(tmp_path / "slides", x=1024, y=768, zoom=0.25, tab="Regions")
     expect(page.locator(".spot").first).to_be_visible()
     read_as(page, "Dr Ng")
-    view = {"x": 1024, "y": 768, "zoom": 0.25, "tab": "Regions"}
-    page.goto(link(app, **address(page) | view))
-    expect(page.locator(".spot").first).to_be_visible()
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
     box = page.locator(".pane").first.bounding_box()
     left, top = box["x"] + box["width"] / 2 - 256, box["y"] + box["height"] / 2 - 192
     return lambda x, y: (left + x / 4, top + y / 4)

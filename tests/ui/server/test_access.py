@@ -5,6 +5,7 @@ from starlette.responses import Response
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from tests.browsing import UPGRADE, request
+from tests.drawing import write_slide
 from tpmil.cli.main import main
 from tpmil.ui.server import access, welcome
 
@@ -32,8 +33,8 @@ def test_the_app_listens_on_loopback_and_prints_only_its_own_greeting(app):
     assert "Streamlit app" not in app.log
 
 
-def test_a_route_serves_only_what_a_page_has_shown_and_takes_no_path(app, cohort):
-    slide = str(next((cohort / "slides").iterdir()))
+def test_a_route_serves_only_what_a_page_has_shown_and_takes_no_path(app, tmp_path):
+    slide = str(write_slide(tmp_path / "a.tiff"))
     for key in "0123456789abcdef0123", slide, slide.replace("/", "%2F"):
         assert request(app, f"/api/{key}/tiles/0/0_0.jpg").getheader("content-type") != "image/jpeg"
     assert request(app, "/api/0123456789abcdef0123/tiles/0/0_0.jpg").status == 404
@@ -163,6 +164,7 @@ def test_any_address_but_loopback_gets_a_new_token(options, address):
 def test_share_asks_for_a_token_on_loopback_too_and_a_weak_one_is_refused(options, monkeypatch):
     tokens = []
     monkeypatch.setattr("sys.argv", [])
+    monkeypatch.setattr("tpmil.cli.app._import_side_by_side", lambda: None)
     monkeypatch.setattr(
         "runpy.run_module", lambda *_, **__: tokens.append(access.token.__wrapped__())
     )

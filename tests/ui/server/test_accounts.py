@@ -11,7 +11,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from tests.browsing import UPGRADE, App
+from tests.browsing import UPGRADE
+from tests.forking import ForkedApp
 from tpmil.ui.server import accounts
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells accounts apart")
@@ -112,7 +113,7 @@ def private(request, tmp_path_factory):
         pytest.skip("It takes root and curl to connect from another account")
     host = request.param
     name = f"[{host}]" if family_of(host) == socket.AF_INET6 else host
-    with App(tmp_path_factory.mktemp("home"), "--host", host) as app:
+    with ForkedApp(tmp_path_factory.mktemp("home"), "--host", host) as app:
         yield f"http://{name}:{app.port}"
         app.kill()
 

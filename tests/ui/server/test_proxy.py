@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import App, new_page, wait_until
+from tests.browsing import new_page, wait_until
 from tests.drawing import write_slide
+from tests.forking import ForkedApp
 
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 DOCS = Path(__file__).parents[3] / "docs" / "how-to" / "share-the-app.md"
@@ -76,7 +77,10 @@ def test_the_link_opens_pages_tiles_and_the_websocket_over_https(visitor, tmp_pa
     write_slide(tmp_path / "slides" / "open.tiff", mpp=None)  # Without a scale, it is not analysed.
     sockets = []
     visitor.on("websocket", lambda websocket: sockets.append(websocket.url))
-    with App(home, "--share", "--slides", tmp_path / "slides") as app, nginx(app, tmp_path) as url:
+    with (
+        ForkedApp(home, "--share", "--slides", tmp_path / "slides") as app,
+        nginx(app, tmp_path) as url,
+    ):
         wait_until(lambda: "Whoever has the link" in app.log)
         token = re.search(r"\?token=(\S+)", app.log)[1]
         assert visitor.goto(url).status == 403
@@ -98,7 +102,7 @@ def test_the_link_opens_pages_tiles_and_the_websocket_over_https(visitor, tmp_pa
 
 
 def test_an_app_that_was_not_shared_refuses_the_proxy(visitor, tmp_path, home):
-    with App(home) as app, nginx(app, tmp_path) as url:
+    with ForkedApp(home) as app, nginx(app, tmp_path) as url:
         # Under the app's own name, only the headers that the proxy adds give it away.
         for address in url, url.replace(HOST, "127.0.0.1"):
             assert visitor.goto(address).status == 403

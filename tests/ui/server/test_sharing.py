@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from tests.browsing import (
     UPGRADE,
-    App,
     browse_for_model,
     new_page,
     pick,
@@ -18,6 +17,7 @@ from tests.browsing import (
     wait_until,
 )
 from tests.drawing import write_slide
+from tests.forking import ForkedApp
 from tpmil.files import demo_model_path
 from tpmil.store.settings import Settings
 
@@ -38,7 +38,7 @@ def root(tmp_path_factory):
 @pytest.fixture(scope="module")
 def shared(browser, root):
     options = "--slides", root / "shared", "--model", root / "models" / "lung.safetensors"
-    with App(root / "home", "--host", "0.0.0.0", *options) as app:
+    with ForkedApp(root / "home", "--host", "0.0.0.0", *options) as app:
         wait_until(lambda: "Whoever has the link" in app.log)  # The end of the greeting.
         app.token = re.search(rf"http://localhost:{app.port}/\?token=(\S+)", app.log)[1]
         yield app

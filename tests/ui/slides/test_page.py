@@ -10,10 +10,8 @@ from tests.browsing import (
     address,
     browse_for_model,
     downloaded,
-    go_to,
     href,
     new_page,
-    open_folder,
     pick,
     type_path,
     use_sheet,
@@ -33,11 +31,8 @@ def listed(page, visit, tmp_path):
     """Three feature files under a model that calls each of them adenocarcinoma."""
     for number in 1, 2, 10:
         write_features(tmp_path / "bare" / f"S{number}.pt", 5, number)
-    visit(tmp_path / "bare")
-    go_to(page, "Slides")
+    visit(tmp_path / "bare", "slides", write_model(tmp_path / "first.safetensors", 0))
     expect(page.locator(".worklist .name")).to_have_text(["S1", "S2", "S10"])
-    browse_for_model(page, write_model(tmp_path / "first.safetensors", 0))
-    page.get_by_role("button", name="Use this model").click()
     expect(page.locator(".st-key-choose-model")).to_contain_text("first")
     return page
 
@@ -148,11 +143,13 @@ def test_the_folder_dialog_counts_and_a_new_tab_goes_on_with_the_last_slide(app,
     expect(page.get_by_role("combobox", name="Slide")).to_have_value("S10")
 
 
-def test_a_long_list_has_pages_and_is_filtered_downloaded_and_read_as_a_whole(listed, tmp_path):
-    page, names = listed, listed.locator(".worklist .name")
+def test_a_long_list_has_pages_and_is_filtered_downloaded_and_read_as_a_whole(
+    page, visit, tmp_path
+):
+    names = page.locator(".worklist .name")
     for number in range(230):
         write_features(tmp_path / "long" / f"L{number}.pt", 1, number)
-    open_folder(page, tmp_path / "long")
+    visit(tmp_path / "long", "slides")
     expect(page.get_by_text("0 of 230 analysed")).to_be_visible()
     page.locator(".st-key-pager").get_by_role("button", name="3").click()
     expect(page.get_by_text("Slides 201 to 230 of 230")).to_be_visible()
@@ -170,30 +167,34 @@ def test_a_long_list_has_pages_and_is_filtered_downloaded_and_read_as_a_whole(li
     expect(page.get_by_role("combobox", name="Slide")).to_have_value("L189")
 
 
-def test_a_queue_that_another_tab_stops_says_so(browser, page, visit, tmp_path):
+def test_a_queue_that_another_tab_stops_says_so(app, browser, page, visit, tmp_path):
     for number in range(4):
-        write_slide(tmp_path / f"{number}.tiff", draw((2560, 2048), blobs=ALL_TISSUE, seed=number))
-    visit(tmp_path)
-    go_to(page, "Slides")
-    page.get_by_role("button", name="Analyse all").click()
-    expect(page.locator(".worklist .pill.waiting").first).to_be_visible()
-    other = new_page(browser)
-    other.goto(href(page))
-    other.get_by_role("button", name="Stop").click()
-    expect(page.get_by_text("The queue was stopped, here or in another tab")).to_be_visible()
-    expect(page.locator(".worklist .pill").last).to_have_text("Not analysed")
+        write_slide(tmp_path / f"{number}.tiff", draw((512, 512), blobs=ALL_TISSUE, seed=number))
+    visit(tmp_path, "slides")
+    with app.held_at(1):
+        page.get_by_role("button", name="Analyse all").click()
+        expect(page.locator(".worklist .pill.waiting").first).to_be_visible()
+        other = new_page(browser)
+        other.goto(href(page))
+        other.get_by_role("button", name="Stop").click()
+        expect(page.get_by_text("The queue was stopped, here or in another tab")).to_be_visible()
+        expect(page.locator(".worklist .pill").last).to_have_text("Not analysed")
     other.close()
 
 
-def test_first_looks_are_marked_and_never_counted_exported_or_reviewed(listed, tmp_path):
-    page, folder = listed, tmp_path / "large"
+@pytest.fixture
+def held(app):
+    """First looks end, at 500 patches, and whole slides do not."""
+    with app.held_at(501):
+        yield
+
+
+def test_first_looks_are_marked_and_never_counted_exported_or_reviewed(held, page, visit, tmp_path):
+    folder = tmp_path / "large"
     for name, colour in ("a", PURPLE), ("b", PINK):
-        write_plain_slide(folder / f"{name}.tiff", colour, (6400, 4096))
+        write_plain_slide(folder / f"{name}.tiff", colour)
     write_plain_slide(folder / "small.tiff", PINK, (256, 256))
-    open_folder(page, folder)
-    browse_for_model(page, write_colour_model(tmp_path / "colours.safetensors"))
-    page.get_by_role("button", name="Use this model").click()
-    expect(page.locator(".st-key-choose-model")).to_contain_text("colours")
+    visit(folder, "slides", write_colour_model(tmp_path / "colours.safetensors"))
     page.get_by_role("button", name="Analyse all").click()
     expect(page.locator(".worklist .prediction")).to_have_text(["Tumour"])
     page.get_by_role("button", name="Stop").click()
@@ -205,7 +206,7 @@ def test_first_looks_are_marked_and_never_counted_exported_or_reviewed(listed, t
     assert table.prediction.notna().tolist() == table.p_Tumour.notna().tolist() == [0, 0, 1]
 
     page.locator(".worklist button").nth(1).click()
-    expect(page.locator(".evidence.first-look")).to_contain_text("500 of 25,600 patches")
+    expect(page.locator(".evidence.first-look")).to_contain_text("500 of 1,280 patches")
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_role("button", name="Continue")).to_be_visible()
     expect(page.locator(".evidence.first-look h2")).to_have_text("Tumour")

@@ -8,8 +8,9 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.browsing import App, wait_until
+from tests.browsing import wait_until
 from tests.drawing import draw, write_slide
+from tests.forking import ForkedApp
 from tests.store.test_reviews import REVIEW
 from tests.tasks import ALL_TISSUE, analysed, task_for
 from tests.ui.state.test_queues import LIBRARY
@@ -45,12 +46,12 @@ def full_disk(processes, room):
 @linux
 def test_a_queue_outlasts_a_kill_and_a_full_disk(tmp_path, home, monkeypatch):
     small = task_for(write_slide(tmp_path / "a.tiff", draw((512, 512))))
-    pixels = draw((2560, 2048), blobs=ALL_TISSUE)
-    large = task_for(write_slide(tmp_path / "b.tiff", pixels))
+    large = task_for(write_slide(tmp_path / "b.tiff", draw((2048, 1024), blobs=ALL_TISSUE)))
     History(LIBRARY).remember(Project(tmp_path, demo_model_path()))
     waiting = task_for(tmp_path / "gone.tiff"), small, large
     database.write("INSERT INTO queue VALUES (?, ?)", *((t.key, _to_json(t)) for t in waiting))
-    with App(home) as app:
+    app = ForkedApp(home)
+    with app.held_at(12), app:
         wait_until(lambda: small.outcome())
         finished = small.outcome().version
         wait_until(lambda: provisional_of(large))

@@ -9,7 +9,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browsing import (
-    App,
     address,
     downloaded,
     go_to,
@@ -21,6 +20,7 @@ from tests.browsing import (
 )
 from tests.cohorts import write_mapped_slide
 from tests.drawing import PINK, PURPLE, draw, write_slide
+from tests.forking import ForkedApp
 from tests.models import write_colour_model
 from tests.regions import region
 from tests.tasks import analysed
@@ -55,7 +55,7 @@ def test_a_map_is_corrected_and_taught_and_the_old_model_is_a_click_away(
         panel.locator(".st-key-teach-button button"),
         page.locator(".st-key-choose-model"),
     )
-    with App(home, "--slides", tmp_path / "slides", "--model", model) as app:
+    with ForkedApp(home, "--slides", tmp_path / "slides", "--model", model) as app:
         page.goto(link(app, tab="Regions", zoom=1, x=192, y=96))
         read_as(page, "Dr Ng")
         expect(page.locator(".viewer .caption")).to_contain_text("%")

@@ -11,7 +11,7 @@ from PIL import Image, ImageColor
 from playwright.sync_api import expect
 
 import tpmil
-from tests.browsing import address, downloaded, link, show_blocks, wait_until
+from tests.browsing import address, downloaded, show_blocks, wait_until
 from tests.drawing import draw
 from tpmil.demo.cohort import draw_slide
 from tpmil.render.wording import title
@@ -29,12 +29,10 @@ def test_a_field_is_refined_in_place_and_the_whole_slide_can_be_cancelled(
 ):
     slide = tmp_path / "scans" / "drawn.tiff"
     draw_slide(slide, "Squamous", 3, size=(3072, 2304))
-    visit(slide.parent)
+    view = {"x": 1536, "y": 1152, "zoom": 1, "rotation": 0, "layer": "prototypes"}
+    visit(slide.parent, **view)
     expect(page.locator(".spot").first).to_be_visible()
     evidence = page.locator(".evidence").inner_text()
-    view = {"x": 1536, "y": 1152, "zoom": 1, "rotation": 0, "layer": "prototypes"}
-    page.goto(link(app, **address(page) | view))
-    expect(page.locator(".spot").first).to_be_visible()
     show_blocks(page)
     page.get_by_label("Opacity").fill("100")
     overlay = page.locator("canvas.overlay").first
@@ -84,11 +82,12 @@ def test_a_field_is_refined_in_place_and_the_whole_slide_can_be_cancelled(
     expect(page.locator(".refined")).to_be_hidden()
     assert np.array_equal(picture_of(overlay), before)
     page.get_by_role("button", name="75%").click()
-    whole.click()
-    expect(page.locator(".working")).to_contain_text(re.compile(r"Refining · \d+%"))
-    page.get_by_role("button", name="Cancel").click()
-    expect(whole).to_be_enabled()
-    expect(page.locator(".working")).to_be_hidden()
+    with app.held_at(1):
+        whole.click()
+        expect(page.locator(".working")).to_contain_text(re.compile(r"Refining · \d+%"))
+        page.get_by_role("button", name="Cancel").click()
+        expect(whole).to_be_enabled()
+        expect(page.locator(".working")).to_be_hidden()
     assert page.locator(".evidence").inner_text() == evidence
 
 

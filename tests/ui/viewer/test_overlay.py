@@ -9,13 +9,12 @@ import pytest
 from PIL import Image, ImageColor
 from playwright.sync_api import expect
 
-from tests.browsing import address, link, open_folder, show_blocks, wait_until
+from tests.browsing import show_blocks
 from tpmil.cli.main import main
 from tpmil.demo.cohort import draw_slide
 from tpmil.files import demo_model_path
 from tpmil.model.run import load_model
 from tpmil.render.colours import class_colours
-from tpmil.slides.identity import place_key
 from tpmil.tables import read_table
 
 
@@ -44,7 +43,10 @@ def on_screen(picture, step, view, size, **options):
     return cv2.warpAffine(picture, matrix, size, **options)
 
 
-def test_the_map_lies_on_its_tissue_at_every_zoom_and_angle(app, page, slide, tmp_path):
+def test_the_map_lies_on_its_tissue_at_every_zoom_and_angle(
+    app, page, visit, slide, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TPMIL_HOME", str(app.home))  # So that the slide is encoded once.
     with pytest.raises(SystemExit, match="0"):
         main(["predict", str(slide), "--out", str(tmp_path / "out")])
     patches = read_table(tmp_path / "out" / slide.stem / "patches.csv")
@@ -56,17 +58,11 @@ def test_the_map_lies_on_its_tissue_at_every_zoom_and_angle(app, page, slide, tm
         expected[y // side, x // side] = ImageColor.getcolor(colours[name], "RGBA")
     expected = expected.repeat(side, 0).repeat(side, 1)
 
-    page.goto(app.url)
-    open_folder(page, slide.parent)
-    expect(page.get_by_role("combobox", name="Slide")).to_have_value(slide.stem)
-    expect(page.locator(".verdict")).to_be_visible()
-    wait_until(lambda: address(page).get("slide") == place_key(slide))
-    opened = address(page)
     # A corner of the map, so that every view holds both map and no map.
     corner = patches.loc[patches.y == patches.y.min(), ["x", "y"]].iloc[0] + side // 4
     for patch_pixels, rotation in (32, 0), (130, 30), (256, 270), (600, 135):
         view = {"x": corner.x, "y": corner.y, "zoom": patch_pixels / side, "rotation": rotation}
-        page.goto(link(app, **opened | view | {"layer": "prototypes"}))
+        visit(slide.parent, layer="prototypes", **view)
         expect(page.locator(".spot").first).to_be_visible()
         page.add_style_tag(content=".legend, .navigator, .badges, .scale-bar {visibility: hidden}")
         show_blocks(page)

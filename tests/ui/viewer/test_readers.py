@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from tests.browsing import (
     address,
-    browse_for_model,
     downloaded,
     drag,
     go_to,
@@ -17,7 +16,6 @@ from tests.browsing import (
     new_page,
     pick,
     read_as,
-    use_sheet,
     wait_until,
 )
 from tests.drawing import PINK, PURPLE, draw, write_slide
@@ -38,14 +36,9 @@ def listed(page, visit, tmp_path, request):
         pixels = draw((256, 256), blobs=[(0.5, 0.5, 2, colour)], seed=seed)
         write_slide(tmp_path / "scans" / f"{name}.tiff", pixels)
     (tmp_path / "sheet.csv").write_text(SHEET)
-    visit(tmp_path / "scans")
-    go_to(page, "Slides")
+    model = write_colour_model(tmp_path / "colours.safetensors")
+    visit(tmp_path / "scans", "slides", model, tmp_path / "sheet.csv")
     expect(page.locator(".worklist .name")).to_have_text(["a", "b", "c"])
-    browse_for_model(page, write_colour_model(tmp_path / "colours.safetensors"))
-    page.get_by_role("button", name="Use this model").click()
-    expect(page.locator(".st-key-choose-model")).to_contain_text("colours")
-    settle(page)
-    use_sheet(page, tmp_path / "sheet.csv")
     settle(page)
     return page
 
@@ -77,7 +70,7 @@ def test_a_patients_slides_are_combined_and_two_readers_must_agree(browser, list
     expect(page.locator(".case-notes")).to_contain_text("Not analysed yet: 1 slide")
     settle(page)
     page.get_by_role("button", name="Analyse the other slide").click()
-    expect(page.locator(".together")).to_contain_text("Together: Tumour")
+    expect(page.locator(".together")).to_contain_text("Combined: Tumour")
     settle(page)
     page.locator(".case button").last.click()
     expect(page.locator(".verdict h2")).to_have_text("Tumour")
@@ -240,7 +233,7 @@ def test_a_blind_reader_is_sent_nothing_that_is_hidden(app, browser, listed, tmp
     (tmp_path / "sheet.csv").write_text(f"{SHEET}a,P1,Label-of-c\n")  # The warning quotes both.
     page.reload()
     expect(page.get_by_text("The reason shows when Blind is off.")).to_be_visible()
-    unread = rf"Together|Normal(, \W?\d|</h2>)|(Label-of|Note-on|Mark-on)-[ac]|{keys[0]}|{keys[1]}"
+    unread = rf"Combined|Normal(, \W?\d|</h2>)|(Label-of|Note-on|Mark-on)-[ac]|{keys[0]}|{keys[1]}"
     assert not traffic.holds({"unread": re.compile(unread.encode())})
     page.unroute_all(behavior="ignoreErrors")
 

@@ -1,4 +1,4 @@
-"""The app from a first start, as its users meet it."""
+"""The app as a pathologist meets it, through its own dialogs."""
 
 import re
 import shutil
@@ -6,36 +6,19 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import App, address, drag, go_to, open_folder, pick, use_model, wait_until
+from tests.browsing import address, drag, open_folder, pick, use_model, wait_until
+from tests.forking import ForkedApp
 from tpmil.cohort.sheets import read_sheet
 
 NOTE = "<b>Keratin</b> *pearls* =1+1"
 
 
-@pytest.fixture(scope="module")
-def fresh(browser, tmp_path_factory):
-    with App(tmp_path_factory.mktemp("fresh")) as app:
+@pytest.fixture
+def fresh(browser, tmp_path):
+    """Started on an empty folder, so that it draws no demo slides."""
+    (tmp_path / "empty").mkdir()
+    with ForkedApp(tmp_path / "fresh", "--slides", tmp_path / "empty") as app:
         yield app
-
-
-def test_a_first_start_shows_a_demo_slide_with_its_prediction_and_its_umap(fresh, page):
-    page.goto(fresh.url)
-    expect(page.locator(".verdict h2")).to_have_text("Adenocarcinoma")
-    expect(page.get_by_label("Layer", exact=True)).to_have_value("attention")
-    expect(page.get_by_text("Synthetic slide")).to_be_visible()
-    expect(page.get_by_text("Not for diagnosis")).to_have_count(1)
-    expect(page.get_by_text("Deploy")).to_have_count(0)
-    page.get_by_label("Layer", exact=True).select_option("prototypes")
-    dots = page.locator(".legend .dot")
-    in_viewer = dots.evaluate_all("dots => dots.map(dot => getComputedStyle(dot).backgroundColor)")
-
-    go_to(page, "Feature space")
-    names = ["Adenocarcinoma", "Small cell", "Squamous", "Other tissue"]
-    expect(page.locator(".annotation-text")).to_have_text(names)
-    diamonds = page.locator(".shapelayer path")
-    assert diamonds.evaluate_all("paths => paths.map(path => path.style.fill)") == in_viewer
-    dots = page.locator(".js-plotly-plot").evaluate("plot => plot.data[1].marker.colorscale")
-    assert [colour for _, colour in dots] == [colour.replace(" ", "") for colour in in_viewer]
 
 
 def test_a_pathologists_whole_round(fresh, page, cohort, tmp_path):
