@@ -1,5 +1,6 @@
 """The docs' own commands and links. test_api.py runs the README's Python."""
 
+import json
 import re
 import shlex
 import shutil
@@ -74,3 +75,18 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs" / "README.md").read_text("utf-8")
+    pages = {page.relative_to(ROOT / "docs").as_posix() for page in ROOT.glob("docs/*/*.md")}
+    assert set(re.findall(r"\]\((\w[^)]*)\)", index)) == pages
+
+
+def test_the_researchers_tutorial_quotes_the_notebook():
+    """So its code is run too, by test_example_notebook.py."""
+    cells = json.loads((ROOT / "examples" / "study.ipynb").read_text("utf-8"))["cells"]
+    code = {line.rstrip() for cell in cells for line in cell["source"]}
+    tutorial = (ROOT / "docs" / "tutorials" / "researcher.md").read_text("utf-8")
+    quoted = "".join(re.findall(r"```python\n(.*?)```", tutorial, re.S)).splitlines()
+    assert quoted and set(quoted) <= code
