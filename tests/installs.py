@@ -58,6 +58,7 @@ def installs(tmp_path_factory):
     # Not a folder that pytest keeps: it holds gigabytes.
     with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.delenv("PYTHONPATH", raising=False)  # It could put the checkout before the install.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or each worker compiles torch.
         venv.create(folder, with_pip=True)
         scripts = Path(folder, "Scripts" if sys.platform == "win32" else "bin")
         for source in wheel(sources / "wheel"), git_url(sources / "git"):
