@@ -17,7 +17,6 @@ from tpmil.evaluation.roc_band import class_auc, roc_band
 from tpmil.evaluation.sites import site_caution
 from tpmil.export.templating import logo_url, svg_url, templates
 from tpmil.files import write_file
-from tpmil.model.model import METHOD_TITLES
 from tpmil.model.run import SETTINGS, Run, read_settings
 from tpmil.phrases import counted
 from tpmil.render import wording
@@ -64,7 +63,7 @@ def write_run_report(folder: Path, run: Run) -> None:
             record=record,
             is_run=is_run,
             name=folder.resolve().name,
-            method=METHOD_TITLES[run.model.method],
+            method=run.model.method_title,
             cautions=list(filter(None, cautions)),
             rocs=evaluation and _rocs(evaluation),
             flow=evaluation and slide_flow(evaluation, record),

@@ -15,7 +15,7 @@ from tpmil.features.recipe import Recipe
 from tpmil.files import write_file
 from tpmil.limits import check_size
 from tpmil.model.calibration import Calibration
-from tpmil.model.model import METHOD_TITLES, Description, Model, Reference
+from tpmil.model.model import MAP_TITLES, METHOD_TITLES, Description, Model, Reference
 from tpmil.model.network import MapNetwork, Network
 
 FORMAT_VERSION = 2
@@ -83,10 +83,10 @@ def _read(path: Path) -> Model:
         tuple(map(str, header.get("taught_on", ()))),
     )
     sizes = model.network.classifier.out_features, len(model.network.prototypes)
-    if sizes != (len(model.classes), len(model.prototypes)) or model.method not in METHOD_TITLES:
+    if sizes != (len(model.classes), len(model.prototypes)):
         raise ValueError("the header does not describe these weights")
-    if model.gives_verdict != bool(model.classes):
-        raise ValueError("a verdict takes classes, and a model that only maps has none")
+    if model.method not in (METHOD_TITLES if model.classes else MAP_TITLES):
+        raise ValueError("a trained model has classes, and a model that only maps has none")
     if model.calibration and len(model.calibration.slopes) != len(model.classes):
         raise ValueError("the calibration is for other classes")
     return model

@@ -21,9 +21,9 @@ METHOD_TITLES = {
     "abmil": "ABMIL",
     "clam": "CLAM",
     "mean": "Mean-feature baseline",
-    PATTERNS: "Tissue patterns",
-    TAUGHT: "Taught by drawing",
 }
+MAP_TITLES = {PATTERNS: "Tissue patterns", TAUGHT: "Taught by drawing"}
+"""The models that only map a slide. No training method makes them."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,10 @@ class Model:
         return gives_verdict(self.method)
 
     @property
+    def method_title(self) -> str:
+        return (METHOD_TITLES | MAP_TITLES)[self.method]
+
+    @property
     def is_unchecked(self) -> bool:
         """Whether it gives a verdict on any slide, because it cannot tell an unfamiliar one."""
         return self.gives_verdict and self.reference is None
@@ -118,7 +122,7 @@ class Model:
 
 def gives_verdict(method: str) -> bool:
     """A model that gives none only maps: it has prototypes, but no classes and no attention."""
-    return method not in (PATTERNS, TAUGHT)
+    return method not in MAP_TITLES
 
 
 def prototype_names(classes: tuple[str, ...], normal_class: str | None) -> tuple[str, ...]:

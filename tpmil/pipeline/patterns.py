@@ -16,7 +16,7 @@ from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.files import data_dir, replacing
 from tpmil.jobs.job import attempt
 from tpmil.model.checkpoint import read_checkpoint, write_checkpoint
-from tpmil.model.model import METHOD_TITLES, PATTERNS, Model
+from tpmil.model.model import MAP_TITLES, PATTERNS, Model
 from tpmil.model.patterns import cluster_patches, no_patterns_yet
 from tpmil.model.run import Run, Scorer
 from tpmil.pipeline.slide.analyse import AnalyseJob, is_encoded
@@ -59,7 +59,7 @@ def stored_patterns(path: Path) -> Run:
     model = no_patterns_yet()
     with suppress(TPMILError, OSError):
         model = read_checkpoint(path)
-    return Run(path, replace(model, name=METHOD_TITLES[PATTERNS]))
+    return Run(path, replace(model, name=MAP_TITLES[PATTERNS]))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tpmil.model.model import METHOD_TITLES, PATTERNS, TAUGHT
+from tpmil.model.model import MAP_TITLES, PATTERNS, TAUGHT
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class MapWords:
 
 _WITHOUT_VERDICT = {
     PATTERNS: MapWords(
-        METHOD_TITLES[PATTERNS],
+        MAP_TITLES[PATTERNS],
         "Patches of one colour look alike. The colours are not a diagnosis.",
         "A pattern can also be an artefact, such as a tissue fold, blur or uneven staining, so "
         "look at its patches.",

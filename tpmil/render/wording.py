@@ -15,7 +15,7 @@ from tpmil.features.catalogue import CATALOGUE
 from tpmil.features.download import on_disk, supplied_path
 from tpmil.features.recipe import Recipe
 from tpmil.model.calibration import COVERAGE, PATIENTS_TO_RULE_OUT
-from tpmil.model.model import METHOD_TITLES, NEGATIVE, Model
+from tpmil.model.model import NEGATIVE, Model
 from tpmil.phrases import counted
 from tpmil.render.map_words import map_words
 from tpmil.render.slide_result import SlideResult
@@ -222,7 +222,7 @@ def opinion(review: Review) -> str:
 def provenance(model: Model) -> dict[str, str]:
     """Facts about a model, by heading. What is not known is left out."""
     about, recipe = model.description, model.recipe
-    facts = {"Classes": ", ".join(model.classes), "Method": METHOD_TITLES[model.method]}
+    facts = {"Classes": ", ".join(model.classes), "Method": model.method_title}
     if not model.gives_verdict:
         facts = {"Method": map_words(model.method).method}
     facts["Encoder"] = recipe.encoder or "not recorded"

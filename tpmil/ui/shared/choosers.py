@@ -10,7 +10,7 @@ from tpmil.cohort.classes import MOST_CLASSES
 from tpmil.errors import TPMILError, explain
 from tpmil.features.recipe import DEFAULT_RECIPE
 from tpmil.files import demo_model_path
-from tpmil.model.model import METHOD_TITLES, PATTERNS, Model
+from tpmil.model.model import MAP_TITLES, PATTERNS, Model
 from tpmil.model.run import FINAL_MODEL, Run, is_run
 from tpmil.names import natural_order
 from tpmil.phrases import counted, listed
@@ -36,7 +36,7 @@ def folder_name(folder: Path) -> str:
 
 def model_name(path: Path | None) -> str:
     if path is None or path.parent == patterns_folder():
-        return METHOD_TITLES[PATTERNS]
+        return MAP_TITLES[PATTERNS]
     if path == demo_model_path():
         return "Demo model"
     if lineage_of(path):  # The app named this file, so its extension means nothing to the reader.

@@ -7,7 +7,7 @@ import streamlit as st
 
 from tpmil.analysis.scoring import Analysis
 from tpmil.cohort.records import SlideRecord
-from tpmil.model.model import METHOD_TITLES
+from tpmil.model.model import MAP_TITLES
 from tpmil.pipeline.slide.task import SlideTask
 from tpmil.render.wording import UNCHECKED_BRIEFLY, not_ruled_out, probability, rivals
 from tpmil.slides.slide import Slide
@@ -43,7 +43,7 @@ def slide_viewer(
         if task.model.is_unchecked:
             verdict += f" · {UNCHECKED_BRIEFLY}"
     elif analysis and not analysis.gives_verdict:
-        verdict = f"{METHOD_TITLES[analysis.method]}, with no prediction"
+        verdict = f"{MAP_TITLES[analysis.method]}, with no prediction"
     elif blind.is_hidden(task):
         verdict = "Reading blind"
     data: dict[str, Any] = {
