@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from benchmarks.demo_app import NEXT, demo_app, view_with_features
 from benchmarks.large_slides import tissue_block, write_encoded_slide, write_large_slide
 from benchmarks.measuring import peak_memory, report, scratch, timed
-from tests.browsing import new_page
+from tests.browsing import href, new_page
 from tests.drawing import write_slide
 
 RUNS = 3
@@ -75,6 +75,7 @@ def wander(page, rng):
 
 def main(root, page, app, rng):
     view_with_features(root, page, app)
+    first_slide = href(page)  # Without it, a new tab would open the slide that was seen last.
     for run in range(RUNS):
         page.locator(NEXT).first.click()
         expect(page.get_by_role("combobox", name="Slide")).to_have_value(f"b{run}")
@@ -82,7 +83,7 @@ def main(root, page, app, rng):
 
     # A new tab, so that the browser has cached none of these slides' tiles.
     page = new_page(page.context.browser)
-    page.goto(app.url)
+    page.goto(first_slide)
     openings = []
     for _ in range(RUNS):
         old = page.locator(".spot img").first.get_attribute("src")
