@@ -1,14 +1,16 @@
-"""The app on an empty home, with a UMAP that is held back as its first compiling holds it."""
+"""The app on an empty home, started as a user starts it."""
 
 import os
 import re
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 from tests.browsing import App, address, downloaded, go_to, wait_for_umap, wait_until
 
+# It is held back, as its first compiling holds the real one.
 SLOW_UMAP = """
 import pathlib, time
 from tpmil.errors import TPMILError
@@ -26,32 +28,41 @@ class UMAP:
 """
 
 
-def test_a_first_start_shows_a_demo_slide_and_no_page_waits_for_umap(page, tmp_path, monkeypatch):
+@pytest.fixture
+def fresh(browser, tmp_path):
+    with App(tmp_path / "fresh") as app:
+        yield app
+
+
+def test_a_first_start_shows_a_demo_slide_with_its_prediction_and_its_umap(fresh, page):
+    page.goto(fresh.url)
+    expect(page.locator(".verdict h2")).to_have_text("Adenocarcinoma")
+    expect(page.get_by_label("Layer", exact=True)).to_have_value("attention")
+    expect(page.get_by_text("Synthetic slide")).to_be_visible()
+    expect(page.get_by_text("Not for diagnosis")).to_have_count(1)
+    expect(page.get_by_text("Deploy")).to_have_count(0)
+    page.get_by_label("Layer", exact=True).select_option("prototypes")
+    dots = page.locator(".legend .dot")
+    in_viewer = dots.evaluate_all("dots => dots.map(dot => getComputedStyle(dot).backgroundColor)")
+
+    go_to(page, "Feature space")
+    names = ["Adenocarcinoma", "Small cell", "Squamous", "Other tissue"]
+    expect(page.locator(".annotation-text")).to_have_text(names)
+    diamonds = page.locator(".shapelayer path")
+    assert diamonds.evaluate_all("paths => paths.map(path => path.style.fill)") == in_viewer
+    dots = page.locator(".js-plotly-plot").evaluate("plot => plot.data[1].marker.colorscale")
+    assert [colour for _, colour in dots] == [colour.replace(" ", "") for colour in in_viewer]
+
+
+def test_no_page_waits_for_umap_and_a_selection_outlasts_the_pca(page, tmp_path, monkeypatch):
     (tmp_path / "umap.py").write_text(SLOW_UMAP)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path.cwd())]))
     lit = "plot => plot.data[1].selectedpoints?.length"
     with App(tmp_path / "empty") as app:
         page.goto(app.url)
-        expect(page.locator(".verdict h2")).to_have_text("Adenocarcinoma")
-        expect(page.get_by_label("Layer", exact=True)).to_have_value("attention")
-        expect(page.get_by_text("Synthetic slide")).to_be_visible()
-        expect(page.get_by_text("Not for diagnosis")).to_have_count(1)
-        expect(page.get_by_text("Deploy")).to_have_count(0)
-        page.get_by_label("Layer", exact=True).select_option("prototypes")
-        dots = page.locator(".legend .dot")
-        in_viewer = dots.evaluate_all(
-            "dots => dots.map(dot => getComputedStyle(dot).backgroundColor)"
-        )
-
+        expect(page.locator(".verdict")).to_contain_text("Adenocarcinoma")
         go_to(page, "Feature space")
         expect(page.get_by_text("Provisional PCA")).to_be_visible()
-        names = ["Adenocarcinoma", "Small cell", "Squamous", "Other tissue"]
-        expect(page.locator(".annotation-text")).to_have_text(names)
-        diamonds = page.locator(".shapelayer path")
-        assert diamonds.evaluate_all("paths => paths.map(path => path.style.fill)") == in_viewer
-        dots = page.locator(".js-plotly-plot").evaluate("plot => plot.data[1].marker.colorscale")
-        assert [colour for _, colour in dots] == [colour.replace(" ", "") for colour in in_viewer]
-
         go_to(page, "Prototypes")
         expect(page.locator(".tile").first).to_be_visible()
 
