@@ -27,7 +27,7 @@ def test_it_goes_from_two_tables_to_figures(tmp_path, monkeypatch):
     notebook, study = nbformat.read(NOTEBOOK, 4), tmp_path / "study"
     cells = {cell.id: cell for cell in notebook.cells}
     cells["sizes"].source = SMALLEST
-    # The one slow cell waits a minute for UMAP to compile. test_api.py makes the same call.
+    # The one slow cell waits for UMAP to compile. test_api.py makes the same call.
     NotebookClient(notebook, skip_cells_with_tag="slow").execute(cwd=tmp_path)
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
@@ -41,5 +41,6 @@ def test_it_goes_from_two_tables_to_figures(tmp_path, monkeypatch):
     assert set(comparison.reference) == {"baseline"} and comparison.difference.notna().all()
     scores = json.loads((study / "outlined/metrics.json").read_bytes())
     assert scores["by_patch"]["slides"] == scores["training_patients"]["held_out"] == 8
+    assert scores["by_patch"]["patients"] == 6
     assert all(scores["by_patch"]["patches"].values())
     assert all("image/png" in cells[name].outputs[-1].data for name in ("draw", "prototypes"))

@@ -20,12 +20,11 @@ from tpmil.errors import TPMILError, check_option
 from tpmil.export.pictures import draw_picture
 from tpmil.export.tables import cell_table, patch_table
 from tpmil.features.bag import Bag
-from tpmil.files import demo_model_path
 from tpmil.model.run import Run, load_model
 from tpmil.pipeline.annotations import annotations_of
 from tpmil.pipeline.compare import compare
 from tpmil.pipeline.extract import extract
-from tpmil.pipeline.prediction.predict import predict
+from tpmil.pipeline.prediction.predict import chosen_model, predict
 from tpmil.pipeline.slide.analyse import analyse_slide
 from tpmil.pipeline.slide.encoding import EncoderOptions
 from tpmil.pipeline.slide.finer_map import refine
@@ -203,7 +202,7 @@ def analyse(
         raise TPMILError("There is nothing to analyse: give a slide, or features=PATH.")
     if overlap:
         check_option("overlap", overlap, OVERLAPS)
-    run = model if isinstance(model, Run) else load_model(model or demo_model_path())
+    run = chosen_model(model)
     if isinstance(slide, Path | str):
         slide = open_slide(slide)  # It stays open for the result's pictures.
     source = Path(features).absolute() if features else None

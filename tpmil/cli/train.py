@@ -25,9 +25,10 @@ def train(
     method: Annotated[
         Literal["tpmil", "paper", "abmil", "clam", "mean"] | None,
         Option(
+            metavar="NAME",
             help="tpmil, the default, is TPMIL with modified training, and paper is TPMIL as "
             "published. abmil and clam are the paper's baselines, and mean is logistic regression "
-            "on each slide's mean feature."
+            "on each slide's mean feature.",
         ),
     ] = None,
     folds: Annotated[

@@ -98,10 +98,8 @@ def resampled(rows: pd.DataFrame, classes: Sequence[str]) -> Floats:
     """
     if rows.empty:
         return np.full((1, len(_OVERALL) + len(_BY_CLASS) * len(classes)), np.nan)
-    labels, probabilities = (
-        rows.truth.to_numpy(int),
-        rows[probability_columns(classes)].to_numpy(float),
-    )
+    labels = rows.truth.to_numpy(int)
+    probabilities = rows[probability_columns(classes)].to_numpy(float)
     folds, first, kept = rows_by_fold(rows), ~_is_repeat(rows), _kept(rows, classes)
 
     def measure(weights: Floats) -> Floats:

@@ -119,9 +119,7 @@ def unfamiliar_remark(metrics: dict[str, Any]) -> str:
     if metrics["by_slide"]["one_class_left"]["value"] is None:
         return included
     others = counted(metrics["slides"] - metrics["unfamiliar"], "other slide")
-    return (
-        f"{included} No class is ruled out on those, so “Not ruled out” counts only the {others}."
-    )
+    return f"{included} Those rule no class out, so “Not ruled out” counts only the {others}."
 
 
 def is_miscalibrated(error: dict[str, Any]) -> bool:

@@ -87,7 +87,7 @@ def predict(
     outlines = Path(annotations).absolute() if annotations else None
     folder = Path(features).absolute() if features else None
     options = EncoderOptions(device, precision, Path(weights).absolute() if weights else None)
-    run = model if isinstance(model, Run) else load_model(model or demo_model_path())
+    run = chosen_model(model)
     _check_folder(out, writes_report=bool(sheets or outlines))
     check_option("rule for unmarked patches", unmarked, UNMARKED_CHOICES)
     if classes and not sheets:
@@ -157,6 +157,10 @@ def predict(
             write_validation(metrics | sources, run, out)
         say(report, *lines, training_overlap(metrics), f"Results are in {out}.")
     return table
+
+
+def chosen_model(model: Run | Path | str | None) -> Run:
+    return model if isinstance(model, Run) else load_model(model or demo_model_path())
 
 
 def _check_folder(out: Path, writes_report: bool) -> None:

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from tpmil.annotations.annotation import INCLUDE, Annotation, class_title, prototype_name
 from tpmil.annotations.files import read_annotations
-from tpmil.annotations.geojson import collection, feature
 from tpmil.cohort.cohort import Cohort, Regions
 from tpmil.cohort.members import marks_among
 from tpmil.cohort.records import SlideRecord
 from tpmil.cohort.roster import Roster
 from tpmil.evaluation.outlines import outlines_are_exhaustive
+from tpmil.export.qupath import regions_geojson
 from tpmil.files import write_file
 from tpmil.model.model import METHOD_TITLES
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.annotations import annotations_of, read_scan
 from tpmil.pipeline.training.options import TrainOptions
-from tpmil.render.colours import GREY, class_colours, palette
+from tpmil.render.colours import GREY, class_colours
 from tpmil.store.annotations import saved_annotations
 from tpmil.training.methods import Method
 
@@ -116,13 +116,11 @@ def write_regions(
     """A folder for `--annotations`, whole or not at all. One that is there already stays."""
     if folder.exists() or not regions:
         return
-    colours, draft = class_colours(classes), folder.with_name(f".{folder.name}")
+    draft = folder.with_name(f".{folder.name}")
     shutil.rmtree(draft, ignore_errors=True)
     for record, own in regions.items():
-        scan = read_scan(record)
-        rgb = palette([colours.get(each.name, GREY) for each in own])[:, :3].tolist()
-        features = [feature(each, scan, colour) for each, colour in zip(own, rgb, strict=True)]
-        write_file(collection(features, scan), _file(draft, record.slide_id))
+        colours = {each.name: GREY for each in own} | class_colours(classes)
+        write_file(regions_geojson(own, read_scan(record), colours), _file(draft, record.slide_id))
     draft.rename(folder)
 
 

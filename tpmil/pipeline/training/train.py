@@ -126,10 +126,7 @@ def train(
         run = load_model(folder)
         if not (folder / REPORT).exists():
             write_run_report(folder, run)
-        say(
-            report,
-            f"\nThe model is the folder {out}. Its scores and figures are in {REPORT} there.",
-        )
+        say(report, f"\nThe model is the folder {out}. Its report is {folder / REPORT}.")
     return run
 
 
