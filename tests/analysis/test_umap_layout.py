@@ -11,7 +11,7 @@ from tpmil.model.network import Network
 
 
 def test_the_demo_model_maps_unseen_slides_and_each_prototype_lies_in_its_cluster(tmp_path):
-    analyses, right, purities = zip(*measure(tmp_path, 3, seed=5), strict=True)
+    analyses, right, purities = zip(*measure(tmp_path, 3, seed=5, size=(3072, 2304)), strict=True)
     assert tuple(analysis.prediction for analysis in analyses) == SUBTYPES
     assert np.concatenate(right).mean() >= 0.95
     assert np.min(purities) >= 0.9

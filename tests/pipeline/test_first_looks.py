@@ -11,7 +11,7 @@ from tests.models import write_colour_model, write_plain_slide
 from tests.tasks import task_for
 from tpmil.jobs.job import attempt
 from tpmil.pipeline.extract import extract
-from tpmil.pipeline.slide import provisional_map
+from tpmil.pipeline.slide import first_look, provisional_map
 from tpmil.pipeline.slide.analyse import (
     AnalyseJob,
     FirstLookJob,
@@ -24,6 +24,8 @@ from tpmil.pipeline.slide.first_look import first_look_of
 from tpmil.progress import Stopped, ignore_progress
 from tpmil.store import cache
 
+SIZE = 512, 512
+
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
@@ -31,11 +33,17 @@ def model(tmp_path_factory):
 
 
 @pytest.fixture
-def task(model, tmp_path):
-    return task_for(write_plain_slide(tmp_path / "pink.tiff", PINK), model)
+def task(model, tmp_path, monkeypatch):
+    """A slide of 256 patches, of which a first look takes 50."""
+    for name, patches in ("PATCHES", 50), ("SMALL", 100):
+        monkeypatch.setattr(first_look, name, patches)
+    return task_for(write_plain_slide(tmp_path / "pink.tiff", PINK, SIZE), model)
 
 
-def test_a_first_look_is_no_result_and_the_result_repeats_none_of_its_patches(task, encoded):
+def test_a_first_look_is_no_result_and_the_result_repeats_none_of_its_patches(
+    model, tmp_path, encoded
+):
+    task = task_for(write_plain_slide(tmp_path / "pink.tiff", PINK), model)
     worklist_job(task).run(ignore_progress)
     look = first_look_of(task)
     assert (look.answer, look.patches, look.total, sum(encoded)) == ("Tumour", 500, 1280, 500)
@@ -46,26 +54,27 @@ def test_a_first_look_is_no_result_and_the_result_repeats_none_of_its_patches(ta
 
 
 def test_a_slide_without_an_answer_is_completed_before_one_with(task, model, tmp_path):
-    other = task_for(write_plain_slide(tmp_path / "purple.tiff", PURPLE), model)
+    other = task_for(write_plain_slide(tmp_path / "purple.tiff", PURPLE, SIZE), model)
     for each in task, other:
         FirstLookJob(each).run(ignore_progress)
     assert first_look_of(other).answer is None
     assert (
         FirstLookJob(task).rank < job_after_first_look(other).rank < job_after_first_look(task).rank
     )
-    write_plain_slide(tmp_path / "pink.tiff", PURPLE)
+    write_plain_slide(tmp_path / "pink.tiff", PURPLE, SIZE)
     assert first_look_of(task_for(tmp_path / "pink.tiff", model)) is None
 
 
-def test_a_slide_that_is_opened_has_its_first_look_on_the_way(model, tmp_path):
+def test_a_slide_that_is_opened_has_its_first_look_on_the_way(task, monkeypatch):
     def stop_at_the_look(step):
         if first_look_of(task):
             raise Stopped
 
-    task = task_for(write_plain_slide(tmp_path / "a.tiff", PINK, (4096, 4096)), model)
+    # Later previews are due by the clock, so the first must do.
+    monkeypatch.setattr(provisional_map, "_FIRST_PATCHES", 64)
     with pytest.raises(Stopped):
         AnalyseJob(task).run(stop_at_the_look)
-    assert (first_look_of(task).answer, first_look_of(task).patches) == ("Tumour", 500)
+    assert (first_look_of(task).answer, first_look_of(task).patches) == ("Tumour", 50)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -11,17 +10,18 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browsing import (
-    App,
     address,
     downloaded,
     go_to,
     href,
     link,
     new_page,
+    paused,
     pick,
     type_path,
     wait_until,
 )
+from tests.forking import ForkedApp
 from tests.pipeline.test_train import undated
 from tpmil import analyse, load_model, open_slide
 from tpmil.demo.cohort import draw_cohort
@@ -47,24 +47,13 @@ def study(tmp_path):
     return folder
 
 
-@contextmanager
-def paused(processes):
-    for process in processes:
-        process.suspend()
-    try:
-        yield
-    finally:
-        for process in processes:
-            process.resume()
-
-
 def idle(page):
     expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
 
 
 def test_slides_and_a_sheet_become_a_model_through_a_kill(browser, page, study, home, tpmil):
     run, progress = home / "runs" / NAME, page.locator(".st-key-under-way")
-    with App(home, "--slides", study / "slides") as app:
+    with ForkedApp(home, "--slides", study / "slides") as app:
         page.set_viewport_size({"width": 1366, "height": 1200})  # A list closes on scrolling.
         page.goto(f"{app.url}/train")
         page.get_by_role("button", name="Choose a sheet").click()
@@ -106,7 +95,7 @@ def test_slides_and_a_sheet_become_a_model_through_a_kill(browser, page, study, 
         other.close()
 
         wait_until(lambda: len(list(home.glob("features/*/*.h5"))) >= 3)
-        everything = psutil.Process(app.process.pid).children(recursive=True)
+        everything = [each for worker in app.workers for each in (worker, *app.children(worker))]
         app.kill()
         psutil.wait_procs(everything, 10)
         before = {path: path.stat().st_mtime_ns for path in home.glob("features/*/*.h5")}
@@ -115,8 +104,8 @@ def test_slides_and_a_sheet_become_a_model_through_a_kill(browser, page, study, 
         expect(page.locator(".js-plotly-plot")).to_have_count(2)
         assert before == {path: path.stat().st_mtime_ns for path in before}
 
-        trainer = max(app.workers, key=psutil.Process.create_time)
-        with paused([trainer, *trainer.children()]):
+        trainer = app.workers[-1]
+        with paused([trainer, *app.children(trainer)]):
             page.reload()
             expect(progress).to_contain_text("Training")
             viewer = new_page(browser)
