@@ -8,12 +8,11 @@ import pytest
 
 from tpmil.cli.main import main
 
-# Two tests run at once, and teams of threads that spin while they wait would take both cores.
+# Several tests run at once, and teams of threads that spin while they wait would take the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Otherwise each of the processes that the tests start would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
-
 
 # The longest go first, so that none is left to run alone. Meanwhile the tests of the drawn cohort
 # compile UMAP, which the later ones then find compiled.

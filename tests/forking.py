@@ -6,7 +6,7 @@ its workers and the commands as a user does, with `App` and `subprocess`.
 
 import os
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from multiprocessing import context, forkserver
 
 import psutil
@@ -65,11 +65,12 @@ class ForkedApp(App):
         return process
 
     def children(self, process):
-        listed, found = self.home / f"children-{process.pid}", []
-        for pid in listed.read_text().split() if listed.exists() else []:
-            with suppress(psutil.NoSuchProcess):
-                found.append(psutil.Process(int(pid)))
-        return found
+        listed = self.home / f"children-{process.pid}"
+        pids = map(int, listed.read_text().split() if listed.exists() else [])
+        # The number of one that has ended may by now be a stranger's.
+        server = psutil.Process(forkserver._forkserver._forkserver_pid)
+        living = {child.pid: child for child in server.children()}
+        return [living[pid] for pid in pids if pid in living]
 
     @contextmanager
     def held_at(self, patches):

@@ -32,7 +32,8 @@ def browser():
 
 
 def uses_shared_app(request):
-    return {"app", "visit"} & {*request.fixturenames} and "own_app" not in request.fixturenames
+    names = request.fixturenames
+    return ("app" in names or "visit" in names) and "own_app" not in names
 
 
 def fail_on_faults(page):
