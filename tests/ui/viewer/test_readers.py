@@ -122,7 +122,7 @@ class Traffic:
 
     def _fetch(self, route):
         """A browser drops the bodies of responses at each reload, so they are copied in passing."""
-        response = route.fetch()
+        response = route.fetch(max_retries=3)
         self.received.append(response.body())
         if route.request.is_navigation_request():  # A copied page may not open a local socket.
             route.continue_()
