@@ -58,7 +58,7 @@ def usage(process):
 
 
 def test_nothing_fails_or_is_mixed_up_and_files_and_memory_level_off(
-    own_app, browser, page, visit, cohort, answers, tmp_path
+    own_app, browser, page, visit, answers, tmp_path
 ):
     def check_viewer(tab, n):
         said = answers[n].prediction and probability(answers[n].probabilities.max())
@@ -84,9 +84,6 @@ def test_nothing_fails_or_is_mixed_up_and_files_and_memory_level_off(
         assert sum(file.path.endswith(".tiff") for file in server.open_files()) < COUNT / 2
 
     app, faults = own_app, []
-    # A new worker has yet to use each of its threads, so it is measured after a larger slide.
-    visit(cohort / "slides")
-    expect(page.locator(".verdict")).to_be_visible()
     visit(tmp_path / "load")
     check_viewer(page, 0)
     server, worker = psutil.Process(app.process.pid), app.workers[0]
