@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,15 @@ def reuse_freed_memory() -> None:
         # A thread's memory comes in heaps of 64 MB. Whatever the threshold, an empty heap is given
         # back unless the one before it has less room than this, so a nearly full one would thrash.
         _GLIBC.mallopt(-2, 2**25)  # M_TOP_PAD
+
+
+def limit_arenas() -> None:
+    """One for each core, where glibc allows eight. Call it before any thread has started.
+
+    Each slide's threads may be given other arenas, and each keeps some 16 MB that no trim frees.
+    """
+    if _GLIBC:
+        _GLIBC.mallopt(-8, os.cpu_count() or 1)  # M_ARENA_MAX
 
 
 def return_freed_memory() -> None:

@@ -18,7 +18,7 @@ from typing import Any
 from tpmil.analysis.outcome import Outcome
 from tpmil.errors import TPMILError
 from tpmil.jobs.job import Job, attempt
-from tpmil.memory import lasting_imports, return_freed_memory
+from tpmil.memory import lasting_imports, limit_arenas, return_freed_memory
 from tpmil.processes import SPAWN, end_with_parent, without_main_script
 from tpmil.progress import Progress, ProgressCallback, Stopped
 
@@ -96,6 +96,7 @@ class _JobPickler(pickle.Pickler):
 
 
 def _serve(pipe: Connection, lifeline: Connection, preload: Sequence[str]) -> None:
+    limit_arenas()
     end_with_parent(lifeline, _GRACE_SECONDS)
     # A job may start processes, which a daemon must not. They have lifelines of their own.
     multiprocessing.current_process().daemon = False
