@@ -48,6 +48,23 @@ def notes(run):
 
 
 @pytest.mark.usefixtures("short_epochs")
+def test_outlines_count_the_runs_patients_without_a_sheet(cohort):
+    sheet = pd.read_csv(cohort / "labels.csv").replace({"case_id": {"pA1": "pA0"}})
+    pd.concat([sheet, sheet[3:4].assign(slide_id="A4", case_id="pA4")]).to_csv(
+        cohort / "labels.csv", index=False
+    )
+    write_mapped_slide(
+        cohort / "features" / "A4.h5", ["A", "normal", "C"], np.random.default_rng(1)
+    )
+    for name in "A0", "A1":
+        write_geojson(cohort / "marks" / f"{name}.geojson", ("A", *TUMOUR))
+    run = train(cohort, "run")
+    api.predict(cohort / "features", cohort / "out", model=run, annotations=cohort / "marks")
+    scores = json.loads((cohort / "out" / "metrics.json").read_bytes())["by_patch"]
+    assert (scores["slides"], scores["patients"]) == (2, 1)
+
+
+@pytest.mark.usefixtures("short_epochs")
 def test_a_held_out_patients_marks_never_reach_the_fold_that_tests_them(cohort):
     roles = train(cohort, "baseline", method="mean").roles.set_index(["fold", "slide_id"]).role
     learnt, validating = (roles[0].eq(role).idxmax() for role in ("train", "val"))

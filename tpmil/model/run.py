@@ -34,11 +34,15 @@ _USE_ALONE = f"Restore it, or copy {FINAL_MODEL} to another folder to use it on 
 
 @dataclass(frozen=True)
 class Scorer:
-    """The model for one slide. `fold` is set if it is the fold that held the patient out."""
+    """The model for one slide. `fold` is set if it is the fold that held the patient out.
+
+    `patient` is the `name_key` of the slide's patient, if the run knows them.
+    """
 
     model: Model
     fold: int | None = None
     saw_patient: bool = False
+    patient: str = field(default="", compare=False)
 
     @property
     def note(self) -> str:
@@ -95,7 +99,7 @@ class Run:
         )
         patient = next((patients[name] for name in names if name in patients), None)
         if patient is None or ("case", patient) not in test_folds:
-            return Scorer(self.model, saw_patient=patient is not None)
+            return Scorer(self.model, saw_patient=patient is not None, patient=patient or "")
         # Fixed splits may test a patient more than once, and on different slides.
         fold = test_folds.get(slide, test_folds["case", patient])
         if fold not in self.folds:
@@ -103,7 +107,7 @@ class Run:
                 f"{fold_path(self.path, fold)} is missing or damaged, and only that model can "
                 f"score this patient fairly. {_USE_ALONE}"
             )
-        return Scorer(self.folds[fold], fold)
+        return Scorer(self.folds[fold], fold, patient=patient)
 
     @cached_property
     def _index(self) -> tuple[dict[tuple[str, str], str], dict[tuple[str, str], int]]:

@@ -20,7 +20,7 @@ from tpmil.evaluation.outlines import (
 from tpmil.evaluation.summary import outline_lines
 from tpmil.model.model import NEGATIVE
 from tpmil.model.run import Scorer
-from tpmil.names import barcode_patient
+from tpmil.names import barcode_patient, name_key
 from tpmil.phrases import counted, listed
 from tpmil.pipeline.annotations import CohortAnnotations
 from tpmil.pipeline.prediction.job import PATCHES
@@ -62,7 +62,8 @@ def score_outlines(
         elif misplaced(regions, grid):
             reason = "whose regions mostly miss the tissue, as if drawn on another slide"
         else:
-            patient = record.case_id or barcode_patient(record.slide_id) or record.name
+            known = record.case_id or barcode_patient(record.slide_id) or task.scorer.patient
+            patient = name_key(known) or record.name
             truth = patch_truth(regions, grid, model.prototypes)
             distances = table[[f"d_{name}" for name in model.prototypes]].to_numpy(np.float32)
             slides.append(ScoredSlide(patient, truth, distances, task.scorer.fold))
