@@ -46,7 +46,7 @@ def test_a_slide_is_encoded_while_the_last_is_written_and_the_next_is_cut(
 
     meet(extract, "write_bag", "0")
     meet(encoding, "Extraction", "1")
-    meet(encoding, "find_patches", "2")
+    meet(encoding, "patches_of", "2")
     as_on_gpu()
     table = extract.extract(slides[:3], tmp_path / "together", input_size=32, device="cpu")
     assert table.equals(alone) and set(table.status) == {"ok"}

@@ -142,7 +142,7 @@ def test_shifted_patches_that_cannot_be_read_are_named_and_tried_again(strip, mo
                 raise UnreadableRegion("The share went away.")
             return read(slide, box, *size)
 
-        with monkeypatch.context() as patch, pytest.raises(api.TPMILError, match="1 shifted"):
+        with monkeypatch.context() as patch, pytest.raises(api.TPMILError, match="lacks 1 patch"):
             patch.setattr(Slide, "read", flaky)
             api.analyse(slide, overlap=0.5)
         assert len(api.analyse(slide, overlap=0.5).cells()) == 20

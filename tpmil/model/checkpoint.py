@@ -49,8 +49,8 @@ def read_checkpoint(path: Path) -> Model:
         return _read(path)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise TPMILError(
-            f"{path.name} is not a TPMIL model. Choose the folder of a training run, or a "
-            ".safetensors file that TPMIL has trained or imported."
+            f"{path.name} is not a TPMIL model: choose the folder of a training run, or a "
+            ".safetensors checkpoint that TPMIL has trained or imported."
         ) from error
 
 
