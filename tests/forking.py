@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from multiprocessing import context, forkserver
 
 import psutil
+import torch
 
 from tests.browsing import App
 from tests.encoders import LIMIT_FILE
@@ -46,6 +47,8 @@ class Fork(context.ForkServerProcess):
             with self.log.open("a") as log:
                 for stream in sys.stdout, sys.stderr:
                     os.dup2(log.fileno(), stream.fileno())
+        # After a fork torch remakes its thread pool at first use, and fails if two threads do.
+        torch.set_num_threads(torch.get_num_threads())
         super().run()
 
     # These two are as in subprocess.Popen.
